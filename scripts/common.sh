@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# Shared by the scripts: moves to the project's root, and installs what is missing on Debian.
+set -euo pipefail
+caller=$PWD
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+
+# A path as the user meant it, from the folder that the script was called in.
+from_caller() { (cd "$caller" && realpath -m "$1"); }
+
+need_packages() {
+  local package missing=() sudo=()
+  if ! command -v dpkg-query >/dev/null; then
+    echo "Not Debian: assuming the equivalents of these are installed: $*" >&2
+    return
+  fi
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || sudo=(sudo)
+  echo "Installing ${missing[*]}" >&2
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_rust() {
+  command -v cargo >/dev/null || { echo "Rust is missing: install it from https://rustup.rs" >&2; exit 1; }
+}
+
+need_python_tools() {
+  local venv=$target/python
+  if ! cmp -s scripts/requirements.txt "$venv/requirements.txt"; then
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3 python3-venv
+    python3 -m venv "$venv"
+    "$venv/bin/pip" install -q --disable-pip-version-check -r scripts/requirements.txt
+    cp scripts/requirements.txt "$venv"
+  fi
+  PATH=$venv/bin:$PATH
+}
+
+# Builds the stand-in libcuda, and puts it and Mesa in front of any real driver.
+use_test_driver() {
+  need_packages g++ make libegl1 libgl1 libegl-mesa0 libglx-mesa0 libgl1-mesa-dri
+  make --no-print-directory -s -j2 -C tests/driver OUT="$target/test-driver"
+  export LD_LIBRARY_PATH=$target/test-driver${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+  export __EGL_VENDOR_LIBRARY_FILENAMES=/usr/share/glvnd/egl_vendor.d/50_mesa.json
+  export __GLX_VENDOR_LIBRARY_NAME=mesa LIBGL_ALWAYS_SOFTWARE=1 EGL_LOG_LEVEL=fatal
+}

@@ -1,0 +1,149 @@
+//! CUDA arrays: the form in which CUDA sees one level and layer of an image.
+
+use std::sync::Arc;
+
+use cudarc::driver::CudaContext;
+
+use super::context::{Owned, bind};
+use super::stream::Stream;
+use crate::error::Result;
+use crate::sys::cuda as sys;
+use crate::sys::cuda_types::{
+    ArrayDescriptor, ArrayResource, Copy3d, CopySide, DevicePointer, Handle, TextureDescriptor,
+};
+
+pub(crate) const SURFACE_LOAD_STORE: u32 = 0x2;
+pub(crate) const TEXTURE_GATHER: u32 = 0x8;
+
+/// An array of our own, for the host-copy route.
+pub(crate) fn create(
+    cuda: &Arc<CudaContext>,
+    descriptor: &ArrayDescriptor,
+) -> Result<Owned<Handle>> {
+    // SAFETY: the owner waits for the array's work before it drops it.
+    unsafe {
+        Owned::new(cuda, |array| sys::cuArray3DCreate(array, descriptor), sys::cuArrayDestroy)
+    }
+}
+
+/// An array, with the surface and texture objects made for it so far.
+#[derive(Debug)]
+pub(crate) struct ArrayObjects {
+    array: Handle,
+    cuda: Arc<CudaContext>,
+    surface: Option<Owned<u64>>,
+    textures: Vec<(TextureDescriptor, Owned<u64>)>,
+}
+
+impl ArrayObjects {
+    /// # Safety
+    /// The methods are called only while `array` is valid, and work that uses the objects has
+    /// finished before this is dropped.
+    pub(crate) unsafe fn new(cuda: &Arc<CudaContext>, array: Handle) -> Self {
+        Self { array, cuda: cuda.clone(), surface: None, textures: Vec::new() }
+    }
+
+    pub(crate) fn array(&self) -> Handle {
+        self.array
+    }
+
+    pub(crate) fn has_objects(&self) -> bool {
+        self.surface.is_some() || !self.textures.is_empty()
+    }
+
+    pub(crate) fn describe(&self) -> Result<ArrayDescriptor> {
+        let _bound = bind(&self.cuda)?;
+        let mut descriptor = ArrayDescriptor::default();
+        // SAFETY: the contract of `new`.
+        unsafe { sys::cuArray3DGetDescriptor(&mut descriptor, self.array) }.map(|()| descriptor)
+    }
+
+    pub(crate) fn surface(&mut self) -> Result<u64> {
+        if let Some(surface) = &self.surface {
+            return Ok(surface.get());
+        }
+        let resource = ArrayResource { array: self.array, ..Default::default() };
+        // SAFETY: the contract of `new`.
+        let surface = unsafe {
+            Owned::new(
+                &self.cuda,
+                |new| sys::cuSurfObjectCreate(new, &resource),
+                sys::cuSurfObjectDestroy,
+            )
+        }?;
+        Ok(self.surface.insert(surface).get())
+    }
+
+    pub(crate) fn texture(&mut self, sampling: TextureDescriptor) -> Result<u64> {
+        if let Some((_, texture)) = self.textures.iter().find(|(known, _)| *known == sampling) {
+            return Ok(texture.get());
+        }
+        let resource = ArrayResource { array: self.array, ..Default::default() };
+        // SAFETY: the contract of `new`.
+        let texture = unsafe {
+            Owned::new(
+                &self.cuda,
+                |new| sys::cuTexObjectCreate(new, &resource, &sampling, Handle::NULL),
+                sys::cuTexObjectDestroy,
+            )
+        }?;
+        let handle = texture.get();
+        self.textures.push((sampling, texture));
+        Ok(handle)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Direction {
+    ToArray,
+    FromArray,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Linear {
+    Host(*mut u8),
+    Device(DevicePointer),
+}
+
+/// A box of an array, and its rows in linear memory.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ArrayCopy {
+    pub array: Handle,
+    pub origin: [u32; 3],
+    pub extent: [u32; 3],
+    pub pixel_bytes: usize,
+    pub pitch: usize,
+}
+
+impl ArrayCopy {
+    /// # Safety
+    /// The box lies in the array, and both sides stay valid until the stream gets there.
+    pub(crate) unsafe fn run(
+        &self,
+        linear: Linear,
+        direction: Direction,
+        stream: Stream<'_>,
+    ) -> Result<()> {
+        let [x, y, z] = self.origin.map(|n| n as usize);
+        let [width, height, depth] = self.extent.map(|n| n as usize);
+        let array = CopySide {
+            memory_type: 3,
+            array: self.array,
+            x_bytes: x * self.pixel_bytes,
+            y,
+            z,
+            ..Default::default()
+        };
+        let rows = CopySide { pitch: self.pitch, height, ..Default::default() };
+        let linear = match linear {
+            Linear::Host(host) => CopySide { memory_type: 1, host: host as usize, ..rows },
+            Linear::Device(device) => CopySide { memory_type: 2, device, ..rows },
+        };
+        let (source, target) =
+            if direction == Direction::ToArray { (linear, array) } else { (array, linear) };
+        let copy = Copy3d { source, target, width_bytes: width * self.pixel_bytes, height, depth };
+        let _bound = stream.bind()?;
+        // SAFETY: the caller's promise.
+        unsafe { sys::cuMemcpy3DAsync(&copy, stream.handle()) }
+    }
+}

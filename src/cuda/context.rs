@@ -1,0 +1,150 @@
+//! Devices and contexts.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+
+use cudarc::driver::CudaContext;
+
+use crate::error::{CudaCode, Error, Result};
+use crate::sys::cuda as sys;
+use crate::sys::cuda_types::Handle;
+
+/// The primary CUDA context of a device, with no GL involved.
+///
+/// Unlike [`CudaContext::new`], this returns an error instead of panicking where there is no
+/// driver. Use it in a program that runs with or without a display.
+pub fn cuda_context(ordinal: usize) -> Result<Arc<CudaContext>> {
+    let count = devices()?.len();
+    if ordinal >= count {
+        return Err(Error::invalid(
+            "ordinal",
+            format!("{ordinal}, but CUDA shows {count} device(s)"),
+        ));
+    }
+    let _restore = Bound::remember()?;
+    CudaContext::new(ordinal)
+        .map_err(|error| Error::cuda("CudaContext::new", CudaCode(error.0 as u32)))
+}
+
+/// The handles of the visible devices, by ordinal. There is at least one.
+pub(crate) fn devices() -> Result<Vec<i32>> {
+    let mut count = 0;
+    // SAFETY: plain queries.
+    unsafe {
+        sys::cuInit(0)?;
+        sys::cuDeviceGetCount(&mut count)?;
+    }
+    if count == 0 {
+        return Err(Error::cuda("cuDeviceGetCount", CudaCode::NO_DEVICE));
+    }
+    let get = |ordinal| {
+        let mut device = 0;
+        // SAFETY: a plain query.
+        unsafe { sys::cuDeviceGet(&mut device, ordinal) }.map(|()| device)
+    };
+    (0..count).map(get).collect()
+}
+
+pub(crate) fn device_name(device: i32) -> Result<String> {
+    let mut name = [0u8; 256];
+    // SAFETY: the capacity leaves the last byte 0.
+    unsafe { sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, device) }?;
+    Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
+}
+
+pub(crate) fn device_uuid(device: i32) -> Result<[u8; 16]> {
+    let mut uuid = [0; 16];
+    // SAFETY: a plain query.
+    unsafe { sys::cuDeviceGetUuid(&mut uuid, device) }.map(|()| uuid)
+}
+
+/// The newest CUDA version that the driver supports, as `1000 * major + 10 * minor`.
+pub(crate) fn driver_version() -> Result<i32> {
+    let mut version = 0;
+    // SAFETY: a plain query.
+    unsafe { sys::cuDriverGetVersion(&mut version) }.map(|()| version)
+}
+
+pub(crate) fn free_memory(cuda: &CudaContext) -> Result<usize> {
+    let _bound = bind(cuda)?;
+    let (mut free, mut total) = (0, 0);
+    // SAFETY: a plain query.
+    unsafe { sys::cuMemGetInfo(&mut free, &mut total) }.map(|()| free)
+}
+
+/// Puts back the thread's earlier CUDA context when dropped.
+#[must_use]
+pub(crate) struct Bound(Option<Handle>);
+
+impl Bound {
+    pub(crate) fn remember() -> Result<Self> {
+        let mut current = Handle::NULL;
+        // SAFETY: a plain query.
+        unsafe { sys::cuCtxGetCurrent(&mut current) }.map(|()| Self(Some(current)))
+    }
+}
+
+impl Drop for Bound {
+    fn drop(&mut self) {
+        if let Some(previous) = self.0 {
+            // SAFETY: it was current on this thread a moment ago.
+            log_failure(unsafe { sys::cuCtxSetCurrent(previous) });
+        }
+    }
+}
+
+/// Makes `cuda` current for a scope.
+pub(crate) fn bind(cuda: &CudaContext) -> Result<Bound> {
+    let wanted = Handle::from(cuda.cu_ctx());
+    let mut bound = Bound::remember()?;
+    if bound.0.take_if(|current| *current == wanted).is_none() {
+        // SAFETY: `cuda` keeps the context alive.
+        unsafe { sys::cuCtxSetCurrent(wanted) }?;
+    }
+    Ok(bound)
+}
+
+/// For failures that have no caller to go to.
+pub(crate) fn log_failure(result: Result<()>) {
+    if let Err(error) = result {
+        log::warn!("{error}");
+    }
+}
+
+/// A driver handle that is destroyed, in its context, when dropped.
+#[derive(Debug)]
+pub(crate) struct Owned<H: Copy> {
+    handle: H,
+    destroy: unsafe fn(H) -> Result<()>,
+    cuda: Arc<CudaContext>,
+}
+
+impl<H: Copy + Default> Owned<H> {
+    /// # Safety
+    /// `destroy` may be called once on what `create` gives, and nothing uses the handle after the drop.
+    pub(crate) unsafe fn new(
+        cuda: &Arc<CudaContext>,
+        create: impl FnOnce(&mut H) -> Result<()>,
+        destroy: unsafe fn(H) -> Result<()>,
+    ) -> Result<Self> {
+        let _bound = bind(cuda)?;
+        let mut handle = H::default();
+        create(&mut handle)?;
+        Ok(Self { handle, destroy, cuda: cuda.clone() })
+    }
+
+    pub(crate) fn get(&self) -> H {
+        self.handle
+    }
+
+    pub(crate) fn cuda(&self) -> &Arc<CudaContext> {
+        &self.cuda
+    }
+}
+
+impl<H: Copy> Drop for Owned<H> {
+    fn drop(&mut self) {
+        // SAFETY: the contract of `new`.
+        log_failure(bind(&self.cuda).and_then(|_bound| unsafe { (self.destroy)(self.handle) }));
+    }
+}

@@ -1,0 +1,97 @@
+//! The affine map between RGB and an encoding's samples.
+
+use super::Way;
+use super::layout::Encoding;
+use crate::error::{Error, Result};
+
+/// Which standard's luma coefficients a video uses. Primaries and transfer curves are not converted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Matrix {
+    /// ITU-R BT.601: standard definition, and JPEG.
+    Bt601,
+    /// ITU-R BT.709: high definition.
+    Bt709,
+    /// ITU-R BT.2020, non-constant luminance.
+    Bt2020,
+}
+
+/// Which code values a video uses.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Range {
+    /// Luma from 16 to 235 and chroma from 16 to 240, at 8 bits.
+    Limited,
+    /// All of them.
+    Full,
+}
+
+type Linear = [[f64; 3]; 3];
+
+const IDENTITY: Linear = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
+
+/// `sample = scale * (forward * rgb) + offset`, for `rgb` from 0 to 1.
+struct Samples {
+    forward: Linear,
+    inverse: Linear,
+    scale: [f64; 3],
+    offset: [f64; 3],
+}
+
+fn video(matrix: Matrix, range: Range, bits: u32) -> Samples {
+    let (red, blue) = match matrix {
+        Matrix::Bt601 => (0.299, 0.114),
+        Matrix::Bt709 => (0.2126, 0.0722),
+        Matrix::Bt2020 => (0.2627, 0.0593),
+    };
+    let green = 1.0 - red - blue;
+    let (cb, cr) = (2.0 * (1.0 - blue), 2.0 * (1.0 - red));
+    let step = f64::from(1 << (bits - 8));
+    let (scale, black) = match range {
+        Range::Limited => ([219.0 * step, 224.0 * step, 224.0 * step], 16.0 * step),
+        Range::Full => ([256.0 * step - 1.0; 3], 0.0),
+    };
+    Samples {
+        forward: [
+            [red, green, blue],
+            [-red / cb, -green / cb, 0.5],
+            [0.5, -green / cr, -blue / cr],
+        ],
+        inverse: [[1.0, 0.0, cr], [1.0, -blue * cb / green, -red * cr / green], [1.0, cb, 0.0]],
+        scale,
+        offset: [black, 128.0 * step, 128.0 * step],
+    }
+}
+
+/// The map that a kernel applies, for RGBA channels that run from 0 to `rgba_max`.
+pub(super) fn code_matrix(encoding: Encoding, way: Way, rgba_max: f64) -> Result<[[f32; 4]; 3]> {
+    let direct = |scale, offset| Samples { forward: IDENTITY, inverse: IDENTITY, scale, offset };
+    let Samples { forward, inverse, scale, offset } = match encoding {
+        Encoding::Rgb8 | Encoding::Bgra8 => direct([255.0; 3], [0.0; 3]),
+        Encoding::PlanarF32 { scale, offset } => {
+            if !scale.iter().all(|factor| factor.is_normal())
+                || !offset.iter().all(|term| term.is_finite())
+            {
+                return Err(Error::invalid(
+                    "layout",
+                    "scale and offset must be finite, and scale not 0",
+                ));
+            }
+            direct(scale.map(f64::from), offset.map(f64::from))
+        }
+        Encoding::Nv12(matrix, range) => video(matrix, range, 8),
+        Encoding::P010(matrix, range) => video(matrix, range, 10),
+    };
+    Ok([0, 1, 2].map(|row| {
+        let factors = [0, 1, 2].map(|column| match way {
+            Way::FromRgba => scale[row] * forward[row][column] / rgba_max,
+            Way::ToRgba => rgba_max * inverse[row][column] / scale[column],
+        });
+        let constant = match way {
+            Way::FromRgba => offset[row],
+            Way::ToRgba => {
+                -factors.iter().zip(offset).map(|(factor, offset)| factor * offset).sum::<f64>()
+            }
+        };
+        [factors[0], factors[1], factors[2], constant].map(|value| value as f32)
+    }))
+}

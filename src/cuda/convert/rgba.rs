@@ -1,0 +1,92 @@
+//! The RGBA side of a conversion.
+
+use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
+
+use self::sealed::{Rgba, RgbaSide};
+use crate::cuda::rows::{RowOrder, check_room};
+use crate::cuda::stream::Stream;
+use crate::element::element_count;
+use crate::error::Result;
+
+pub(crate) mod sealed {
+    use super::{CudaStream, Result, RowOrder};
+
+    #[derive(Debug)]
+    pub struct Rgba {
+        /// A device pointer or a surface object.
+        pub handle: u64,
+        pub is_surface: bool,
+        pub order: RowOrder,
+    }
+
+    pub trait RgbaSide<C> {
+        /// Checks the size, orders `stream` after earlier uses, and lets `launch` queue its work.
+        fn with_rgba(
+            self,
+            size: [u32; 2],
+            stream: &CudaStream,
+            launch: impl FnOnce(Rgba) -> Result<()>,
+        ) -> Result<()>;
+    }
+
+    pub trait Channel: crate::Element {
+        const MAX: f64;
+    }
+
+    impl Channel for u8 {
+        const MAX: f64 = 255.0;
+    }
+
+    impl Channel for u16 {
+        const MAX: f64 = 65_535.0;
+    }
+}
+
+/// A channel of RGBA: `u8`, or `u16` to keep all of P010's precision.
+pub trait RgbaChannel: sealed::Channel {}
+
+impl RgbaChannel for u8 {}
+impl RgbaChannel for u16 {}
+
+/// RGBA that a conversion reads: `(&memory, RowOrder)` for tight linear memory, or `&mapped_image`.
+pub trait RgbaSource<C>: RgbaSide<C> {}
+
+/// RGBA that a conversion writes: `(&mut memory, RowOrder)` for tight linear memory, or `&mapped_image`.
+pub trait RgbaTarget<C>: RgbaSide<C> {}
+
+fn check<C>(len: usize, owner: &CudaStream, size: [u32; 2], stream: &CudaStream) -> Result<()> {
+    Stream::within(owner, stream.context())?;
+    check_room::<[C; 4]>("rgba", len, element_count::<[C; 4]>(&size)? * size_of::<[C; 4]>())
+}
+
+impl<C: RgbaChannel, D: DevicePtr<[C; 4]>> RgbaSource<C> for (&D, RowOrder) {}
+
+impl<C: RgbaChannel, D: DevicePtr<[C; 4]>> RgbaSide<C> for (&D, RowOrder) {
+    fn with_rgba(
+        self,
+        size: [u32; 2],
+        stream: &CudaStream,
+        launch: impl FnOnce(Rgba) -> Result<()>,
+    ) -> Result<()> {
+        let (memory, order) = self;
+        check::<C>(memory.len(), memory.stream(), size, stream)?;
+        let (handle, _queued) = memory.device_ptr(stream);
+        launch(Rgba { handle, is_surface: false, order })
+    }
+}
+
+impl<C: RgbaChannel, D: DevicePtrMut<[C; 4]>> RgbaTarget<C> for (&mut D, RowOrder) {}
+
+impl<C: RgbaChannel, D: DevicePtrMut<[C; 4]>> RgbaSide<C> for (&mut D, RowOrder) {
+    fn with_rgba(
+        self,
+        size: [u32; 2],
+        stream: &CudaStream,
+        launch: impl FnOnce(Rgba) -> Result<()>,
+    ) -> Result<()> {
+        let (memory, order) = self;
+        check::<C>(memory.len(), memory.stream(), size, stream)?;
+        let (handle, _queued) = memory.device_ptr_mut(stream);
+        launch(Rgba { handle, is_surface: false, order })
+    }
+}

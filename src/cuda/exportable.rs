@@ -1,0 +1,107 @@
+//! Virtual memory, which GL and other processes can import through a file descriptor.
+
+use std::sync::Arc;
+
+use cudarc::driver::CudaContext;
+
+use super::context::{Owned, bind};
+use super::memory::fill;
+use super::stream::Stream;
+use crate::error::{Error, Result};
+use crate::sys::cuda as sys;
+use crate::sys::cuda_types::{AccessDescriptor, AllocationProperties, DevicePointer, Location};
+use crate::sys::platform::descriptor::{self, Descriptor};
+
+const POSIX_DESCRIPTOR: u32 = 1;
+const ACCESS_READ_WRITE: u32 = 3;
+
+type Range = (DevicePointer, usize);
+
+/// The driver counts references to the allocation, so it lives until every process lets go.
+#[derive(Debug)]
+pub(crate) struct ExportableMemory {
+    // Released in this order.
+    mapping: Owned<Range>,
+    _addresses: Owned<Range>,
+    allocation: Owned<u64>,
+}
+
+fn location(cuda: &CudaContext) -> Location {
+    Location { kind: 1, device: cuda.cu_device() }
+}
+
+impl ExportableMemory {
+    /// At least `bytes` bytes. All are zero on return, so that no importer sees old data.
+    pub(crate) fn new(cuda: &Arc<CudaContext>, bytes: usize, stream: Stream<'_>) -> Result<Self> {
+        let _bound = bind(cuda)?;
+        let properties = AllocationProperties {
+            kind: 1,
+            handle_types: POSIX_DESCRIPTOR,
+            location: location(cuda),
+            ..Default::default()
+        };
+        let mut granularity = 0;
+        // SAFETY: a plain query.
+        unsafe { sys::cuMemGetAllocationGranularity(&mut granularity, &properties, 0) }?;
+        let bytes = bytes.checked_next_multiple_of(granularity).ok_or(Error::SizeOverflow)?;
+        // SAFETY: releasing only drops our reference.
+        let allocation = unsafe {
+            Owned::new(cuda, |new| sys::cuMemCreate(new, bytes, &properties, 0), sys::cuMemRelease)
+        }?;
+        let memory = Self::map(allocation, bytes, ACCESS_READ_WRITE)?;
+        // SAFETY: just mapped, and waited for below.
+        unsafe { fill(memory.pointer(), 0, bytes, stream) }?;
+        stream.synchronize().or_else(|_| super::stream::synchronize_context(cuda))?;
+        Ok(memory)
+    }
+
+    fn map(allocation: Owned<u64>, bytes: usize, access: u32) -> Result<Self> {
+        let cuda = allocation.cuda();
+        let _bound = bind(cuda)?;
+        // SAFETY: each step is undone once, in reverse order. The owners wait for the memory's work
+        // before they drop it. The driver refuses a size that the allocation does not have.
+        unsafe {
+            let reserve = |range: &mut Range| {
+                range.1 = bytes;
+                sys::cuMemAddressReserve(&mut range.0, bytes, 0, 0, 0)
+            };
+            let addresses = Owned::new(cuda, reserve, |(pointer, bytes)| {
+                sys::cuMemAddressFree(pointer, bytes)
+            })?;
+            let map = |range: &mut Range| {
+                *range = addresses.get();
+                sys::cuMemMap(range.0, bytes, 0, allocation.get(), 0)
+            };
+            let mapping =
+                Owned::new(cuda, map, |(pointer, bytes)| sys::cuMemUnmap(pointer, bytes))?;
+            let memory = Self { mapping, _addresses: addresses, allocation };
+            let access =
+                AccessDescriptor { location: location(memory.allocation.cuda()), flags: access };
+            sys::cuMemSetAccess(memory.pointer(), bytes, &access, 1)?;
+            Ok(memory)
+        }
+    }
+
+    pub(crate) fn pointer(&self) -> DevicePointer {
+        self.mapping.get().0
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.mapping.get().1
+    }
+
+    pub(crate) fn export(&self) -> Result<Descriptor> {
+        let _bound = bind(self.allocation.cuda())?;
+        let mut raw = -1;
+        // SAFETY: on success the driver gives us a new descriptor.
+        unsafe {
+            sys::cuMemExportToShareableHandle(
+                &mut raw,
+                self.allocation.get(),
+                POSIX_DESCRIPTOR,
+                0,
+            )?;
+            Ok(descriptor::own(raw))
+        }
+    }
+}

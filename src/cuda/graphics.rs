@@ -1,0 +1,110 @@
+//! A GL object's registration with CUDA.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use cudarc::driver::CudaContext;
+
+use super::context::bind;
+use super::stream::Stream;
+use crate::error::{Error, Result};
+use crate::sys::cuda as sys;
+use crate::sys::cuda_types::{DevicePointer, Handle};
+
+/// Every call needs the object's GL context to be current, which the callers check.
+/// For that reason dropping does nothing: the owner calls [`unregister`](Self::unregister).
+#[derive(Debug)]
+pub(crate) struct GraphicsResource {
+    handle: Cell<Handle>,
+    cuda: Arc<CudaContext>,
+}
+
+impl GraphicsResource {
+    /// Registers a buffer, or with a `target` a texture or renderbuffer.
+    pub(crate) fn register(
+        cuda: &Arc<CudaContext>,
+        name: u32,
+        target: Option<u32>,
+        flags: u32,
+    ) -> Result<Self> {
+        let _bound = bind(cuda)?;
+        let mut handle = Handle::NULL;
+        // SAFETY: the driver validates the name.
+        unsafe {
+            match target {
+                None => sys::cuGraphicsGLRegisterBuffer(&mut handle, name, flags),
+                Some(target) => sys::cuGraphicsGLRegisterImage(&mut handle, name, target, flags),
+            }
+        }?;
+        Ok(Self { handle: Cell::new(handle), cuda: cuda.clone() })
+    }
+
+    /// Reaches the driver at most once, because a failed call may have freed the handle all the same.
+    pub(crate) fn unregister(&self) -> Result<()> {
+        if self.handle.get() != Handle::NULL {
+            let _bound = bind(&self.cuda)?;
+            // SAFETY: still registered.
+            unsafe { sys::cuGraphicsUnregisterResource(self.handle.take()) }?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn handle(&self) -> Handle {
+        self.handle.get()
+    }
+
+    /// The address of a mapped buffer that was `bytes` long when it was registered.
+    pub(crate) fn pointer(&self, name: u32, bytes: usize) -> Result<DevicePointer> {
+        let _bound = bind(&self.cuda)?;
+        let (mut pointer, mut mapped) = (0, 0);
+        // SAFETY: a query on a live resource.
+        unsafe {
+            sys::cuGraphicsResourceGetMappedPointer(&mut pointer, &mut mapped, self.handle())
+        }?;
+        if mapped < bytes {
+            return Err(Error::StorageChanged {
+                name,
+                registered: format!("{bytes} bytes"),
+                found: format!("{mapped} bytes"),
+            });
+        }
+        Ok(pointer)
+    }
+
+    pub(crate) fn array(&self, level: u32, layer: u32) -> Result<Handle> {
+        let _bound = bind(&self.cuda)?;
+        let mut array = Handle::NULL;
+        // SAFETY: a query on a live resource.
+        unsafe { sys::cuGraphicsSubResourceGetMappedArray(&mut array, self.handle(), layer, level) }
+            .map(|()| array)
+    }
+}
+
+/// Maps or unmaps with one driver call.
+///
+/// # Safety
+/// The handles are registered. Before an unmap, `stream` waits for all work on their memory.
+pub(crate) unsafe fn set_mapped(
+    mapped: bool,
+    resources: &[Handle],
+    stream: Stream<'_>,
+) -> Result<()> {
+    if resources.is_empty() {
+        return Ok(());
+    }
+    let count = u32::try_from(resources.len()).map_err(|_| Error::SizeOverflow)?;
+    let call = if mapped { sys::cuGraphicsMapResources } else { sys::cuGraphicsUnmapResources };
+    let _bound = stream.bind()?;
+    // SAFETY: the caller's promise.
+    unsafe { call(count, resources.as_ptr(), stream.handle()) }
+}
+
+/// The CUDA devices that drive the current GL context.
+pub(crate) fn gl_devices() -> Result<Vec<i32>> {
+    const ALL: u32 = 1;
+    let (mut count, mut devices) = (0, vec![0; 16]);
+    // SAFETY: the capacity is the vector's.
+    unsafe { sys::cuGLGetDevices(&mut count, devices.as_mut_ptr(), 16, ALL) }?;
+    devices.truncate(count as usize);
+    Ok(devices)
+}

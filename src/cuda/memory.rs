@@ -1,0 +1,124 @@
+//! Plain device memory, and its twin in pinned host memory.
+
+use std::sync::Arc;
+
+use cudarc::driver::CudaContext;
+
+use super::context::Owned;
+use super::stream::Stream;
+use crate::error::Result;
+use crate::sys::cuda as sys;
+use crate::sys::cuda_types::{DevicePointer, Handle};
+
+#[derive(Debug)]
+pub(crate) struct DeviceMemory(Owned<DevicePointer>);
+
+impl DeviceMemory {
+    pub(crate) fn new(cuda: &Arc<CudaContext>, bytes: usize) -> Result<Self> {
+        // SAFETY: the owners wait for the memory's work before they drop it.
+        unsafe { Owned::new(cuda, |pointer| sys::cuMemAlloc(pointer, bytes), sys::cuMemFree) }
+            .map(Self)
+    }
+
+    pub(crate) fn pointer(&self) -> DevicePointer {
+        self.0.get()
+    }
+}
+
+/// Page-locked host memory, which the GPU copies to and from without the host's help.
+#[derive(Debug)]
+pub(crate) struct PinnedMemory {
+    memory: Owned<Handle>,
+    bytes: usize,
+}
+
+impl PinnedMemory {
+    pub(crate) fn new(cuda: &Arc<CudaContext>, bytes: usize) -> Result<Self> {
+        // SAFETY: the owners wait for the memory's copies before they drop it.
+        let memory = unsafe {
+            Owned::new(cuda, |pointer| sys::cuMemHostAlloc(pointer, bytes, 0), sys::cuMemFreeHost)
+        }?;
+        let pinned = Self { memory, bytes };
+        // SAFETY: just allocated, at that size.
+        unsafe { pinned.pointer().write_bytes(0, bytes) };
+        Ok(pinned)
+    }
+
+    pub(crate) fn pointer(&self) -> *mut u8 {
+        self.memory.get().0 as *mut u8
+    }
+
+    /// # Safety
+    /// No queued copy and no other call uses the memory meanwhile.
+    pub(crate) unsafe fn with_bytes<R>(&self, action: impl FnOnce(&mut [u8]) -> R) -> R {
+        // SAFETY: initialised in `new`, and exclusive by the caller's promise.
+        action(unsafe { std::slice::from_raw_parts_mut(self.pointer(), self.bytes) })
+    }
+}
+
+/// Device memory and pinned memory of one size: what a buffer passes through on the host-copy route.
+#[derive(Debug)]
+pub(crate) struct Mirror {
+    pub device: DeviceMemory,
+    pub host: PinnedMemory,
+}
+
+impl Mirror {
+    pub(crate) fn new(cuda: &Arc<CudaContext>, bytes: usize) -> Result<Self> {
+        Ok(Self { device: DeviceMemory::new(cuda, bytes)?, host: PinnedMemory::new(cuda, bytes)? })
+    }
+
+    pub(crate) fn copy_to_device(&self, stream: Stream<'_>) -> Result<()> {
+        let _bound = stream.bind()?;
+        // SAFETY: both sides have that size; `with_bytes` and the drop wait for this by contract.
+        unsafe {
+            sys::cuMemcpyHtoDAsync(
+                self.device.pointer(),
+                self.host.pointer(),
+                self.host.bytes,
+                stream.handle(),
+            )
+        }
+    }
+
+    pub(crate) fn copy_to_host(&self, stream: Stream<'_>) -> Result<()> {
+        let _bound = stream.bind()?;
+        // SAFETY: as above.
+        unsafe {
+            sys::cuMemcpyDtoHAsync(
+                self.host.pointer(),
+                self.device.pointer(),
+                self.host.bytes,
+                stream.handle(),
+            )
+        }
+    }
+}
+
+/// # Safety
+/// The range is writable device memory until the stream gets there.
+pub(crate) unsafe fn fill(
+    pointer: DevicePointer,
+    value: u8,
+    bytes: usize,
+    stream: Stream<'_>,
+) -> Result<()> {
+    let _bound = stream.bind()?;
+    // SAFETY: the caller's promise.
+    unsafe { sys::cuMemsetD8Async(pointer, value, bytes, stream.handle()) }
+}
+
+/// Copies device memory to the host, and waits for it.
+///
+/// # Safety
+/// `source` has at least as many bytes as `target`.
+pub(crate) unsafe fn read(
+    source: DevicePointer,
+    target: &mut [u8],
+    stream: Stream<'_>,
+) -> Result<()> {
+    let _bound = stream.bind()?;
+    // SAFETY: the caller's promise; a copy to pageable memory is complete when the call returns.
+    unsafe { sys::cuMemcpyDtoHAsync(target.as_mut_ptr(), source, target.len(), stream.handle()) }?;
+    stream.synchronize()
+}

@@ -1,0 +1,88 @@
+//! The crate's own kernels.
+
+use std::ffi::{CStr, CString};
+use std::sync::Arc;
+
+use cudarc::driver::CudaContext;
+
+use super::context::{Owned, bind, log_failure};
+use super::stream::{Stream, synchronize_context};
+use crate::error::{Error, Result};
+use crate::sys::cuda as sys;
+use crate::sys::cuda_types::Handle;
+
+/// The PTX of `kernels/$name.cu`, as `build.rs` left it.
+macro_rules! embedded_ptx {
+    ($name:literal) => {
+        include_str!(concat!(env!("OUT_DIR"), "/", $name, ".ptx"))
+    };
+}
+pub(crate) use embedded_ptx;
+
+const BLOCK: [u32; 2] = [64, 4];
+const MAX_GRID: u32 = 65_535;
+
+#[derive(Debug)]
+pub(crate) struct Module(Owned<Handle>);
+
+impl Module {
+    pub(crate) fn load(cuda: &Arc<CudaContext>, ptx: &str) -> Result<Self> {
+        let ptx = CString::new(ptx).map_err(|_| Error::invalid("ptx", "it holds a NUL byte"))?;
+        // SAFETY: the text is terminated, and `drop` waits for the kernels.
+        unsafe {
+            Owned::new(
+                cuda,
+                |module| sys::cuModuleLoadData(module, ptx.as_ptr()),
+                sys::cuModuleUnload,
+            )
+        }
+        .map(Self)
+    }
+
+    pub(crate) fn cuda(&self) -> &Arc<CudaContext> {
+        self.0.cuda()
+    }
+
+    /// Launches at least `threads` threads along x, y and z. Each of our kernels takes one structure.
+    ///
+    /// # Safety
+    /// `job` has the layout that the kernel expects, and describes memory that is valid for it.
+    pub(crate) unsafe fn launch<J>(
+        &self,
+        name: &CStr,
+        threads: [u32; 3],
+        job: &J,
+        stream: Stream<'_>,
+    ) -> Result<()> {
+        let [x, y, z] = threads;
+        Error::check_limit("the height", y.into(), (MAX_GRID * BLOCK[1]).into())?;
+        let _bound = bind(self.cuda())?;
+        let mut function = Handle::NULL;
+        let mut arguments = [std::ptr::from_ref(job).cast_mut().cast()];
+        let (x, y) = (x.div_ceil(BLOCK[0]), y.div_ceil(BLOCK[1]));
+        // SAFETY: the caller's promise; the driver copies the argument before it returns.
+        unsafe {
+            sys::cuModuleGetFunction(&mut function, self.0.get(), name.as_ptr())?;
+            sys::cuLaunchKernel(
+                function,
+                x,
+                y,
+                z,
+                BLOCK[0],
+                BLOCK[1],
+                1,
+                0,
+                stream.handle(),
+                arguments.as_mut_ptr(),
+                Handle::NULL,
+            )
+        }
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // The driver does not promise that unloading waits for queued kernels.
+        log_failure(synchronize_context(self.cuda()));
+    }
+}

@@ -1,0 +1,101 @@
+//! Row order, and the copies that the driver cannot do: those that turn a picture over.
+
+use std::sync::Arc;
+
+use cudarc::driver::CudaContext;
+
+use super::array::{ArrayCopy, Direction};
+use super::module::{Module, embedded_ptx};
+use super::stream::Stream;
+use crate::error::{Error, Result};
+use crate::sys::cuda_types::DevicePointer;
+
+/// Which row of a picture comes first in linear memory.
+///
+/// Row 0 of a GL image or framebuffer is taken to be the bottom of the picture, as GL draws it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum RowOrder {
+    /// As in image files, video and most models.
+    TopFirst,
+    /// As in GL: the rows keep their order.
+    BottomFirst,
+}
+
+/// The bytes that `rows` rows span, or an error if `pitch` is less than a row.
+pub(crate) fn pitched_size(row_bytes: usize, rows: usize, pitch: usize) -> Result<usize> {
+    if pitch < row_bytes {
+        return Err(Error::invalid(
+            "pitch",
+            format!("{pitch} bytes is less than a row of {row_bytes}"),
+        ));
+    }
+    let last_row = rows.checked_sub(1).ok_or(Error::ZeroSize)?;
+    last_row
+        .checked_mul(pitch)
+        .and_then(|start| start.checked_add(row_bytes))
+        .ok_or(Error::SizeOverflow)
+}
+
+/// Checks that `len` elements of `T` hold `needed` bytes.
+pub(crate) fn check_room<T>(argument: &'static str, len: usize, needed: usize) -> Result<()> {
+    match len.saturating_mul(size_of::<T>()) {
+        bytes if bytes < needed => {
+            Err(Error::invalid(argument, format!("it has {bytes} bytes, but {needed} are needed")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// `CopyJob` in `rows.cu`.
+#[repr(C)]
+struct CopyJob {
+    surface: u64,
+    linear: DevicePointer,
+    pitch: u64,
+    origin: [u32; 3],
+    extent: [u32; 3],
+    pixel_bytes: u32,
+    is_volume: u32,
+    to_surface: u32,
+    flip: u32,
+}
+
+#[derive(Debug)]
+pub(crate) struct RowKernels(Module);
+
+/// How a [`RowKernels::copy`] reaches its array.
+pub(crate) struct SurfaceSide {
+    pub surface: u64,
+    pub is_volume: bool,
+}
+
+impl RowKernels {
+    pub(crate) fn load(cuda: &Arc<CudaContext>) -> Result<Self> {
+        Module::load(cuda, embedded_ptx!("rows")).map(Self)
+    }
+
+    /// # Safety
+    /// As for [`ArrayCopy::run`], and the surface is that array's.
+    pub(crate) unsafe fn copy(
+        &self,
+        copy: &ArrayCopy,
+        side: SurfaceSide,
+        (linear, order): (DevicePointer, RowOrder),
+        direction: Direction,
+        stream: Stream<'_>,
+    ) -> Result<()> {
+        let job = CopyJob {
+            surface: side.surface,
+            linear,
+            pitch: copy.pitch as u64,
+            origin: copy.origin,
+            extent: copy.extent,
+            pixel_bytes: copy.pixel_bytes as u32,
+            is_volume: side.is_volume.into(),
+            to_surface: (direction == Direction::ToArray).into(),
+            flip: (order == RowOrder::TopFirst).into(),
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.0.launch(c"copy_rows", copy.extent, &job, stream) }
+    }
+}

@@ -1,0 +1,153 @@
+//! Streams and events.
+
+use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use cudarc::driver::{CudaContext, CudaStream};
+
+use super::context::{Bound, Owned, bind};
+use crate::error::{CudaCode, Error, Result};
+use crate::sys::cuda as sys;
+use crate::sys::cuda_types::Handle;
+
+/// A live stream, ours or cudarc's.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Stream<'a> {
+    handle: Handle,
+    cuda: &'a CudaContext,
+}
+
+impl<'a> From<&'a CudaStream> for Stream<'a> {
+    fn from(stream: &'a CudaStream) -> Self {
+        Self { handle: stream.cu_stream().into(), cuda: stream.context() }
+    }
+}
+
+impl<'a> Stream<'a> {
+    /// # Safety
+    /// `handle` is a stream that lives for `'a`.
+    pub(crate) unsafe fn from_handle(handle: Handle, cuda: &'a CudaContext) -> Self {
+        Self { handle, cuda }
+    }
+
+    /// The caller's stream, if it belongs to `cuda`.
+    pub(crate) fn within(stream: &'a CudaStream, cuda: &CudaContext) -> Result<Self> {
+        if stream.context().cu_ctx() == cuda.cu_ctx() {
+            Ok(stream.into())
+        } else {
+            Err(Error::WrongCudaContext)
+        }
+    }
+
+    pub(crate) fn handle(self) -> Handle {
+        self.handle
+    }
+
+    pub(crate) fn bind(self) -> Result<Bound> {
+        bind(self.cuda)
+    }
+
+    pub(crate) fn synchronize(self) -> Result<()> {
+        let _bound = self.bind()?;
+        // SAFETY: the stream is alive.
+        unsafe { sys::cuStreamSynchronize(self.handle) }
+    }
+
+    pub(crate) fn wait(self, event: &Event) -> Result<()> {
+        let _bound = self.bind()?;
+        // SAFETY: both are alive.
+        unsafe { sys::cuStreamWaitEvent(self.handle, event.0.get(), 0) }
+    }
+
+    /// Runs `action` on the driver's thread once the work queued so far is done. It must not call CUDA.
+    pub(crate) fn then<F: FnOnce() + Send + 'static>(self, action: F) -> Result<()> {
+        unsafe extern "system" fn run<F: FnOnce()>(action: *mut c_void) {
+            // SAFETY: the box was leaked below, and the driver calls this at most once.
+            let action = unsafe { Box::from_raw(action.cast::<F>()) };
+            // A panic must not unwind into the driver; the panic hook has reported it.
+            let _ = catch_unwind(AssertUnwindSafe(action));
+        }
+
+        let _bound = self.bind()?;
+        let action = Box::into_raw(Box::new(action));
+        // SAFETY: the stream is alive, and `run` matches the box's type.
+        unsafe { sys::cuLaunchHostFunc(self.handle, run::<F>, action.cast()) }.inspect_err(|_| {
+            // SAFETY: the driver refused it, so it is still ours.
+            drop(unsafe { Box::from_raw(action) });
+        })
+    }
+}
+
+/// A non-blocking stream of our own. cudarc's first `new_stream` would wait for the whole context.
+#[derive(Debug)]
+pub(crate) struct PrivateStream(Owned<Handle>);
+
+impl PrivateStream {
+    pub(crate) fn new(cuda: &Arc<CudaContext>) -> Result<Self> {
+        const NON_BLOCKING: u32 = 1;
+        // SAFETY: a stream may be destroyed with work queued.
+        unsafe {
+            Owned::new(
+                cuda,
+                |stream| sys::cuStreamCreate(stream, NON_BLOCKING),
+                sys::cuStreamDestroy,
+            )
+        }
+        .map(Self)
+    }
+
+    pub(crate) fn get(&self) -> Stream<'_> {
+        Stream { handle: self.0.get(), cuda: self.0.cuda() }
+    }
+}
+
+/// Counts as done until it is first recorded.
+#[derive(Debug)]
+pub(crate) struct Event(Owned<Handle>);
+
+impl Event {
+    pub(crate) fn new(cuda: &Arc<CudaContext>) -> Result<Self> {
+        const DISABLE_TIMING: u32 = 2;
+        // SAFETY: an event may be destroyed while it is pending.
+        unsafe {
+            Owned::new(cuda, |event| sys::cuEventCreate(event, DISABLE_TIMING), sys::cuEventDestroy)
+        }
+        .map(Self)
+    }
+
+    pub(crate) fn record(&self, stream: Stream<'_>) -> Result<()> {
+        let _bound = stream.bind()?;
+        // SAFETY: both are alive.
+        unsafe { sys::cuEventRecord(self.0.get(), stream.handle) }
+    }
+
+    /// Captures the work of every stream in the context. Needs CUDA 12.5.
+    pub(crate) fn record_context(&self) -> Result<()> {
+        let _bound = bind(self.0.cuda())?;
+        // SAFETY: both are alive.
+        unsafe { sys::cuCtxRecordEvent(self.0.cuda().cu_ctx().into(), self.0.get()) }
+    }
+
+    pub(crate) fn is_done(&self) -> Result<bool> {
+        let _bound = bind(self.0.cuda())?;
+        // SAFETY: the event is alive.
+        match unsafe { sys::cuEventQuery(self.0.get()) } {
+            Err(Error::Cuda { code: CudaCode::NOT_READY, .. }) => Ok(false),
+            result => result.map(|()| true),
+        }
+    }
+
+    pub(crate) fn synchronize(&self) -> Result<()> {
+        let _bound = bind(self.0.cuda())?;
+        // SAFETY: the event is alive.
+        unsafe { sys::cuEventSynchronize(self.0.get()) }
+    }
+}
+
+/// Blocks until every stream of the context is idle.
+pub(crate) fn synchronize_context(cuda: &CudaContext) -> Result<()> {
+    let _bound = bind(cuda)?;
+    // SAFETY: a context is current.
+    unsafe { sys::cuCtxSynchronize() }
+}

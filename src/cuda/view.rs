@@ -1,0 +1,210 @@
+//! Borrowed device memory that cudarc accepts in launches and copies.
+
+use std::marker::PhantomData;
+use std::ops::{Bound, RangeBounds};
+
+use super::order::StreamOrder;
+use crate::element::Element;
+use crate::error::{Error, Result};
+use crate::sys::cuda_types::DevicePointer;
+
+/// `len` elements that stay valid for as long as the holder of this span lives.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Span<'a> {
+    pub pointer: DevicePointer,
+    pub len: usize,
+    pub order: &'a StreamOrder,
+}
+
+impl Span<'_> {
+    pub(crate) fn slice<T>(self, range: impl RangeBounds<usize>) -> Result<Self> {
+        let start = match range.start_bound() {
+            Bound::Included(&start) => Some(start),
+            Bound::Excluded(&start) => start.checked_add(1),
+            Bound::Unbounded => Some(0),
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&end) => end.checked_add(1),
+            Bound::Excluded(&end) => Some(end),
+            Bound::Unbounded => Some(self.len),
+        };
+        match start.zip(end) {
+            Some((start, end)) if start <= end && end <= self.len => Ok(Self {
+                pointer: self.pointer + (start * size_of::<T>()) as u64,
+                len: end - start,
+                ..self
+            }),
+            _ => Err(Error::invalid("range", format!("it does not lie within 0..{}", self.len))),
+        }
+    }
+
+    fn cast<T, U>(self) -> Result<Self> {
+        let bytes = self.len * size_of::<T>();
+        match bytes.checked_div(size_of::<U>()) {
+            Some(len)
+                if len * size_of::<U>() == bytes
+                    && self.pointer.is_multiple_of(align_of::<U>() as u64) =>
+            {
+                Ok(Self { len, ..self })
+            }
+            _ => Err(Error::invalid("U", "the memory's size or alignment does not fit that type")),
+        }
+    }
+}
+
+/// Makes a type with a field `span` readable by cudarc, and gives it the methods of a view.
+macro_rules! readable_memory {
+    ([$($generics:tt)*] $type:ty, $element:ty) => {
+        #[allow(unsafe_code)]
+        const _: () = {
+            use std::sync::Arc;
+
+            use cudarc::driver::{CudaStream, DevicePtr, DeviceSlice, LaunchArgs, PushKernelArg, SyncOnDrop};
+            use $crate::cuda::view::View;
+            use $crate::error::Result;
+
+            impl<$($generics)*> $type {
+                /// The number of elements.
+                pub fn len(&self) -> usize {
+                    self.span.len
+                }
+
+                /// Whether there are no elements.
+                pub fn is_empty(&self) -> bool {
+                    self.span.len == 0
+                }
+
+                /// A read-only view of it all, which can go to a scoped thread.
+                pub fn view(&self) -> View<'_, $element> {
+                    View::new(self.span)
+                }
+
+                /// A read-only view of some elements.
+                pub fn slice(&self, range: impl std::ops::RangeBounds<usize>) -> Result<View<'_, $element>> {
+                    self.span.slice::<$element>(range).map(View::new)
+                }
+
+                /// Names another stream that will use this memory, so that only its work is waited for.
+                ///
+                /// Any stream is ordered correctly without this, but then by waiting for all work
+                /// in the CUDA context; and drivers before CUDA 12.5 do that on the host.
+                pub fn track_stream(&self, stream: &Arc<CudaStream>) -> Result<()> {
+                    self.span.order.track(stream)
+                }
+            }
+
+            impl<$($generics)*> DeviceSlice<$element> for $type {
+                fn len(&self) -> usize {
+                    self.span.len
+                }
+
+                fn stream(&self) -> &Arc<CudaStream> {
+                    self.span.order.home()
+                }
+            }
+
+            impl<$($generics)*> DevicePtr<$element> for $type {
+                fn device_ptr<'s>(&'s self, stream: &'s CudaStream) -> (u64, SyncOnDrop<'s>) {
+                    (self.span.pointer, self.span.order.before_access(stream))
+                }
+            }
+
+            // SAFETY: pushes a device pointer, stored in something that outlives the launch.
+            unsafe impl<'launch, 'arg: 'launch, $($generics)*> PushKernelArg<&'arg $type> for LaunchArgs<'launch> {
+                fn arg(&mut self, memory: &'arg $type) -> &mut Self {
+                    memory.span.order.before_launch(self);
+                    self.arg(&memory.span.pointer)
+                }
+            }
+        };
+    };
+}
+
+/// Adds writing to [`readable_memory`].
+macro_rules! writable_memory {
+    ([$($generics:tt)*] $type:ty, $element:ty) => {
+        #[allow(unsafe_code)]
+        const _: () = {
+            use cudarc::driver::{CudaStream, DevicePtrMut, LaunchArgs, PushKernelArg, SyncOnDrop};
+            use $crate::cuda::view::ViewMut;
+            use $crate::error::Result;
+
+            impl<$($generics)*> $type {
+                /// A writable view of it all, which can go to a scoped thread.
+                pub fn view_mut(&mut self) -> ViewMut<'_, $element> {
+                    ViewMut::new(self.span)
+                }
+
+                /// A writable view of some elements.
+                pub fn slice_mut(&mut self, range: impl std::ops::RangeBounds<usize>) -> Result<ViewMut<'_, $element>> {
+                    self.span.slice::<$element>(range).map(ViewMut::new)
+                }
+
+                /// Writable views of the elements before `middle`, and of the rest.
+                pub fn split_at_mut(&mut self, middle: usize) -> Result<(ViewMut<'_, $element>, ViewMut<'_, $element>)> {
+                    let (head, tail) = (self.span.slice::<$element>(..middle)?, self.span.slice::<$element>(middle..)?);
+                    Ok((ViewMut::new(head), ViewMut::new(tail)))
+                }
+            }
+
+            impl<$($generics)*> DevicePtrMut<$element> for $type {
+                fn device_ptr_mut<'s>(&'s mut self, stream: &'s CudaStream) -> (u64, SyncOnDrop<'s>) {
+                    (self.span.pointer, self.span.order.before_access(stream))
+                }
+            }
+
+            // SAFETY: as for a shared reference.
+            unsafe impl<'launch, 'arg: 'launch, $($generics)*> PushKernelArg<&'arg mut $type> for LaunchArgs<'launch> {
+                fn arg(&mut self, memory: &'arg mut $type) -> &mut Self {
+                    self.arg(&*memory)
+                }
+            }
+        };
+    };
+}
+
+pub(crate) use {readable_memory, writable_memory};
+
+/// Read-only device memory, borrowed from a guard, a slot or a frame.
+///
+/// Pass `&view` to cudarc's `arg` and copy functions, on any stream and any thread.
+#[derive(Debug, Clone, Copy)]
+pub struct View<'a, T> {
+    span: Span<'a>,
+    element: PhantomData<&'a [T]>,
+}
+
+impl<'a, T: Element> View<'a, T> {
+    pub(crate) fn new(span: Span<'a>) -> Self {
+        Self { span, element: PhantomData }
+    }
+
+    /// The same bytes as another element type, if their size and alignment allow it.
+    pub fn cast<U: Element>(self) -> Result<View<'a, U>> {
+        self.span.cast::<T, U>().map(View::new)
+    }
+}
+
+/// Writable device memory, borrowed from a guard or a slot.
+///
+/// Pass `&mut view` to cudarc's `arg` and copy functions, on any stream and any thread.
+#[derive(Debug)]
+pub struct ViewMut<'a, T> {
+    span: Span<'a>,
+    element: PhantomData<&'a mut [T]>,
+}
+
+impl<'a, T: Element> ViewMut<'a, T> {
+    pub(crate) fn new(span: Span<'a>) -> Self {
+        Self { span, element: PhantomData }
+    }
+
+    /// The same bytes as another element type, if their size and alignment allow it.
+    pub fn cast<U: Element>(self) -> Result<ViewMut<'a, U>> {
+        self.span.cast::<T, U>().map(ViewMut::new)
+    }
+}
+
+readable_memory!([T: Element] View<'_, T>, T);
+readable_memory!([T: Element] ViewMut<'_, T>, T);
+writable_memory!([T: Element] ViewMut<'_, T>, T);

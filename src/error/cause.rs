@@ -1,0 +1,151 @@
+//! Why interop cannot work, as data.
+
+use std::fmt;
+
+use super::CudaCode;
+
+/// Why CUDA and GL cannot share memory here. See [`Error::cause`](crate::Error::cause).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub enum Cause {
+    /// The NVIDIA driver is not installed.
+    NoDriver,
+    /// The driver lacks a call, or cannot read the PTX.
+    DriverTooOld,
+    /// The driver shows no CUDA device to this process.
+    NoDevice,
+    /// No GL context is current on this thread.
+    NoGlContext,
+    /// Another GL context is current.
+    WrongContext,
+    /// GL is rendered in software.
+    SoftwareGl,
+    /// GL runs on another vendor's GPU, or on a driver other than NVIDIA's.
+    OtherVendor,
+    /// WSL2, where GL goes through Direct3D 12.
+    Wsl2,
+    /// GL is ANGLE, a translation to another graphics API.
+    Angle,
+    /// CUDA is installed but NVIDIA's GL libraries are not, as in most containers.
+    MissingGraphicsLibraries,
+    /// GL and CUDA are on different NVIDIA GPUs.
+    DifferentGpus,
+    /// Video memory is nearly full.
+    LowMemory,
+    /// An earlier kernel fault broke the CUDA context.
+    BrokenContext,
+    /// The evidence fits no known cause.
+    Unknown,
+}
+
+impl Cause {
+    /// The cause that a code proves by itself.
+    pub(crate) fn of_code(code: CudaCode) -> Option<Self> {
+        match code {
+            CudaCode::OUT_OF_MEMORY => Some(Self::LowMemory),
+            CudaCode::STUB_LIBRARY => Some(Self::NoDriver),
+            CudaCode::INSUFFICIENT_DRIVER | CudaCode::UNSUPPORTED_PTX_VERSION => {
+                Some(Self::DriverTooOld)
+            }
+            CudaCode::NO_DEVICE => Some(Self::NoDevice),
+            code if code.is_sticky() => Some(Self::BrokenContext),
+            _ => None,
+        }
+    }
+
+    /// The next step, as far as it does not depend on the machine.
+    pub(crate) fn advice(self) -> &'static str {
+        match self {
+            Self::NoDriver => {
+                "Install the NVIDIA driver; in a container, pass the GPU in (`--gpus all`). The CUDA toolkit is not needed."
+            }
+            Self::DriverTooOld => {
+                "Update the NVIDIA driver, or build your PTX with an older toolkit."
+            }
+            Self::NoDevice => "Check CUDA_VISIBLE_DEVICES, and that `nvidia-smi` lists the GPU.",
+            Self::NoGlContext => {
+                "Make the GL context current on this thread first. From a worker thread, use a channel."
+            }
+            Self::WrongContext => "Make the GL context that this object was made in current again.",
+            Self::SoftwareGl => {
+                "Run where GL is on the NVIDIA driver: remote desktops and virtual displays often are not. Unset LIBGL_ALWAYS_SOFTWARE."
+            }
+            Self::OtherVendor => "Run GL on the NVIDIA GPU, with NVIDIA's driver.",
+            Self::Wsl2 => {
+                "WSL2 has no CUDA-GL interop. Use host copies, or run natively on Windows or Linux."
+            }
+            Self::Angle => "Create the context on the native GL driver instead of ANGLE.",
+            Self::MissingGraphicsLibraries => {
+                "Install NVIDIA's graphics libraries (libEGL_nvidia, libGLX_nvidia and the EGL vendor file 10_nvidia.json). In a container, set NVIDIA_DRIVER_CAPABILITIES=compute,utility,graphics."
+            }
+            Self::DifferentGpus => {
+                "Let `Interop` pick the CUDA device, or create the GL context on the GPU that CUDA uses."
+            }
+            Self::LowMemory => {
+                "Free some video memory and try again; register each object once, not every frame."
+            }
+            Self::BrokenContext => {
+                "An earlier kernel fault broke the CUDA context for good. Find it with compute-sanitizer, and restart the process."
+            }
+            Self::Unknown => "Run `cuda-gl-doctor`, and include its output in a bug report.",
+        }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoDriver => "no NVIDIA driver was found",
+            Self::DriverTooOld => "the NVIDIA driver is too old",
+            Self::NoDevice => "no CUDA device is visible",
+            Self::NoGlContext => "no GL context is current on this thread",
+            Self::WrongContext => "another GL context is current",
+            Self::SoftwareGl => "GL is rendered in software",
+            Self::OtherVendor => "GL is not on the NVIDIA driver",
+            Self::Wsl2 => "GL under WSL2 goes through Direct3D 12",
+            Self::Angle => "GL is provided by ANGLE",
+            Self::MissingGraphicsLibraries => "NVIDIA's graphics libraries are missing",
+            Self::DifferentGpus => "GL and CUDA are on different GPUs",
+            Self::LowMemory => "video memory is nearly full",
+            Self::BrokenContext => "the CUDA context is broken",
+            Self::Unknown => "the evidence fits no known cause",
+        })
+    }
+}
+
+/// A [`Cause`], with its evidence and a next step.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Diagnosis {
+    /// What the evidence shows.
+    pub cause: Cause,
+    /// The driver call that failed, if one did.
+    pub call: Option<&'static str>,
+    /// What that call returned.
+    pub code: Option<CudaCode>,
+    /// The facts that were weighed, one a line.
+    pub evidence: Vec<String>,
+    /// What to do on this machine.
+    pub advice: String,
+}
+
+impl Diagnosis {
+    pub(crate) fn new(cause: Cause, evidence: Vec<String>) -> Self {
+        Self { cause, call: None, code: None, evidence, advice: cause.advice().to_owned() }
+    }
+}
+
+impl fmt::Display for Diagnosis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.cause)?;
+        if let (Some(call), Some(code)) = (self.call, self.code) {
+            write!(f, "\n  {call} failed with {code}")?;
+        }
+        for fact in &self.evidence {
+            write!(f, "\n  {fact}")?;
+        }
+        write!(f, "\n{}", self.advice)
+    }
+}

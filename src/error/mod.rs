@@ -1,0 +1,284 @@
+//! The crate's one error type.
+
+mod cause;
+mod code;
+
+pub use cause::{Cause, Diagnosis};
+pub use code::CudaCode;
+
+/// The result of a call into this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Everything that can go wrong. After any error the objects involved still work, or drop cleanly.
+///
+/// The caller's mistakes come first; they are found before the driver is called, and
+/// [`is_mistake`](Self::is_mistake) tells them from the rest.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// No GL context is current on this thread.
+    #[error("{}. {}", Cause::NoGlContext, Cause::NoGlContext.advice())]
+    NoGlContext,
+
+    /// A GL context is current, but not the one that the object belongs to.
+    #[error("{}. {}", Cause::WrongContext, Cause::WrongContext.advice())]
+    WrongContext,
+
+    /// The stream belongs to another CUDA context than the object.
+    #[error(
+        "the stream belongs to another CUDA context. Make it from the object's own, such as `interop.cuda()`."
+    )]
+    WrongCudaContext,
+
+    /// A length, width or height of 0.
+    #[error("the size is 0, which CUDA cannot register. Ask for at least one element.")]
+    ZeroSize,
+
+    /// A size in bytes does not fit the address space.
+    #[error("the size in bytes overflows. Ask for fewer elements.")]
+    SizeOverflow,
+
+    /// A size or count is above a limit of the driver or of this crate.
+    #[error("{what} is {requested}, above the limit of {limit}. Ask for less.")]
+    #[non_exhaustive]
+    TooLarge {
+        /// What was asked for.
+        what: &'static str,
+        /// How much.
+        requested: u64,
+        /// The most that is allowed.
+        limit: u64,
+    },
+
+    /// An argument is out of range, or does not fit the others.
+    #[error("invalid `{argument}`: {problem}.")]
+    #[non_exhaustive]
+    InvalidArgument {
+        /// The argument's name.
+        argument: &'static str,
+        /// What is wrong with it.
+        problem: String,
+    },
+
+    /// The GL object is registered already.
+    #[error(
+        "GL object {name} is registered already. Keep that registration, and map it each frame."
+    )]
+    #[non_exhaustive]
+    AlreadyRegistered {
+        /// The object's GL name.
+        name: u32,
+    },
+
+    /// GL deleted the object, or gave it other storage, after it was registered.
+    #[error(
+        "GL object {name} was registered as {registered} but is now {found}. Drop the registration and register it again."
+    )]
+    #[non_exhaustive]
+    StorageChanged {
+        /// The object's GL name.
+        name: u32,
+        /// What it was.
+        registered: String,
+        /// What it is.
+        found: String,
+    },
+
+    /// The object is bound, so GL may still use it.
+    #[error("GL object {name} is still bound to {binding}. Unbind it before mapping it.")]
+    #[non_exhaustive]
+    StillBound {
+        /// The object's GL name.
+        name: u32,
+        /// The binding point, such as `GL_ARRAY_BUFFER`.
+        binding: &'static str,
+    },
+
+    /// The buffer is mapped into host memory by GL.
+    #[error("GL buffer {name} is mapped by GL. Call glUnmapBuffer first.")]
+    #[non_exhaustive]
+    MappedByGl {
+        /// The buffer's GL name.
+        name: u32,
+    },
+
+    /// A writable mapping was asked of a read-only registration.
+    #[error(
+        "the object is registered READ_ONLY. Use `map_read`, or register it without that flag."
+    )]
+    ReadOnly,
+
+    /// A read-only mapping was asked of a registration that discards its contents.
+    #[error(
+        "the object is registered WRITE_DISCARD, so CUDA cannot read what GL put there. Register it without that flag."
+    )]
+    WriteOnly,
+
+    /// The format cannot be used this way.
+    #[error("{format} cannot be used here. {advice}")]
+    #[non_exhaustive]
+    UnsupportedFormat {
+        /// The format, by its GL name.
+        format: String,
+        /// The way round.
+        advice: String,
+    },
+
+    /// The NVIDIA driver could not be loaded.
+    #[error("{} ({detail}). {}", Cause::NoDriver, Cause::NoDriver.advice())]
+    #[non_exhaustive]
+    NoDriver {
+        /// What the loader said.
+        detail: String,
+    },
+
+    /// Interop cannot work on this machine or context; the diagnosis says why.
+    #[error("CUDA-GL interop is unavailable: {0}")]
+    Unavailable(Box<Diagnosis>),
+
+    /// The GL context, or the platform, lacks something that the call needs.
+    #[error("{0}.")]
+    Unsupported(String),
+
+    /// Memory is exhausted.
+    #[error("{call} failed with code {code}: memory is low. {}", Cause::LowMemory.advice())]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// The CUDA or GL call that failed.
+        call: &'static str,
+        /// Its raw code.
+        code: u32,
+    },
+
+    /// A CUDA call failed.
+    #[error("{call} failed with {code}. {}", Cause::of_code(*code).unwrap_or(Cause::Unknown).advice())]
+    #[non_exhaustive]
+    Cuda {
+        /// The call.
+        call: &'static str,
+        /// Its raw code.
+        code: CudaCode,
+    },
+
+    /// A GL call failed.
+    #[error("{call} failed with GL error {code:#06x}. A GL debug context will say more.")]
+    #[non_exhaustive]
+    Gl {
+        /// The call.
+        call: &'static str,
+        /// What `glGetError` said.
+        code: u32,
+    },
+
+    /// The other end of a channel, or the other process, is gone, and nothing more will come.
+    #[error("the other end {}", if *panicked { "panicked" } else { "is gone" })]
+    #[non_exhaustive]
+    Disconnected {
+        /// Whether it was dropped by a panic. Never set for another process.
+        panicked: bool,
+    },
+
+    /// A wait ran out of time. Nothing was lost, and the call can be made again.
+    #[error("the wait timed out")]
+    TimedOut,
+
+    /// The GL end of a channel cancelled or restarted the job. Load the new job, and go on.
+    #[error("the job was cancelled; load the new one and go on")]
+    Cancelled,
+
+    /// An earlier `drop` failed. The call that returned this did nothing, and can be made again.
+    #[error("an earlier drop failed, and this call can be repeated: {0}")]
+    Deferred(Box<Error>),
+}
+
+impl Error {
+    /// Why interop cannot work, if that is what this error is about.
+    pub fn cause(&self) -> Option<Cause> {
+        match self {
+            Self::NoGlContext => Some(Cause::NoGlContext),
+            Self::WrongContext => Some(Cause::WrongContext),
+            Self::NoDriver { .. } => Some(Cause::NoDriver),
+            Self::OutOfMemory { .. } => Some(Cause::LowMemory),
+            Self::Unavailable(diagnosis) => Some(diagnosis.cause),
+            Self::Cuda { code, .. } => Cause::of_code(*code),
+            Self::Deferred(error) => Self::cause(error),
+            _ => None,
+        }
+    }
+
+    /// The driver call that failed, if one did.
+    pub fn call(&self) -> Option<&'static str> {
+        match self {
+            Self::OutOfMemory { call, .. } | Self::Cuda { call, .. } | Self::Gl { call, .. } => {
+                Some(call)
+            }
+            Self::Unavailable(diagnosis) => diagnosis.call,
+            Self::Deferred(error) => error.call(),
+            _ => None,
+        }
+    }
+
+    /// The raw code of the failed [`call`](Self::call).
+    pub fn code(&self) -> Option<u32> {
+        match self {
+            Self::OutOfMemory { code, .. } | Self::Gl { code, .. } => Some(*code),
+            Self::Cuda { code, .. } => Some(code.0),
+            Self::Unavailable(diagnosis) => diagnosis.code.map(|code| code.0),
+            Self::Deferred(error) => error.code(),
+            _ => None,
+        }
+    }
+
+    /// Whether the calling code is at fault, rather than the machine, the driver or a peer.
+    pub fn is_mistake(&self) -> bool {
+        match self {
+            Self::NoGlContext
+            | Self::WrongContext
+            | Self::WrongCudaContext
+            | Self::ZeroSize
+            | Self::SizeOverflow
+            | Self::TooLarge { .. }
+            | Self::InvalidArgument { .. }
+            | Self::AlreadyRegistered { .. }
+            | Self::StorageChanged { .. }
+            | Self::StillBound { .. }
+            | Self::MappedByGl { .. }
+            | Self::ReadOnly
+            | Self::WriteOnly
+            | Self::UnsupportedFormat { .. } => true,
+            Self::Deferred(error) => error.is_mistake(),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn invalid(argument: &'static str, problem: impl Into<String>) -> Self {
+        Self::InvalidArgument { argument, problem: problem.into() }
+    }
+
+    pub(crate) fn cuda(call: &'static str, code: CudaCode) -> Self {
+        match code {
+            CudaCode::OUT_OF_MEMORY => Self::OutOfMemory { call, code: code.0 },
+            CudaCode::STUB_LIBRARY => {
+                Self::NoDriver { detail: "the library found is the CUDA toolkit's stub".into() }
+            }
+            _ => Self::Cuda { call, code },
+        }
+    }
+
+    pub(crate) fn check_limit(what: &'static str, requested: u64, limit: u64) -> Result<()> {
+        if requested > limit { Err(Self::TooLarge { what, requested, limit }) } else { Ok(()) }
+    }
+}
+
+impl From<Diagnosis> for Error {
+    fn from(diagnosis: Diagnosis) -> Self {
+        Self::Unavailable(Box::new(diagnosis))
+    }
+}
+
+/// Lets `?` work on cudarc's calls in a function that returns this crate's [`Result`].
+impl From<cudarc::driver::DriverError> for Error {
+    fn from(error: cudarc::driver::DriverError) -> Self {
+        Self::cuda("a cudarc call", CudaCode(error.0 as u32))
+    }
+}

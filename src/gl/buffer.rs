@@ -1,0 +1,237 @@
+//! Buffer storage: making it, checking it and moving bytes through it.
+
+use glow::{COPY_READ_BUFFER, COPY_WRITE_BUFFER, HasContext};
+
+use super::binding::BufferTarget;
+use super::context::Gl;
+use super::object::{GlObject, Kind};
+use super::scope::Binding;
+use crate::element::zeroed;
+use crate::error::{Error, Result};
+use crate::sys::platform::descriptor::{self, Descriptor};
+
+const READ: Binding = Binding::Buffer(BufferTarget::CopyRead);
+const WRITE: Binding = Binding::Buffer(BufferTarget::CopyWrite);
+
+/// A buffer of `bytes` zeros. `bytes` is a valid `byte_size`.
+pub(crate) fn create(gl: Gl<'_>, bytes: usize) -> Result<GlObject> {
+    let buffer = allocate(gl, bytes, None, glow::DYNAMIC_COPY)?;
+    if let Some(clear) = gl.raw().glClearBufferData.filter(|_| gl.features().clear_buffer) {
+        let _bound = gl.bind(WRITE, buffer.name());
+        // SAFETY: null means zeros.
+        unsafe {
+            clear(COPY_WRITE_BUFFER, glow::R8, glow::RED, glow::UNSIGNED_BYTE, std::ptr::null())
+        };
+    } else {
+        let zeros = zeroed::<u8>(bytes.min(16 << 20))?;
+        for offset in (0..bytes).step_by(zeros.len()) {
+            write(gl, &buffer, offset, &zeros[..zeros.len().min(bytes - offset)])?;
+        }
+    }
+    Ok(buffer)
+}
+
+pub(crate) fn create_from(gl: Gl<'_>, data: &[u8]) -> Result<GlObject> {
+    allocate(gl, data.len(), Some(data), glow::DYNAMIC_COPY)
+}
+
+fn allocate(gl: Gl<'_>, bytes: usize, data: Option<&[u8]>, usage: u32) -> Result<GlObject> {
+    let buffer = GlObject::create(gl, Kind::Buffer)?;
+    let _bound = gl.bind(WRITE, buffer.name());
+    // SAFETY: the callers pass `data` of that length, or none.
+    unsafe {
+        (gl.raw().glBufferData)(
+            COPY_WRITE_BUFFER,
+            bytes as isize,
+            data.map_or(std::ptr::null(), <[u8]>::as_ptr),
+            usage,
+        )
+    };
+    if size(gl, &buffer) == bytes { Ok(buffer) } else { Err(gl.failure("glBufferData")) }
+}
+
+/// A buffer whose storage is the start of an exported CUDA allocation, and its memory object.
+pub(crate) fn import(
+    gl: Gl<'_>,
+    memory: Descriptor,
+    memory_bytes: usize,
+    bytes: usize,
+) -> Result<(GlObject, GlObject)> {
+    const OPAQUE_DESCRIPTOR: u32 = 0x9586;
+    let calls = gl.raw().glImportMemoryFdEXT.zip(gl.raw().glBufferStorageMemEXT);
+    let (import, storage) =
+        calls.filter(|_| gl.features().memory_descriptors).ok_or_else(no_memory_objects)?;
+    let (memory_object, buffer) =
+        (GlObject::create(gl, Kind::Memory)?, GlObject::create(gl, Kind::Buffer)?);
+    let _bound = gl.bind(WRITE, buffer.name());
+    // SAFETY: the extension is there. GL takes the descriptor over; drivers differ in whether a
+    // failed import closes it, so it is never closed here.
+    unsafe {
+        import(
+            memory_object.name(),
+            memory_bytes as u64,
+            OPAQUE_DESCRIPTOR,
+            descriptor::give_away(memory),
+        );
+        storage(COPY_WRITE_BUFFER, bytes as isize, memory_object.name(), 0);
+    }
+    if size(gl, &buffer) == bytes {
+        Ok((buffer, memory_object))
+    } else {
+        Err(gl.failure("glBufferStorageMemEXT"))
+    }
+}
+
+pub(crate) fn no_memory_objects() -> Error {
+    Error::Unsupported(
+        "the Shared route needs Linux and the GL extension EXT_memory_object_fd".into(),
+    )
+}
+
+fn parameter(gl: Gl<'_>, buffer: &GlObject, name: u32) -> i64 {
+    let mut value = 0;
+    // SAFETY: each of these parameters is one value.
+    unsafe {
+        if let Some(query) =
+            gl.raw().glGetNamedBufferParameteri64v.filter(|_| gl.features().direct_state_access)
+        {
+            query(buffer.name(), name, &mut value);
+        } else {
+            let _bound = gl.bind(READ, buffer.name());
+            (gl.raw().glGetBufferParameteri64v)(COPY_READ_BUFFER, name, &mut value);
+        }
+    }
+    value
+}
+
+pub(crate) fn size(gl: Gl<'_>, buffer: &GlObject) -> usize {
+    usize::try_from(parameter(gl, buffer, glow::BUFFER_SIZE)).unwrap_or(0)
+}
+
+/// Checks that the buffer still has its size, and that GL has not mapped it.
+pub(crate) fn check_storage(gl: Gl<'_>, buffer: &GlObject, bytes: usize) -> Result<()> {
+    let name = buffer.name();
+    match buffer.exists(gl).then(|| size(gl, buffer)) {
+        Some(found) if found == bytes && parameter(gl, buffer, glow::BUFFER_MAPPED) == 0 => Ok(()),
+        Some(found) if found == bytes => Err(Error::MappedByGl { name }),
+        found => Err(Error::StorageChanged {
+            name,
+            registered: format!("{bytes} bytes"),
+            found: found.map_or("deleted".into(), |found| format!("{found} bytes")),
+        }),
+    }
+}
+
+pub(crate) fn check_unbound(gl: Gl<'_>, buffer: &GlObject) -> Result<()> {
+    let name = buffer.name();
+    match gl.features().buffer_targets.iter().find(|target| gl.integer(target.query()) == name) {
+        Some(target) => Err(Error::StillBound { name, binding: target.name() }),
+        None => Ok(()),
+    }
+}
+
+/// Immutable storage may refuse the host any access, but never a copy from or to another buffer.
+fn is_immutable(gl: Gl<'_>, buffer: &GlObject) -> bool {
+    gl.features().immutable_buffers && parameter(gl, buffer, glow::BUFFER_IMMUTABLE_STORAGE) != 0
+}
+
+pub(crate) fn copy(
+    gl: Gl<'_>,
+    source: &GlObject,
+    target: &GlObject,
+    target_offset: usize,
+    bytes: usize,
+) {
+    let _bound = (gl.bind(READ, source.name()), gl.bind(WRITE, target.name()));
+    // SAFETY: GL checks the ranges.
+    unsafe {
+        (gl.raw().glCopyBufferSubData)(
+            COPY_READ_BUFFER,
+            COPY_WRITE_BUFFER,
+            0,
+            target_offset as isize,
+            bytes as isize,
+        )
+    };
+}
+
+pub(crate) fn write(gl: Gl<'_>, buffer: &GlObject, offset: usize, data: &[u8]) -> Result<()> {
+    if data.is_empty() {
+        return Ok(());
+    }
+    if is_immutable(gl, buffer) {
+        copy(
+            gl,
+            &allocate(gl, data.len(), Some(data), glow::STREAM_COPY)?,
+            buffer,
+            offset,
+            data.len(),
+        );
+    } else {
+        let _bound = gl.bind(WRITE, buffer.name());
+        // SAFETY: GL reads `data.len()` bytes before it returns.
+        unsafe {
+            (gl.raw().glBufferSubData)(
+                COPY_WRITE_BUFFER,
+                offset as isize,
+                data.len() as isize,
+                data.as_ptr(),
+            )
+        };
+    }
+    Ok(())
+}
+
+/// [`write`] of elements, checked against a buffer of `len` of them.
+pub(crate) fn write_elements<T: bytemuck::Pod>(
+    gl: Gl<'_>,
+    buffer: &GlObject,
+    len: usize,
+    offset: usize,
+    data: &[T],
+) -> Result<()> {
+    if offset.checked_add(data.len()).is_none_or(|end| end > len) {
+        return Err(Error::invalid(
+            "data",
+            format!("{} elements from {offset} on do not fit in {len}", data.len()),
+        ));
+    }
+    write(gl, buffer, offset * size_of::<T>(), bytemuck::cast_slice(data))
+}
+
+/// Fills `data` from the start of the buffer.
+pub(crate) fn read(gl: Gl<'_>, buffer: &GlObject, data: &mut [u8]) -> Result<()> {
+    let bytes = data.len();
+    let staging = is_immutable(gl, buffer)
+        .then(|| allocate(gl, bytes, None, glow::STREAM_READ))
+        .transpose()?;
+    if let Some(staging) = &staging {
+        copy(gl, buffer, staging, 0, bytes);
+    }
+    let _bound = gl.bind(READ, staging.as_ref().unwrap_or(buffer).name());
+    // SAFETY: GL writes, or maps, exactly `bytes` bytes.
+    unsafe {
+        if let Some(get) = gl.raw().glGetBufferSubData.filter(|_| !gl.features().is_es) {
+            get(COPY_READ_BUFFER, 0, bytes as isize, data.as_mut_ptr());
+            return Ok(());
+        }
+        let mapped =
+            (gl.raw().glMapBufferRange)(COPY_READ_BUFFER, 0, bytes as isize, glow::MAP_READ_BIT);
+        if mapped.is_null() {
+            return Err(gl.failure("glMapBufferRange"));
+        }
+        mapped.copy_to_nonoverlapping(data.as_mut_ptr(), bytes);
+        gl.unmap_buffer(COPY_READ_BUFFER);
+    }
+    Ok(())
+}
+
+/// [`read`] of the first `len` elements.
+pub(crate) fn read_elements<T: crate::Element>(
+    gl: Gl<'_>,
+    buffer: &GlObject,
+    len: usize,
+) -> Result<Vec<T>> {
+    let mut data = zeroed(len)?;
+    read(gl, buffer, bytemuck::cast_slice_mut(&mut data)).map(|()| data)
+}

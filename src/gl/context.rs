@@ -1,0 +1,253 @@
+//! The gate that every GL call goes through, and the releases that wait behind it.
+
+use std::any::Any;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashSet;
+use std::ops::Deref;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::{fmt, mem};
+
+use glow::HasContext;
+
+use super::features::{Features, check_version, gl_string};
+use super::object::Kind;
+use crate::error::{Error, Result};
+use crate::sys::gl::{Loader, RawGl};
+use crate::sys::platform::NativeContext;
+
+thread_local! {
+    /// Every `Interop` on one GL context shares its record, so that none registers an object twice.
+    static KNOWN: RefCell<Vec<Weak<GlContext>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Whether a release is complete, or must be tried again at a later call.
+pub(crate) enum Progress {
+    Done,
+    Later,
+}
+
+struct Release {
+    run: Box<dyn FnMut(Gl<'_>) -> Result<Progress>>,
+    has_failed: bool,
+}
+
+/// A context's handle can be reused after the context is destroyed. A sampler with a value that no
+/// other has tells the two apart, and can be read without binding anything.
+struct Marker {
+    sampler: glow::Sampler,
+    value: f32,
+}
+
+pub(crate) struct GlContext {
+    native: NativeContext,
+    marker: Marker,
+    glow: Arc<glow::Context>,
+    raw: RawGl,
+    features: Features,
+    pub registered: RefCell<HashSet<(Kind, u32)>>,
+    postponed: RefCell<Vec<Release>>,
+    first_error: RefCell<Option<Error>>,
+    /// A context that this crate made lives as long as anything in it.
+    pub owner: OnceCell<Rc<dyn Any>>,
+}
+
+impl GlContext {
+    /// The record of the context that is current.
+    ///
+    /// # Safety
+    /// `loader` gives that context's functions.
+    pub(crate) unsafe fn attach(loader: Loader<'_>) -> Result<Rc<Self>> {
+        let native = NativeContext::current().ok_or(Error::NoGlContext)?;
+        let known = KNOWN.try_with(|known| {
+            known.borrow().iter().filter_map(Weak::upgrade).find(|known| known.is_current())
+        });
+        if let Ok(Some(context)) = known {
+            return Ok(context);
+        }
+        let missing = |name| {
+            Error::Unsupported(format!("the GL loader has no {name}; GL 3.3 or GLES 3.0 is needed"))
+        };
+        // SAFETY: the caller's promise, and a context is current.
+        let (raw, glow, marker) = unsafe {
+            let raw = RawGl::load(loader).map_err(missing)?;
+            check_version(&gl_string(&raw, glow::VERSION).ok_or(Error::NoGlContext)?)?;
+            let glow = glow::Context::from_loader_function_cstr(loader);
+            let sampler = glow
+                .create_sampler()
+                .map_err(|_| Error::Gl { call: "glGenSamplers", code: glow.get_error() })?;
+            static MARKERS: AtomicU32 = AtomicU32::new(0);
+            // Exact in an `f32`, and far from anything that a program would set.
+            let serial = MARKERS.fetch_add(1, Ordering::Relaxed) % 4_000_000;
+            glow.sampler_parameter_f32(sampler, glow::TEXTURE_MAX_LOD, (7_654_321 + serial) as f32);
+            let value = glow.get_sampler_parameter_f32(sampler, glow::TEXTURE_MAX_LOD);
+            (raw, glow, Marker { sampler, value })
+        };
+        let context = Rc::new(Self {
+            native,
+            marker,
+            features: Features::of(&glow),
+            glow: Arc::new(glow),
+            raw,
+            registered: RefCell::default(),
+            postponed: RefCell::default(),
+            first_error: RefCell::default(),
+            owner: OnceCell::new(),
+        });
+        let _thread_is_ending = KNOWN.try_with(|known| {
+            let mut known = known.borrow_mut();
+            known.retain(|other| other.strong_count() > 0);
+            known.push(Rc::downgrade(&context));
+        });
+        Ok(context)
+    }
+
+    pub(crate) fn glow(&self) -> &Arc<glow::Context> {
+        &self.glow
+    }
+
+    fn is_current(&self) -> bool {
+        let Marker { sampler, value } = self.marker;
+        // SAFETY: reached only when a context with our handle is current.
+        self.native.is_current()
+            && unsafe {
+                (self.raw.glIsSampler)(sampler.0.get()) != 0
+                    && self.glow.get_sampler_parameter_f32(sampler, glow::TEXTURE_MAX_LOD) == value
+            }
+    }
+
+    /// The gate alone, for finishing what was begun.
+    pub(crate) fn current(self: &Rc<Self>) -> Result<Gl<'_>> {
+        if self.is_current() {
+            Ok(Gl(self))
+        } else if NativeContext::current().is_some() {
+            Err(Error::WrongContext)
+        } else {
+            Err(Error::NoGlContext)
+        }
+    }
+
+    /// The gate for a new call: also catches up on releases, and reports a failed drop.
+    pub(crate) fn enter(self: &Rc<Self>) -> Result<Gl<'_>> {
+        let gl = self.current()?;
+        gl.run_postponed();
+        self.first_error.take().map_or(Ok(gl), |error| Err(Error::Deferred(Box::new(error))))
+    }
+
+    /// Runs `release` now if this context is current, or else at the next call in which it is.
+    /// What the closure owns is dropped once it is done, and leaked if it never is.
+    pub(crate) fn release(
+        self: &Rc<Self>,
+        release: impl FnMut(Gl<'_>) -> Result<Progress> + 'static,
+    ) {
+        let release = Release { run: Box::new(release), has_failed: false };
+        if self.is_current() {
+            Gl(self).attempt(release)
+        } else {
+            self.postponed.borrow_mut().push(release)
+        }
+    }
+
+    /// Keeps the first failure of a drop for the next call.
+    pub(crate) fn keep(&self, result: Result<()>) {
+        if let Err(error) = result {
+            log::warn!("a drop failed: {error}");
+            self.first_error.borrow_mut().get_or_insert(error);
+        }
+    }
+}
+
+impl Drop for GlContext {
+    fn drop(&mut self) {
+        if self.is_current() {
+            // SAFETY: our own object, in its context.
+            unsafe { self.glow.delete_sampler(self.marker.sampler) };
+        }
+    }
+}
+
+impl fmt::Debug for GlContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GlContext").field("version", self.glow.version()).finish_non_exhaustive()
+    }
+}
+
+/// Proof that the context is current. Never kept past a call, or across the caller's code.
+#[derive(Clone, Copy)]
+pub(crate) struct Gl<'a>(&'a Rc<GlContext>);
+
+impl<'a> Gl<'a> {
+    pub(crate) fn context(self) -> &'a Rc<GlContext> {
+        self.0
+    }
+
+    pub(crate) fn raw(self) -> &'a RawGl {
+        &self.0.raw
+    }
+
+    pub(crate) fn features(self) -> &'a Features {
+        &self.0.features
+    }
+
+    pub(crate) fn integer(self, name: u32) -> u32 {
+        // SAFETY: the callers ask only for state that is one value.
+        unsafe { self.get_parameter_i32(name) as u32 }
+    }
+
+    pub(crate) fn string(self, name: u32) -> String {
+        // SAFETY: the context is current.
+        unsafe { gl_string(self.raw(), name) }.unwrap_or_default()
+    }
+
+    pub(crate) fn device_uuid(self) -> Option<[u8; 16]> {
+        const DEVICE_UUID: u32 = 0x9597;
+        let query =
+            self.raw().glGetUnsignedBytei_vEXT.filter(|_| self.features().memory_objects)?;
+        let mut uuid = [0; 16];
+        // SAFETY: the extension is there, and a UUID has 16 bytes.
+        unsafe { query(DEVICE_UUID, 0, &mut uuid) };
+        Some(uuid)
+    }
+
+    /// The error of a call that is known to have failed. Only this reads GL's error flags, so on
+    /// success the application's own pending errors are left alone.
+    pub(crate) fn failure(self, call: &'static str) -> Error {
+        // SAFETY: the context is current. The bound is for a lost context, which never stops.
+        let pending = std::iter::repeat_with(|| unsafe { self.get_error() }).take(8);
+        let codes: Vec<u32> = pending.take_while(|&code| code != glow::NO_ERROR).collect();
+        if codes.contains(&glow::OUT_OF_MEMORY) {
+            Error::OutOfMemory { call, code: glow::OUT_OF_MEMORY }
+        } else {
+            Error::Gl { call, code: codes.last().copied().unwrap_or(glow::NO_ERROR) }
+        }
+    }
+
+    pub(crate) fn run_postponed(self) {
+        for release in self.0.postponed.take() {
+            self.attempt(release);
+        }
+    }
+
+    fn attempt(self, mut release: Release) {
+        match (release.run)(self) {
+            Ok(Progress::Done) => return,
+            Ok(Progress::Later) => {}
+            // The memory may still be in use, so leaking it is the only safe end.
+            Err(_) if release.has_failed => return mem::forget(release),
+            Err(error) => {
+                self.0.keep(Err(error));
+                release.has_failed = true;
+            }
+        }
+        self.0.postponed.borrow_mut().push(release);
+    }
+}
+
+impl Deref for Gl<'_> {
+    type Target = glow::Context;
+
+    fn deref(&self) -> &glow::Context {
+        &self.0.glow
+    }
+}

@@ -1,0 +1,177 @@
+//! Pixel formats, as types and as data.
+
+use crate::element::Element;
+use crate::error::Error;
+
+pub(crate) use self::sealed::{Class, Format};
+
+pub(crate) mod sealed {
+    /// How a channel's bits are read.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+    pub enum Class {
+        Unorm,
+        Srgb,
+        Uint,
+        Sint,
+        Float,
+    }
+
+    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+    pub struct Format {
+        pub internal: u32,
+        pub name: &'static str,
+        pub class: Class,
+        pub channels: usize,
+        pub channel_bytes: usize,
+    }
+
+    pub trait Described {
+        const FORMAT: Format;
+    }
+}
+
+/// A GL format together with the Rust type of one pixel. The formats are in [`format`](crate::format).
+pub trait Pixel: sealed::Described + std::fmt::Debug + Copy + Send + Sync + 'static {
+    /// One pixel: a number, or an array of 2 or 4. Half floats are their bits, as `u16`.
+    type Element: Element;
+
+    /// The sized internal format, such as `GL_RGBA8`.
+    const GL_FORMAT: u32 = Self::FORMAT.internal;
+}
+
+impl Format {
+    pub(crate) fn pixel_bytes(self) -> usize {
+        self.channels * self.channel_bytes
+    }
+
+    pub(crate) fn is_integer(self) -> bool {
+        matches!(self.class, Class::Uint | Class::Sint)
+    }
+
+    /// The `format` and `type` of a pixel transfer that changes no bit.
+    pub(crate) fn transfer(self) -> (u32, u32) {
+        let layout = match (self.channels, self.is_integer()) {
+            (1, false) => glow::RED,
+            (2, false) => glow::RG,
+            (_, false) => glow::RGBA,
+            (1, true) => glow::RED_INTEGER,
+            (2, true) => glow::RG_INTEGER,
+            (_, true) => glow::RGBA_INTEGER,
+        };
+        let channel = match (self.class, self.channel_bytes) {
+            (Class::Float, 2) => glow::HALF_FLOAT,
+            (Class::Float, _) => glow::FLOAT,
+            (Class::Sint, 1) => glow::BYTE,
+            (Class::Sint, 2) => glow::SHORT,
+            (Class::Sint, _) => glow::INT,
+            (_, 1) => glow::UNSIGNED_BYTE,
+            (_, 2) => glow::UNSIGNED_SHORT,
+            (_, _) => glow::UNSIGNED_INT,
+        };
+        (layout, channel)
+    }
+
+    /// The `CUarray_format` of a channel.
+    pub(crate) fn array_format(self) -> u32 {
+        let width = self.channel_bytes.ilog2();
+        match self.class {
+            Class::Unorm | Class::Srgb | Class::Uint => 0x01 + width,
+            Class::Sint => 0x08 + width,
+            Class::Float => 0x10 * width,
+        }
+    }
+
+    pub(crate) fn refuse(self, advice: impl Into<String>) -> Error {
+        Error::UnsupportedFormat { format: self.name.into(), advice: advice.into() }
+    }
+}
+
+macro_rules! formats {
+    ($($class:ident $channel:ty: $($marker:ident $internal:ident $channels:tt),*;)*) => {
+        /// The pixel formats that CUDA and GL can share.
+        ///
+        /// `Rgba8` is read by shaders and texture objects as 0 to 1; `Ui` and `I` formats as integers.
+        pub mod pixels {
+            $($(
+                #[doc = concat!("`GL_", stringify!($internal), "`: ", stringify!($channels), " × `", stringify!($channel), "`.")]
+                #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+                pub struct $marker;
+            )*)*
+        }
+
+        $($(
+            impl sealed::Described for pixels::$marker {
+                const FORMAT: Format = Format {
+                    internal: glow::$internal,
+                    name: concat!("GL_", stringify!($internal)),
+                    class: Class::$class,
+                    channels: $channels,
+                    channel_bytes: size_of::<$channel>(),
+                };
+            }
+
+            impl Pixel for pixels::$marker {
+                type Element = formats!(@element $channel, $channels);
+            }
+        )*)*
+
+        const SUPPORTED: &[Format] = &[$($(<pixels::$marker as sealed::Described>::FORMAT,)*)*];
+    };
+    (@element $channel:ty, 1) => { $channel };
+    (@element $channel:ty, $channels:tt) => { [$channel; $channels] };
+}
+
+formats! {
+    Unorm u8: R8 R8 1, Rg8 RG8 2, Rgba8 RGBA8 4;
+    Unorm u16: R16 R16 1, Rg16 RG16 2, Rgba16 RGBA16 4;
+    Srgb u8: Srgb8Alpha8 SRGB8_ALPHA8 4;
+    Uint u8: R8Ui R8UI 1, Rg8Ui RG8UI 2, Rgba8Ui RGBA8UI 4;
+    Uint u16: R16Ui R16UI 1, Rg16Ui RG16UI 2, Rgba16Ui RGBA16UI 4;
+    Uint u32: R32Ui R32UI 1, Rg32Ui RG32UI 2, Rgba32Ui RGBA32UI 4;
+    Sint i8: R8I R8I 1, Rg8I RG8I 2, Rgba8I RGBA8I 4;
+    Sint i16: R16I R16I 1, Rg16I RG16I 2, Rgba16I RGBA16I 4;
+    Sint i32: R32I R32I 1, Rg32I RG32I 2, Rgba32I RGBA32I 4;
+    Float u16: R16F R16F 1, Rg16F RG16F 2, Rgba16F RGBA16F 4;
+    Float f32: R32F R32F 1, Rg32F RG32F 2, Rgba32F RGBA32F 4;
+}
+
+macro_rules! refused {
+    ($($($internal:ident)|* => $advice:expr,)*) => {
+        &[$($((glow::$internal, concat!("GL_", stringify!($internal)), $advice),)*)*]
+    };
+}
+
+const REFUSED: &[(u32, &str, &str)] = refused! {
+    RGB | RGB8 | SRGB | SRGB8 | RGB16 | RGB16F | RGB32F | RGB8UI | RGB16UI | RGB32UI | RGB8I | RGB16I | RGB32I =>
+        "CUDA has no arrays of three channels. Use the RGBA form, such as RGBA8; `convert` expands packed RGB into it.",
+    DEPTH_COMPONENT | DEPTH_COMPONENT16 | DEPTH_COMPONENT24 | DEPTH_COMPONENT32 | DEPTH_COMPONENT32F
+    | DEPTH_STENCIL | DEPTH24_STENCIL8 | DEPTH32F_STENCIL8 | STENCIL_INDEX8 =>
+        "CUDA cannot register depth or stencil. Attach it to a framebuffer and read it with a `Capture`.",
+    RGB10_A2 | RGB10_A2UI | R11F_G11F_B10F | RGB9_E5 | RGB565 | RGB5_A1 | RGBA4 =>
+        "CUDA cannot register packed formats. Use RGBA16 or RGBA16F, or read it with a `Capture`.",
+    R8_SNORM | RG8_SNORM | RGBA8_SNORM | R16_SNORM | RG16_SNORM | RGBA16_SNORM =>
+        "CUDA cannot register signed normalised formats. Use a float or signed integer format.",
+    COMPRESSED_RGBA_BPTC_UNORM | COMPRESSED_SRGB_ALPHA_BPTC_UNORM | COMPRESSED_RGB_BPTC_SIGNED_FLOAT
+    | COMPRESSED_RGB_BPTC_UNSIGNED_FLOAT =>
+        "CUDA cannot register compressed formats. Draw it into an RGBA8 texture first.",
+};
+
+pub(crate) fn format_name(internal: u32) -> String {
+    let supported = SUPPORTED.iter().map(|format| (format.internal, format.name));
+    let known = supported
+        .chain(REFUSED.iter().map(|&(internal, name, _)| (internal, name)))
+        .find(|known| known.0 == internal);
+    known.map_or_else(|| format!("GL format {internal:#06x}"), |(_, name)| name.into())
+}
+
+/// Why an image whose format is `found` cannot be registered as `wanted`.
+pub(crate) fn mismatch(found: u32, wanted: Format) -> Error {
+    let advice = if SUPPORTED.iter().any(|format| format.internal == found) {
+        format!("The pixel type says {}; use the type of the image's own format.", wanted.name)
+    } else if let Some((_, _, advice)) = REFUSED.iter().find(|refused| refused.0 == found) {
+        (*advice).into()
+    } else {
+        "Use one of the formats in `cuda_gl_interop::format`, or read it with a `Capture`.".into()
+    };
+    Error::UnsupportedFormat { format: format_name(found), advice }
+}

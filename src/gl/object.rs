@@ -1,0 +1,182 @@
+//! Named GL objects: ours, which are deleted on drop, and the caller's, which are not.
+
+use std::num::NonZeroU32;
+use std::rc::Rc;
+
+use glow::{HasContext, NativeBuffer, NativeFramebuffer, NativeRenderbuffer, NativeTexture};
+
+use super::context::{Gl, GlContext, Progress};
+use crate::error::{Error, Result};
+
+mod sealed {
+    pub trait Name {
+        fn name(self) -> u32;
+    }
+}
+use sealed::Name;
+
+/// The name of a GL object of kind `K`: glow's handle, or a plain `u32` from any other binding.
+///
+/// `GlName<glow::Texture>` also takes a renderbuffer, and `GlName<glow::Framebuffer>` an `Option`,
+/// where `None` and 0 mean the window.
+pub trait GlName<K>: Name {}
+
+impl Name for u32 {
+    fn name(self) -> u32 {
+        self
+    }
+}
+impl<K> GlName<K> for u32 {}
+
+impl Name for Option<NativeFramebuffer> {
+    fn name(self) -> u32 {
+        self.map_or(0, Name::name)
+    }
+}
+impl GlName<NativeFramebuffer> for Option<NativeFramebuffer> {}
+
+macro_rules! glow_names {
+    ($($handle:ty => $kind:ty),*) => {$(
+        impl Name for $handle {
+            fn name(self) -> u32 {
+                self.0.get()
+            }
+        }
+        impl GlName<$kind> for $handle {}
+    )*};
+}
+
+glow_names!(
+    NativeBuffer => NativeBuffer,
+    NativeTexture => NativeTexture,
+    NativeRenderbuffer => NativeTexture,
+    NativeFramebuffer => NativeFramebuffer
+);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Kind {
+    Buffer,
+    Texture,
+    Renderbuffer,
+    Framebuffer,
+    Memory,
+}
+
+#[derive(Debug)]
+pub(crate) struct GlObject {
+    context: Rc<GlContext>,
+    kind: Kind,
+    name: NonZeroU32,
+    owned: bool,
+    claimed: bool,
+}
+
+impl GlObject {
+    pub(crate) fn create(gl: Gl<'_>, kind: Kind) -> Result<Self> {
+        // SAFETY: see the module; memory objects are made only where the extension is.
+        let name = unsafe {
+            match kind {
+                Kind::Buffer => gl.create_buffer().ok().map(|object| object.0),
+                Kind::Texture => gl.create_texture().ok().map(|object| object.0),
+                Kind::Renderbuffer => gl.create_renderbuffer().ok().map(|object| object.0),
+                Kind::Framebuffer => gl.create_framebuffer().ok().map(|object| object.0),
+                Kind::Memory => gl.raw().glCreateMemoryObjectsEXT.and_then(|create| {
+                    let mut name = 0;
+                    create(1, &mut name);
+                    NonZeroU32::new(name)
+                }),
+            }
+        };
+        let name = name.ok_or_else(|| gl.failure("glGen*"))?;
+        Ok(Self { context: gl.context().clone(), kind, name, owned: true, claimed: false })
+    }
+
+    pub(crate) fn borrow<K>(gl: Gl<'_>, kind: Kind, name: impl GlName<K>) -> Result<Self> {
+        let number = name.name();
+        let object = NonZeroU32::new(number).map(|name| Self {
+            context: gl.context().clone(),
+            kind,
+            name,
+            owned: false,
+            claimed: false,
+        });
+        object.filter(|object| object.exists(gl)).ok_or_else(|| {
+            let problem = format!(
+                "{number} is no {kind:?} in this GL context; a name must have been bound once"
+            );
+            Error::invalid("name", problem)
+        })
+    }
+
+    /// `None` for the window's framebuffer.
+    pub(crate) fn borrow_framebuffer(gl: Gl<'_>, name: u32) -> Result<Option<Self>> {
+        (name != 0)
+            .then(|| Self::borrow::<NativeFramebuffer>(gl, Kind::Framebuffer, name))
+            .transpose()
+    }
+
+    pub(crate) fn exists(&self, gl: Gl<'_>) -> bool {
+        // SAFETY: see the module.
+        unsafe {
+            match self.kind {
+                Kind::Buffer => gl.is_buffer(NativeBuffer(self.name)),
+                Kind::Texture => gl.is_texture(NativeTexture(self.name)),
+                Kind::Renderbuffer => gl.is_renderbuffer(NativeRenderbuffer(self.name)),
+                Kind::Framebuffer => gl.is_framebuffer(NativeFramebuffer(self.name)),
+                Kind::Memory => true,
+            }
+        }
+    }
+
+    /// Marks the object as registered until this is dropped.
+    pub(crate) fn claim(&mut self) -> Result<()> {
+        self.claimed = self.context.registered.borrow_mut().insert((self.kind, self.name()));
+        if self.claimed { Ok(()) } else { Err(Error::AlreadyRegistered { name: self.name() }) }
+    }
+
+    pub(crate) fn context(&self) -> &Rc<GlContext> {
+        &self.context
+    }
+
+    pub(crate) fn name(&self) -> u32 {
+        self.name.get()
+    }
+
+    pub(crate) fn id(&self) -> NonZeroU32 {
+        self.name
+    }
+
+    pub(crate) fn is_owned(&self) -> bool {
+        self.owned
+    }
+}
+
+pub(crate) fn plain_name<K>(name: impl GlName<K>) -> u32 {
+    name.name()
+}
+
+impl Drop for GlObject {
+    fn drop(&mut self) {
+        let (kind, name) = (self.kind, self.name);
+        if self.claimed {
+            self.context.registered.borrow_mut().remove(&(kind, name.get()));
+        }
+        if !self.owned {
+            return;
+        }
+        self.context.release(move |gl| {
+            // SAFETY: our own object, in its context.
+            unsafe {
+                match (kind, gl.raw().glDeleteMemoryObjectsEXT) {
+                    (Kind::Buffer, _) => gl.delete_buffer(NativeBuffer(name)),
+                    (Kind::Texture, _) => gl.delete_texture(NativeTexture(name)),
+                    (Kind::Renderbuffer, _) => gl.delete_renderbuffer(NativeRenderbuffer(name)),
+                    (Kind::Framebuffer, _) => gl.delete_framebuffer(NativeFramebuffer(name)),
+                    (Kind::Memory, Some(delete)) => delete(1, &name.get()),
+                    (Kind::Memory, None) => {}
+                }
+            }
+            Ok(Progress::Done)
+        });
+    }
+}

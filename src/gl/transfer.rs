@@ -1,0 +1,290 @@
+//! Pixels between images, buffers and the host.
+
+use glow::{HasContext, NativeRenderbuffer, NativeTexture, PixelPackData, PixelUnpackData};
+
+use super::binding::BufferTarget;
+use super::context::Gl;
+use super::format::{Class, Format};
+use super::image::{Image, allocate, check_size, set_default_sampling};
+use super::object::{GlObject, Kind};
+use super::scope::Binding;
+use super::shape::{ImageShape, ImageTarget, Part};
+use crate::error::{Error, Result};
+
+/// Attaches one slice of an image to the framebuffer that is bound at `slot`.
+pub(crate) fn attach(
+    gl: Gl<'_>,
+    slot: u32,
+    point: u32,
+    image: &GlObject,
+    target: ImageTarget,
+    part: Part,
+) {
+    let (texture, level) = (Some(NativeTexture(image.id())), part.level as i32);
+    // SAFETY: see the module.
+    unsafe {
+        if target == ImageTarget::Renderbuffer {
+            gl.framebuffer_renderbuffer(
+                slot,
+                point,
+                glow::RENDERBUFFER,
+                Some(NativeRenderbuffer(image.id())),
+            );
+        } else if target.is_stacked() {
+            gl.framebuffer_texture_layer(slot, point, texture, level, part.layer as i32);
+        } else {
+            gl.framebuffer_texture_2d(slot, point, target.face(part.layer), texture, level);
+        }
+    }
+}
+
+pub(crate) fn is_complete(gl: Gl<'_>, slot: u32) -> bool {
+    // SAFETY: see the module.
+    unsafe { gl.check_framebuffer_status(slot) == glow::FRAMEBUFFER_COMPLETE }
+}
+
+/// Whether the bound read buffer, which holds `class`, can be read as `format`. GLES offers only
+/// two choices: one that it promises for the class, and one of the driver's.
+pub(crate) fn can_read_as(gl: Gl<'_>, format: Format, class: Class) -> bool {
+    let promised = match class {
+        Class::Unorm | Class::Srgb => (glow::RGBA, glow::UNSIGNED_BYTE),
+        Class::Uint => (glow::RGBA_INTEGER, glow::UNSIGNED_INT),
+        Class::Sint => (glow::RGBA_INTEGER, glow::INT),
+        Class::Float => (glow::RGBA, glow::FLOAT),
+    };
+    let chosen = || {
+        (
+            gl.integer(glow::IMPLEMENTATION_COLOR_READ_FORMAT),
+            gl.integer(glow::IMPLEMENTATION_COLOR_READ_TYPE),
+        )
+    };
+    !gl.features().is_es || format.transfer() == promised || format.transfer() == chosen()
+}
+
+impl Image {
+    fn check_len(&self, part: Part, len: usize) -> Result<()> {
+        match self.part_bytes(part.level)? {
+            bytes if bytes == len => Ok(()),
+            bytes => Err(Error::invalid(
+                "data",
+                format!("it has {len} bytes, but that level has {bytes}"),
+            )),
+        }
+    }
+
+    fn attach_slice(&self, gl: Gl<'_>, slot: u32, part: Part) -> Result<()> {
+        attach(gl, slot, glow::COLOR_ATTACHMENT0, &self.object, self.shape.target, part);
+        if is_complete(gl, slot) {
+            Ok(())
+        } else {
+            Err(self
+                .format
+                .refuse("GL cannot attach this image to a framebuffer, which a host copy needs."))
+        }
+    }
+
+    /// Reads tight rows, bottom first.
+    pub(crate) fn read(&self, gl: Gl<'_>, part: Part, data: &mut [u8]) -> Result<()> {
+        self.check_len(part, data.len())?;
+        let [width, height, depth] = self.shape.extent(part.level);
+        let framebuffer = GlObject::create(gl, Kind::Framebuffer)?;
+        let _state = (
+            gl.bind(Binding::ReadFramebuffer, framebuffer.name()),
+            gl.pack_into(0),
+            gl.plain_transfers(),
+        );
+        let (layout, channel) = self.format.transfer();
+        let slice_bytes = data.len() / depth as usize;
+        for (slice, z) in data.chunks_exact_mut(slice_bytes).zip(0..) {
+            self.attach_slice(gl, glow::READ_FRAMEBUFFER, Part { layer: part.layer + z, ..part })?;
+            if !can_read_as(gl, self.format, self.format.class) {
+                return Err(self
+                    .format
+                    .refuse("This GLES context cannot read it to the host; use four channels."));
+            }
+            // SAFETY: rows are tight, and the slice has exactly that many bytes.
+            unsafe {
+                gl.read_pixels(
+                    0,
+                    0,
+                    width as i32,
+                    height as i32,
+                    layout,
+                    channel,
+                    PixelPackData::Slice(Some(slice)),
+                )
+            };
+        }
+        Ok(())
+    }
+
+    /// Writes tight rows, bottom first.
+    pub(crate) fn write(&self, gl: Gl<'_>, part: Part, data: &[u8]) -> Result<()> {
+        self.check_len(part, data.len())?;
+        let target = self.shape.target;
+        if target == ImageTarget::Renderbuffer {
+            return self.write_through_texture(gl, data);
+        }
+        let _state = (gl.bind(target.binding(), self.object.name()), gl.unpack_from(0));
+        let [width, height, depth] = self.shape.extent(part.level).map(|side| side as i32);
+        let (layout, channel) = self.format.transfer();
+        let (face, level, data) =
+            (target.face(part.layer), part.level as i32, PixelUnpackData::Slice(Some(data)));
+        // SAFETY: rows are tight, and the data has exactly that many bytes.
+        unsafe {
+            if target.is_stacked() {
+                gl.tex_sub_image_3d(
+                    face,
+                    level,
+                    0,
+                    0,
+                    part.layer as i32,
+                    width,
+                    height,
+                    depth,
+                    layout,
+                    channel,
+                    data,
+                );
+            } else {
+                gl.tex_sub_image_2d(face, level, 0, 0, width, height, layout, channel, data);
+            }
+        }
+        Ok(())
+    }
+
+    /// GL has no upload to a renderbuffer.
+    fn write_through_texture(&self, gl: Gl<'_>, data: &[u8]) -> Result<()> {
+        let (width, height) = (self.shape.width, self.shape.height);
+        let shape = ImageShape::texture_2d(width, height);
+        let texture =
+            Self { object: allocate(gl, shape, self.format.internal)?, shape, format: self.format };
+        texture.write(gl, Part::default(), data)?;
+        let (source, target) =
+            (GlObject::create(gl, Kind::Framebuffer)?, GlObject::create(gl, Kind::Framebuffer)?);
+        let _bound = (
+            gl.bind(Binding::ReadFramebuffer, source.name()),
+            gl.bind(Binding::DrawFramebuffer, target.name()),
+        );
+        texture.attach_slice(gl, glow::READ_FRAMEBUFFER, Part::default())?;
+        self.attach_slice(gl, glow::DRAW_FRAMEBUFFER, Part::default())?;
+        let _plain = gl.plain_transfers();
+        blit(gl, [width, height], glow::COLOR_BUFFER_BIT, false);
+        Ok(())
+    }
+}
+
+/// From the bound read framebuffer to the bound draw framebuffer.
+pub(crate) fn blit(gl: Gl<'_>, size: [u32; 2], mask: u32, flip: bool) {
+    let [width, height] = size.map(|side| side as i32);
+    let (bottom, top) = if flip { (height, 0) } else { (0, height) };
+    // SAFETY: see the module.
+    unsafe { gl.blit_framebuffer(0, 0, width, height, 0, bottom, width, top, mask, glow::NEAREST) };
+}
+
+/// A 2D texture that is filled from buffers, and keeps its name when its size or format changes.
+#[derive(Debug)]
+pub(crate) struct UploadTexture {
+    pub object: GlObject,
+    storage: Option<([u32; 2], Format)>,
+}
+
+impl UploadTexture {
+    pub(crate) fn new(gl: Gl<'_>) -> Result<Self> {
+        Ok(Self { object: GlObject::create(gl, Kind::Texture)?, storage: None })
+    }
+
+    pub(crate) fn upload(
+        &mut self,
+        gl: Gl<'_>,
+        buffer: &GlObject,
+        size: [u32; 2],
+        format: Format,
+    ) -> Result<()> {
+        let _state = (
+            gl.bind(ImageTarget::Texture2d.binding(), self.object.name()),
+            gl.unpack_from(buffer.name()),
+        );
+        let [width, height] = size.map(|side| side as i32);
+        let ((layout, channel), start) = (format.transfer(), PixelUnpackData::BufferOffset(0));
+        if self.storage == Some((size, format)) {
+            // SAFETY: the source is a buffer, whose range GL checks.
+            unsafe {
+                gl.tex_sub_image_2d(
+                    glow::TEXTURE_2D,
+                    0,
+                    0,
+                    0,
+                    width,
+                    height,
+                    layout,
+                    channel,
+                    start,
+                )
+            };
+            return Ok(());
+        }
+        check_size(gl, ImageShape::texture_2d(size[0], size[1]))?;
+        if self.storage.take().is_none_or(|(_, before)| before != format) {
+            set_default_sampling(gl, glow::TEXTURE_2D, format, 1);
+        }
+        // SAFETY: as above.
+        unsafe {
+            gl.tex_image_2d(
+                glow::TEXTURE_2D,
+                0,
+                format.internal as i32,
+                width,
+                height,
+                0,
+                layout,
+                channel,
+                start,
+            );
+            let made = |name| gl.get_tex_level_parameter_i32(glow::TEXTURE_2D, 0, name);
+            if gl.features().level_queries
+                && [made(glow::TEXTURE_WIDTH), made(glow::TEXTURE_HEIGHT)] != [width, height]
+            {
+                return Err(gl.failure("glTexImage2D"));
+            }
+        }
+        self.storage = Some((size, format));
+        Ok(())
+    }
+}
+
+/// A texture that reads the buffer's `len` pixels in place.
+pub(crate) fn buffer_texture(
+    gl: Gl<'_>,
+    buffer: &GlObject,
+    len: usize,
+    format: Format,
+) -> Result<GlObject> {
+    BufferTarget::Texture.check_supported(gl)?;
+    let attach = gl
+        .raw()
+        .glTexBuffer
+        .ok_or_else(|| Error::Unsupported("the GL loader has no glTexBuffer".into()))?;
+    if format.internal == glow::SRGB8_ALPHA8 {
+        return Err(
+            format.refuse("Buffer textures have no sRGB; use Rgba8 and decode in the shader.")
+        );
+    } else if gl.features().is_es
+        && matches!(format.internal, glow::R16 | glow::RG16 | glow::RGBA16)
+    {
+        return Err(format.refuse("GLES has no such buffer textures; use the integer form."));
+    }
+    Error::check_limit(
+        "a buffer texture's length",
+        len as u64,
+        gl.integer(glow::MAX_TEXTURE_BUFFER_SIZE).into(),
+    )?;
+    let texture = GlObject::create(gl, Kind::Texture)?;
+    let _bound = gl.bind(
+        Binding::Texture { target: glow::TEXTURE_BUFFER, query: glow::TEXTURE_BINDING_BUFFER },
+        texture.name(),
+    );
+    // SAFETY: the version was checked above.
+    unsafe { attach(glow::TEXTURE_BUFFER, format.internal, buffer.name()) };
+    Ok(texture)
+}

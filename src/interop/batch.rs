@@ -1,0 +1,180 @@
+//! Many objects mapped with one driver call.
+
+use std::sync::Arc;
+
+use cudarc::driver::CudaStream;
+
+use self::sealed::Member;
+use super::Interop;
+use super::access::ReadOnly;
+use super::buffer::RegisteredBuffer;
+use super::capture::Capture;
+use super::image::RegisteredImage;
+use super::image_view::ImageView;
+use super::registration::{self, Request, Visit};
+use crate::cuda::view::{View, ViewMut};
+use crate::element::Element;
+use crate::error::Result;
+use crate::gl::format::Pixel;
+
+mod sealed {
+    use super::{Mappable, Result, Visit};
+
+    /// Cannot be named outside, so the methods below cannot be called there through a bound.
+    #[derive(Debug, Clone, Copy)]
+    pub struct Token;
+
+    pub trait Member {
+        fn visit(&mut self, token: Token, visit: Visit<'_>) -> Result<()>;
+
+        fn views(&mut self, mapped: Token) -> <Self as Mappable>::Views<'_>
+        where
+            Self: Mappable;
+    }
+}
+use sealed::Token;
+
+/// What [`Interop::map_all`] takes.
+///
+/// | Given | Its view |
+/// | --- | --- |
+/// | `&mut buffer`, `&mut image` | [`ViewMut`], [`ImageView`] |
+/// | `Reading(&mut buffer)`, `Reading(&mut image)` | [`View`], a read-only [`ImageView`] |
+/// | `&mut capture` | a [`View`] of what it last [`pack`](Capture::pack)ed |
+/// | a tuple of up to 12 of these, an array, a `Vec` | the same, of views |
+/// | `&mut [buffers]`, `&mut [images]` | a `Vec` of views |
+pub trait Mappable: Member {
+    /// What [`MappedBatch::views`] gives.
+    type Views<'a>
+    where
+        Self: 'a;
+}
+
+/// Asks [`Interop::map_all`] to map a buffer or an image for reading only.
+#[derive(Debug)]
+pub struct Reading<'a, R>(pub &'a mut R);
+
+macro_rules! mappable {
+    (
+        [$($generics:tt)*] $type:ty => $views:ty,
+        |$this:ident, $visit:ident| $visiting:expr,
+        $viewing:expr
+    ) => {
+        impl<$($generics)*> Mappable for $type {
+            type Views<'a> = $views where Self: 'a;
+        }
+
+        impl<$($generics)*> Member for $type {
+            fn visit(&mut self, _: Token, $visit: Visit<'_>) -> Result<()> {
+                let $this = self;
+                $visiting
+            }
+
+            fn views(&mut self, _: Token) -> <Self as Mappable>::Views<'_> {
+                let $this = self;
+                $viewing
+            }
+        }
+    };
+}
+
+mappable!([T: Element] &mut RegisteredBuffer<T> => ViewMut<'a, T>,
+    |buffer, visit| visit(buffer.registration.link_mut(), Request::WRITE),
+    ViewMut::new(buffer.registration.link().span::<T>()));
+mappable!([T: Element] Reading<'_, RegisteredBuffer<T>> => View<'a, T>,
+    |buffer, visit| visit(buffer.0.registration.link_mut(), Request::READ),
+    View::new(buffer.0.registration.link().span::<T>()));
+mappable!([T: Element] &mut [RegisteredBuffer<T>] => Vec<ViewMut<'a, T>>,
+    |buffers, visit| buffers.iter_mut().try_for_each(|mut buffer| buffer.visit(Token, visit)),
+    buffers.iter().map(|buffer| ViewMut::new(buffer.registration.link().span::<T>())).collect());
+
+mappable!([P: Pixel] &mut RegisteredImage<P> => ImageView<'a, P>,
+    |image, visit| visit(image.registration.link_mut(), Request::WRITE),
+    ImageView::first(&image.registration));
+mappable!([P: Pixel] Reading<'_, RegisteredImage<P>> => ImageView<'a, P, ReadOnly>,
+    |image, visit| visit(image.0.registration.link_mut(), Request::READ),
+    ImageView::first(&image.0.registration));
+mappable!([P: Pixel] &mut [RegisteredImage<P>] => Vec<ImageView<'a, P>>,
+    |images, visit| images.iter_mut().try_for_each(|mut image| image.visit(Token, visit)),
+    images.iter().map(|image| ImageView::first(&image.registration)).collect());
+
+mappable!([P: Pixel] &mut Capture<P> => View<'a, P::Element>,
+    |capture, visit| visit(capture.buffer.registration.link_mut(), Request::READ),
+    View::new(capture.buffer.registration.link().span::<P::Element>()));
+
+mappable!([M: Mappable] Vec<M> => Vec<M::Views<'a>>,
+    |members, visit| members.iter_mut().try_for_each(|member| member.visit(Token, visit)),
+    members.iter_mut().map(|member| member.views(Token)).collect());
+mappable!([M: Mappable, const N: usize] [M; N] => [M::Views<'a>; N],
+    |members, visit| members.iter_mut().try_for_each(|member| member.visit(Token, visit)),
+    members.each_mut().map(|member| member.views(Token)));
+
+macro_rules! mappable_tuples {
+    ([$($done:ident $done_index:tt)*]) => {};
+    ([$($done:ident $done_index:tt)*] $next:ident $index:tt $($rest:tt)*) => {
+        mappable!([$($done: Mappable,)* $next: Mappable] ($($done,)* $next,) => ($($done::Views<'a>,)* $next::Views<'a>,),
+            |members, visit| { $(members.$done_index.visit(Token, visit)?;)* members.$index.visit(Token, visit) },
+            ($(members.$done_index.views(Token),)* members.$index.views(Token),));
+        mappable_tuples!([$($done $done_index)* $next $index] $($rest)*);
+    };
+}
+
+mappable_tuples!([] A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11);
+
+impl Interop {
+    /// Maps buffers and images, of any types, with one driver call: all of them, or none.
+    ///
+    /// ```no_run
+    /// # use cuda_gl_interop::{Interop, Reading, RegisteredBuffer, Result};
+    /// # fn step(interop: &Interop, old: &mut RegisteredBuffer<f32>, new: &mut RegisteredBuffer<f32>) -> Result<()> {
+    /// # let stream = interop.cuda().new_stream()?;
+    /// let mut batch = interop.map_all((Reading(old), new), &stream)?;
+    /// let (old, mut new) = batch.views();
+    /// stream.memcpy_dtod(&old, &mut new)?;
+    /// batch.unmap()
+    /// # }
+    /// ```
+    pub fn map_all<M: Mappable>(
+        &self,
+        mut members: M,
+        stream: &Arc<CudaStream>,
+    ) -> Result<MappedBatch<M>> {
+        registration::map(self, stream, &mut |visit| members.visit(Token, visit))?;
+        Ok(MappedBatch { interop: self.clone(), members, is_mapped: true })
+    }
+}
+
+/// Objects that were mapped together. Dropping it unmaps them with one driver call.
+#[derive(Debug)]
+#[must_use = "the objects are unmapped when this is dropped"]
+pub struct MappedBatch<M: Mappable> {
+    interop: Interop,
+    members: M,
+    is_mapped: bool,
+}
+
+impl<M: Mappable> MappedBatch<M> {
+    /// A view of each object, in the form in which they were given.
+    pub fn views(&mut self) -> M::Views<'_> {
+        self.members.views(Token)
+    }
+
+    /// Gives the objects back to GL. After an error, each unmap is repeated at the object's next use.
+    pub fn unmap(mut self) -> Result<()> {
+        self.end()
+    }
+
+    fn end(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.is_mapped) {
+            return Ok(());
+        }
+        registration::unmap(&self.interop, &mut |visit| self.members.visit(Token, visit))
+    }
+}
+
+impl<M: Mappable> Drop for MappedBatch<M> {
+    fn drop(&mut self) {
+        let result = self.end();
+        self.interop.context().keep(result);
+    }
+}

@@ -1,0 +1,212 @@
+//! GL buffers that CUDA can map.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use cudarc::driver::CudaStream;
+
+use super::Interop;
+use super::access::{Access, ReadOnly, ReadWrite, RegisterFlags};
+use super::buffer_link::BufferLink;
+use super::registration::{Link, Mapping, Registration, Request};
+use crate::cuda::view::{Span, readable_memory, writable_memory};
+use crate::element::{Element, byte_size};
+use crate::error::{Error, Result};
+use crate::gl::binding::{BoundBuffer, BufferTarget};
+use crate::gl::buffer;
+use crate::gl::object::{GlName, GlObject, Kind};
+
+impl Interop {
+    /// Creates a GL buffer of `len` zeroed elements, and registers it.
+    pub fn create_buffer<T: Element>(
+        &self,
+        len: usize,
+        flags: RegisterFlags,
+    ) -> Result<RegisteredBuffer<T>> {
+        let bytes = byte_size::<T>(len)?;
+        RegisteredBuffer::new(self, buffer::create(self.enter()?, bytes)?, bytes, flags)
+    }
+
+    /// Creates a GL buffer that holds `data`, and registers it.
+    pub fn create_buffer_from<T: Element>(
+        &self,
+        data: &[T],
+        flags: RegisterFlags,
+    ) -> Result<RegisteredBuffer<T>> {
+        let bytes = byte_size::<T>(data.len())?;
+        RegisteredBuffer::new(
+            self,
+            buffer::create_from(self.enter()?, bytemuck::cast_slice(data))?,
+            bytes,
+            flags,
+        )
+    }
+
+    /// Registers a buffer of yours, whose size is a whole number of elements. It is never deleted for you.
+    ///
+    /// # Safety
+    /// Until the result is dropped, you must not do these things, which no check can see:
+    /// - delete the buffer, or give it new storage of the same size;
+    /// - let GL use it while it is mapped, through a vertex array, a buffer texture, an indexed
+    ///   binding or its name;
+    /// - register it again from a GL context that shares it, or outside this crate.
+    pub unsafe fn adopt_buffer<T: Element>(
+        &self,
+        name: impl GlName<glow::Buffer>,
+        flags: RegisterFlags,
+    ) -> Result<RegisteredBuffer<T>> {
+        let gl = self.enter()?;
+        let object = GlObject::borrow(gl, Kind::Buffer, name)?;
+        let bytes = byte_size::<u8>(buffer::size(gl, &object))?;
+        if !bytes.is_multiple_of(byte_size::<T>(1)?) {
+            let problem = format!(
+                "the buffer's {bytes} bytes are no whole number of {}-byte elements",
+                size_of::<T>()
+            );
+            return Err(Error::invalid("T", problem));
+        }
+        buffer::check_storage(gl, &object, bytes)?;
+        RegisteredBuffer::new(self, object, bytes, flags)
+    }
+}
+
+/// A GL buffer of `T`s that is registered with CUDA, once, until it is dropped.
+///
+/// It is either mapped, for CUDA, or bound, for GL; the borrow checker keeps the two apart.
+///
+/// ```no_run
+/// # use cuda_gl_interop::{BufferTarget, Interop, RegisterFlags, Result};
+/// # fn frame(interop: &Interop) -> Result<()> {
+/// let stream = interop.cuda().new_stream()?;
+/// let mut points = interop.create_buffer::<[f32; 2]>(3, RegisterFlags::NONE)?;
+///
+/// let mut mapped = points.map(&stream)?;
+/// stream.memcpy_htod(&[[0.0, 0.0], [1.0, 0.0], [0.0, 1.0]], &mut mapped)?;
+/// mapped.unmap()?;
+///
+/// let _bound = points.bind(BufferTarget::Array)?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+pub struct RegisteredBuffer<T> {
+    pub(super) registration: Registration<BufferLink>,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> RegisteredBuffer<T> {
+    fn new(
+        interop: &Interop,
+        object: GlObject,
+        bytes: usize,
+        flags: RegisterFlags,
+    ) -> Result<Self> {
+        Ok(Self {
+            registration: BufferLink::register(interop, object, bytes, flags)?,
+            element: PhantomData,
+        })
+    }
+
+    pub(super) fn object(&self) -> &GlObject {
+        self.registration.link().object()
+    }
+
+    /// The number of elements, which is never 0.
+    #[allow(clippy::len_without_is_empty)]
+    pub fn len(&self) -> usize {
+        self.registration.link().len::<T>()
+    }
+
+    /// The GL name, for any GL binding. It changes when the buffer is resized.
+    ///
+    /// What you do with it falls under the contract of [`Interop::adopt_buffer`].
+    pub fn gl_name(&self) -> u32 {
+        self.object().name()
+    }
+
+    /// [`gl_name`](Self::gl_name) as glow's type.
+    pub fn gl_buffer(&self) -> glow::Buffer {
+        glow::NativeBuffer(self.object().id())
+    }
+
+    /// Lends the buffer to CUDA. Work on the guard starts after GL's earlier commands, on any stream.
+    pub fn map(&mut self, stream: &Arc<CudaStream>) -> Result<MappedGuard<'_, T>> {
+        self.map_as(Request::WRITE, stream)
+    }
+
+    /// Lends the buffer to CUDA for reading only.
+    pub fn map_read(&mut self, stream: &Arc<CudaStream>) -> Result<MappedGuard<'_, T, ReadOnly>> {
+        self.map_as(Request::READ, stream)
+    }
+
+    pub(crate) fn map_as<A: Access>(
+        &mut self,
+        request: Request,
+        stream: &Arc<CudaStream>,
+    ) -> Result<MappedGuard<'_, T, A>> {
+        let link = self.registration.map(request, stream)?;
+        Ok(MappedGuard { span: link.span::<T>(), mapping: Mapping::new(link), marker: PhantomData })
+    }
+
+    /// Binds the buffer for GL until the guard is dropped.
+    pub fn bind(&self, target: BufferTarget) -> Result<BoundBuffer<'_>> {
+        BoundBuffer::new(self.registration.enter()?, self.object(), target)
+    }
+
+    /// Copies the buffer to the host, through GL.
+    pub fn read(&self) -> Result<Vec<T>> {
+        buffer::read_elements(self.registration.enter()?, self.object(), self.len())
+    }
+
+    /// Copies `data` into the buffer from element `offset` on, through GL.
+    pub fn write(&mut self, offset: usize, data: &[T]) -> Result<()> {
+        buffer::write_elements(self.registration.enter()?, self.object(), self.len(), offset, data)
+    }
+
+    /// Moves the contents to a new GL buffer of `len` elements, zeroed past the old end, and
+    /// registers that. On failure the old buffer stays as it was.
+    ///
+    /// The GL name changes, so point vertex arrays at it again. Adopted buffers are refused.
+    pub fn resize(&mut self, len: usize) -> Result<()> {
+        let gl = self.registration.enter()?;
+        if len == self.len() {
+            return Ok(());
+        }
+        self.registration.check_owned()?;
+        let resized = self
+            .registration
+            .interop
+            .create_buffer::<T>(len, self.registration.link().base().flags)?;
+        buffer::copy(gl, self.object(), resized.object(), 0, len.min(self.len()) * size_of::<T>());
+        *self = resized;
+        Ok(())
+    }
+
+    /// Unregisters now, and reports what a drop could not. After an error, the release is put off
+    /// until the next call in its GL context.
+    pub fn release(self) -> Result<()> {
+        self.registration.release()
+    }
+}
+
+/// A buffer that is mapped for CUDA. Dropping it unmaps.
+///
+/// Pass `&mut guard` or `&guard` to cudarc's `launch_builder().arg()` and copy functions. The guard
+/// stays on the GL thread, but its views can go to scoped threads. GL's later commands wait, on the
+/// GPU, for all work that was given the guard or a view, on whichever stream.
+#[derive(Debug)]
+#[must_use = "the buffer is unmapped when this is dropped"]
+pub struct MappedGuard<'a, T, A = ReadWrite> {
+    span: Span<'a>,
+    mapping: Mapping<'a>,
+    marker: PhantomData<(T, A)>,
+}
+
+impl<T: Element, A: Access> MappedGuard<'_, T, A> {
+    /// Gives the buffer back to GL. After an error, the unmap is repeated at the buffer's next use.
+    pub fn unmap(mut self) -> Result<()> {
+        self.mapping.end()
+    }
+}
+
+readable_memory!([T: Element, A: Access] MappedGuard<'_, T, A>, T);
+writable_memory!([T: Element] MappedGuard<'_, T, ReadWrite>, T);

@@ -1,0 +1,138 @@
+//! The options of an `Interop`, and the choice of device and route.
+
+use std::cell::{OnceCell, RefCell};
+use std::ffi::{CStr, c_void};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use cudarc::driver::CudaContext;
+
+use super::{Inner, Interop, Route, forced, probe};
+use crate::cuda::context::{Bound, cuda_context, devices};
+use crate::cuda::graphics::gl_devices;
+use crate::diagnose::explain::explain;
+use crate::diagnose::facts::{Facts, GlDevice};
+use crate::error::{Cause, Diagnosis, Error, Result};
+use crate::gl::context::{Gl, GlContext};
+
+/// Options for an [`Interop`].
+///
+/// ```no_run
+/// # use cuda_gl_interop::{Interop, Result, Route};
+/// # fn open(display: &impl glutin::display::GlDisplay) -> Result<()> {
+/// let builder = Interop::builder().allow_host_copy(true);
+/// let interop = unsafe { builder.build(|name| display.get_proc_address(name)) }?;
+/// if let Some(reason) = interop.why_not(Route::Mapped) {
+///     eprintln!("copying through the host: {reason}");
+/// }
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct InteropBuilder {
+    pub(super) cuda: Option<Arc<CudaContext>>,
+    allow_host_copy: bool,
+    route: Option<Route>,
+}
+
+impl InteropBuilder {
+    /// Uses this CUDA context, primary or not, instead of finding one.
+    pub fn cuda(self, cuda: Arc<CudaContext>) -> Self {
+        Self { cuda: Some(cuda), ..self }
+    }
+
+    /// Falls back to [`Route::HostCopy`] where GL is not on the CUDA device, instead of failing.
+    /// Low memory is still an error, so that a passing shortage does not slow a program for good.
+    pub fn allow_host_copy(self, allow: bool) -> Self {
+        Self { allow_host_copy: allow, ..self }
+    }
+
+    /// Uses this route or fails; `None` picks the fastest. With [`Route::Shared`], registered
+    /// buffers and images are still mapped.
+    pub fn route(self, route: impl Into<Option<Route>>) -> Self {
+        Self { route: route.into(), ..self }
+    }
+
+    /// Makes the `Interop` for the current GL context.
+    ///
+    /// # Safety
+    /// As for [`Interop::new`].
+    pub unsafe fn build(self, mut loader: impl FnMut(&CStr) -> *const c_void) -> Result<Interop> {
+        // SAFETY: the same contract.
+        self.build_in(unsafe { GlContext::attach(&mut loader) }?)
+    }
+
+    pub(super) fn may_copy(&self) -> bool {
+        self.route.map_or(self.allow_host_copy, |route| route == Route::HostCopy)
+    }
+
+    pub(super) fn build_in(self, context: Rc<GlContext>) -> Result<Interop> {
+        let gl = context.enter()?;
+        let devices = devices().map_err(|error| explained(error, Some(gl)))?;
+        // If we fail, the context made below is dropped, and cudarc binds a context to drop it.
+        let _restore = self.cuda.is_none().then(Bound::remember).transpose()?;
+        let behind_gl = gl_devices().unwrap_or_default();
+        let cuda = match &self.cuda {
+            Some(cuda) => cuda.clone(),
+            None => cuda_context(
+                devices.iter().position(|device| behind_gl.contains(device)).unwrap_or(0),
+            )?,
+        };
+
+        let mapped_refusal = if self.route == Some(Route::HostCopy) {
+            Some(forced(Route::HostCopy))
+        } else {
+            // The driver could bridge two GPUs, but by copying on every map, and in silence.
+            let gl_is_elsewhere = !behind_gl.is_empty() && !behind_gl.contains(&cuda.cu_device());
+            let failure = if gl_is_elsewhere { None } else { probe::try_mapped(gl, &cuda).err() };
+            match failure {
+                Some(error @ (Error::OutOfMemory { .. } | Error::Gl { .. })) => return Err(error),
+                None if !gl_is_elsewhere => None,
+                failure => {
+                    let facts = Facts {
+                        gl_is_elsewhere,
+                        ..Facts::gather(Some(GlDevice::of(gl)), Some(&cuda))
+                    };
+                    Some(self.fall_back(explain(&facts, failure.as_ref()))?)
+                }
+            }
+        };
+        let interop = Interop(Rc::new(Inner {
+            gl: context,
+            cuda,
+            forced: self.route,
+            mapped_refusal,
+            shared_refusal: OnceCell::new(),
+            row_kernels: OnceCell::new(),
+            handles: RefCell::default(),
+        }));
+        self.route
+            .filter(|&route| route == Route::Shared)
+            .and_then(|route| interop.why_not(route))
+            .map_or(Ok(interop), Err)
+    }
+
+    /// The reason for falling back, or the error if that is not allowed or would not help.
+    pub(super) fn fall_back(&self, mut diagnosis: Diagnosis) -> Result<Error> {
+        if matches!(diagnosis.cause, Cause::LowMemory | Cause::BrokenContext) {
+            return Err(diagnosis.into());
+        } else if self.may_copy() {
+            log::info!("falling back to host copies: {diagnosis}");
+            return Ok(diagnosis.into());
+        }
+        diagnosis.advice +=
+            " To run anyway, through host copies, use `Interop::builder().allow_host_copy(true)`.";
+        Err(diagnosis.into())
+    }
+}
+
+/// Adds the machine's facts to a failure to start CUDA.
+pub(super) fn explained(error: Error, gl: Option<Gl<'_>>) -> Error {
+    if !matches!(error, Error::Cuda { .. }) {
+        return error;
+    }
+    // GL is not to blame when CUDA does not start, so it is evidence but no cause.
+    let mut diagnosis = explain(&Facts::gather(None, None), Some(&error));
+    diagnosis.evidence.extend(gl.map(|gl| GlDevice::of(gl).to_string()));
+    diagnosis.into()
+}

@@ -1,0 +1,134 @@
+//! The GL face of storage that this crate made and hands over itself.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use crate::cuda::exportable::ExportableMemory;
+use crate::cuda::rows::RowOrder;
+use crate::element::Element;
+use crate::error::Result;
+use crate::gl::binding::{BoundBuffer, BufferTarget};
+use crate::gl::buffer;
+use crate::gl::capture::{Attachment, PackTarget, Packer};
+use crate::gl::context::Gl;
+use crate::gl::format::Pixel;
+use crate::gl::object::GlObject;
+use crate::gl::transfer::buffer_texture;
+
+#[derive(Debug)]
+pub(crate) struct GlStorage {
+    // Deleted in this order.
+    buffer_textures: RefCell<Vec<(u32, GlObject)>>,
+    pub buffer: GlObject,
+    _memory_object: Option<GlObject>,
+    pub bytes: usize,
+}
+
+impl GlStorage {
+    pub(super) fn create(gl: Gl<'_>, bytes: usize) -> Result<Rc<Self>> {
+        Self::new(buffer::create(gl, bytes)?, None, bytes)
+    }
+
+    pub(crate) fn import(gl: Gl<'_>, memory: &ExportableMemory, bytes: usize) -> Result<Rc<Self>> {
+        let (buffer, memory_object) = buffer::import(gl, memory.export()?, memory.bytes(), bytes)?;
+        Self::new(buffer, Some(memory_object), bytes)
+    }
+
+    fn new(
+        mut buffer: GlObject,
+        memory_object: Option<GlObject>,
+        bytes: usize,
+    ) -> Result<Rc<Self>> {
+        buffer.claim()?;
+        Ok(Rc::new(Self {
+            buffer_textures: RefCell::default(),
+            buffer,
+            _memory_object: memory_object,
+            bytes,
+        }))
+    }
+}
+
+/// A GL buffer of `T`s that is GL's for now: a channel's frame or slot, or a shared buffer.
+///
+/// Use its names in GL calls only while you hold it. Afterwards CUDA may be writing to it, and the
+/// next frame may be in another buffer.
+#[derive(Debug)]
+pub struct GlBuffer<T> {
+    storage: Rc<GlStorage>,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> GlBuffer<T> {
+    pub(crate) fn new(storage: &Rc<GlStorage>) -> Self {
+        Self { storage: storage.clone(), element: PhantomData }
+    }
+
+    pub(crate) fn object(&self) -> &GlObject {
+        &self.storage.buffer
+    }
+
+    pub(crate) fn enter(&self) -> Result<Gl<'_>> {
+        self.object().context().enter()
+    }
+
+    /// The number of elements, which is never 0.
+    #[allow(clippy::len_without_is_empty)]
+    pub fn len(&self) -> usize {
+        self.storage.bytes / size_of::<T>()
+    }
+
+    /// The GL name, for any GL binding.
+    pub fn gl_name(&self) -> u32 {
+        self.object().name()
+    }
+
+    /// [`gl_name`](Self::gl_name) as glow's type.
+    pub fn gl_buffer(&self) -> glow::Buffer {
+        glow::NativeBuffer(self.object().id())
+    }
+
+    /// Binds the buffer until the guard is dropped.
+    pub fn bind(&self, target: BufferTarget) -> Result<BoundBuffer<'_>> {
+        BoundBuffer::new(self.enter()?, self.object(), target)
+    }
+
+    /// A `GL_TEXTURE_BUFFER` texture that reads the buffer in place, for `texelFetch` on a
+    /// `samplerBuffer`. Its plain name is `texture.0.get()`.
+    pub fn buffer_texture<P: Pixel<Element = T>>(&self) -> Result<glow::Texture> {
+        let gl = self.enter()?;
+        let mut textures = self.storage.buffer_textures.borrow_mut();
+        let known = textures.iter().position(|(format, _)| *format == P::GL_FORMAT);
+        let index = known.unwrap_or(textures.len());
+        if known.is_none() {
+            textures
+                .push((P::GL_FORMAT, buffer_texture(gl, self.object(), self.len(), P::FORMAT)?));
+        }
+        Ok(glow::NativeTexture(textures[index].1.id()))
+    }
+
+    /// Copies the buffer to the host, through GL.
+    pub fn read(&self) -> Result<Vec<T>> {
+        buffer::read_elements(self.enter()?, self.object(), self.len())
+    }
+
+    /// Copies `data` into the buffer from element `offset` on, through GL.
+    pub fn write(&self, offset: usize, data: &[T]) -> Result<()> {
+        buffer::write_elements(self.enter()?, self.object(), self.len(), offset, data)
+    }
+
+    pub(crate) fn capture<P: Pixel<Element = T>>(
+        &self,
+        packer: &mut Packer,
+        attachment: Attachment,
+        size: [u32; 2],
+        order: RowOrder,
+    ) -> Result<()> {
+        packer.pack(
+            self.enter()?,
+            attachment,
+            PackTarget { buffer: self.object(), size, format: P::FORMAT, order },
+        )
+    }
+}

@@ -1,0 +1,243 @@
+//! GL textures and renderbuffers that CUDA can map.
+
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use cudarc::driver::CudaStream;
+
+use super::Interop;
+use super::access::{Access, ReadOnly, ReadWrite, RegisterFlags};
+use super::image_link::ImageLink;
+use super::image_view::ImageView;
+use super::registration::{Link, Mapping, Registration, Request};
+use crate::cuda::rows::RowOrder;
+use crate::element::{element_count, zeroed};
+use crate::error::{Error, Result};
+use crate::gl::binding::BoundImage;
+use crate::gl::format::Pixel;
+use crate::gl::image::Image;
+use crate::gl::object::{GlName, GlObject};
+use crate::gl::shape::{ImageShape, ImageTarget};
+
+impl Interop {
+    /// Creates a zeroed texture or renderbuffer, and registers it.
+    ///
+    /// A texture starts with clamped edges and linear filtering, or nearest for integer formats.
+    pub fn create_image<P: Pixel>(
+        &self,
+        shape: ImageShape,
+        flags: RegisterFlags,
+    ) -> Result<RegisteredImage<P>> {
+        RegisteredImage::new(self, Image::create(self.enter()?, shape, P::FORMAT)?, flags)
+    }
+
+    /// Registers a texture or renderbuffer of yours, whose format must be `P`. It is never deleted for you.
+    ///
+    /// # Safety
+    /// Until the result is dropped, you must not do these things, which no check can see:
+    /// - delete the image, give it new storage of the same size and format, add mip levels to it,
+    ///   or change its base or maximum level;
+    /// - let GL use it while it is mapped, through a framebuffer, another texture unit or its name;
+    /// - register it again from a GL context that shares it, or outside this crate.
+    pub unsafe fn adopt_image<P: Pixel>(
+        &self,
+        name: impl GlName<glow::Texture>,
+        target: ImageTarget,
+        flags: RegisterFlags,
+    ) -> Result<RegisteredImage<P>> {
+        let gl = self.enter()?;
+        RegisteredImage::new(
+            self,
+            Image::adopt(gl, GlObject::borrow(gl, target.kind(), name)?, target, P::FORMAT)?,
+            flags,
+        )
+    }
+}
+
+/// A GL texture or renderbuffer of format `P` that is registered with CUDA, once, until it is dropped.
+///
+/// ```no_run
+/// # use cuda_gl_interop::cudarc::driver::{CudaFunction, LaunchConfig, PushKernelArg};
+/// # use cuda_gl_interop::{ImageShape, Interop, RegisterFlags, Result, format::Rgba8};
+/// # fn frame(interop: &Interop, kernel: &CudaFunction, config: LaunchConfig) -> Result<()> {
+/// let stream = interop.cuda().new_stream()?;
+/// let mut image = interop.create_image::<Rgba8>(ImageShape::texture_2d(640, 480), RegisterFlags::WRITE_DISCARD)?;
+///
+/// let mapped = image.map(&stream)?;
+/// unsafe { stream.launch_builder(kernel).arg(&mapped.surface()?).launch(config) }?;
+/// mapped.unmap()?;
+///
+/// let _bound = image.bind(0)?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+pub struct RegisteredImage<P> {
+    pub(super) registration: Registration<ImageLink>,
+    pixel: PhantomData<P>,
+}
+
+impl<P: Pixel> RegisteredImage<P> {
+    fn new(interop: &Interop, image: Image, flags: RegisterFlags) -> Result<Self> {
+        Ok(Self { registration: ImageLink::register(interop, image, flags)?, pixel: PhantomData })
+    }
+
+    fn image(&self) -> &Image {
+        &self.registration.link().image
+    }
+
+    /// The kind, size and levels.
+    pub fn shape(&self) -> ImageShape {
+        self.image().shape
+    }
+
+    /// The GL name, for any GL binding. It changes when the image is resized.
+    ///
+    /// What you do with it falls under the contract of [`Interop::adopt_image`].
+    pub fn gl_name(&self) -> u32 {
+        self.image().object.name()
+    }
+
+    /// [`gl_name`](Self::gl_name) as glow's type, unless this is a renderbuffer.
+    pub fn gl_texture(&self) -> Option<glow::Texture> {
+        (self.shape().target != ImageTarget::Renderbuffer)
+            .then(|| glow::NativeTexture(self.image().object.id()))
+    }
+
+    /// [`gl_name`](Self::gl_name) as glow's type, if this is a renderbuffer.
+    pub fn gl_renderbuffer(&self) -> Option<glow::Renderbuffer> {
+        (self.shape().target == ImageTarget::Renderbuffer)
+            .then(|| glow::NativeRenderbuffer(self.image().object.id()))
+    }
+
+    /// Lends the image to CUDA. Work on the guard starts after GL's earlier commands, on any stream.
+    pub fn map(&mut self, stream: &Arc<CudaStream>) -> Result<MappedImage<'_, P>> {
+        self.map_as(Request::WRITE, stream)
+    }
+
+    /// Lends the image to CUDA for reading only.
+    pub fn map_read(&mut self, stream: &Arc<CudaStream>) -> Result<MappedImage<'_, P, ReadOnly>> {
+        self.map_as(Request::READ, stream)
+    }
+
+    pub(crate) fn map_as<A: Access>(
+        &mut self,
+        request: Request,
+        stream: &Arc<CudaStream>,
+    ) -> Result<MappedImage<'_, P, A>> {
+        self.registration.map(request, stream)?;
+        Ok(MappedImage {
+            view: ImageView::first(&self.registration),
+            mapping: Mapping::new(self.registration.link()),
+        })
+    }
+
+    /// Binds a texture to texture unit `unit`, or a renderbuffer to `GL_RENDERBUFFER`, until the
+    /// guard is dropped. The active unit stays as it is.
+    pub fn bind(&self, unit: u32) -> Result<BoundImage<'_>> {
+        let bound = BoundImage::new(
+            self.registration.enter()?,
+            &self.image().object,
+            self.shape().target.binding(),
+            unit,
+        )?;
+        self.registration.link().last_unit.set(Some(unit));
+        Ok(bound)
+    }
+
+    /// Copies one layer of one level to the host, through GL.
+    pub fn read(&self, level: u32, layer: u32, order: RowOrder) -> Result<Vec<P::Element>> {
+        let (part, extent) = (self.shape().part(level, layer)?, self.shape().extent(level));
+        let mut pixels = zeroed(element_count::<P::Element>(&extent)?)?;
+        self.image().read(
+            self.registration.enter()?,
+            part,
+            bytemuck::cast_slice_mut(&mut pixels),
+        )?;
+        if order == RowOrder::TopFirst {
+            turn_over(&mut pixels, extent);
+        }
+        Ok(pixels)
+    }
+
+    /// Replaces one layer of one level from the host, through GL.
+    pub fn write(
+        &mut self,
+        level: u32,
+        layer: u32,
+        pixels: &[P::Element],
+        order: RowOrder,
+    ) -> Result<()> {
+        let (part, extent) = (self.shape().part(level, layer)?, self.shape().extent(level));
+        let len = element_count::<P::Element>(&extent)?;
+        if pixels.len() != len {
+            return Err(Error::invalid(
+                "pixels",
+                format!("there are {}, but that level has {len}", pixels.len()),
+            ));
+        }
+        let gl = self.registration.enter()?;
+        if order == RowOrder::BottomFirst {
+            return self.image().write(gl, part, bytemuck::cast_slice(pixels));
+        }
+        let mut turned = zeroed(len)?;
+        turned.copy_from_slice(pixels);
+        turn_over(&mut turned, extent);
+        self.image().write(gl, part, bytemuck::cast_slice(&turned))
+    }
+
+    /// Replaces the image with a new, zeroed one of another shape, and registers that. On failure
+    /// the old image stays as it was.
+    ///
+    /// The GL name changes, so attach it and set its parameters again. Adopted images are refused.
+    pub fn resize(&mut self, shape: ImageShape) -> Result<()> {
+        self.registration.enter()?;
+        if shape != self.shape() {
+            self.registration.check_owned()?;
+            *self = self
+                .registration
+                .interop
+                .create_image(shape, self.registration.link().base().flags)?;
+        }
+        Ok(())
+    }
+
+    /// Unregisters now, and reports what a drop could not. After an error, the release is put off
+    /// until the next call in its GL context.
+    pub fn release(self) -> Result<()> {
+        self.registration.release()
+    }
+}
+
+/// Reverses the rows of each slice.
+fn turn_over<T>(pixels: &mut [T], [width, height, _]: [u32; 3]) {
+    for slice in pixels.chunks_exact_mut(width as usize * height as usize) {
+        slice.reverse();
+        slice.chunks_exact_mut(width as usize).for_each(<[T]>::reverse);
+    }
+}
+
+/// An image that is mapped for CUDA. Dropping it unmaps.
+///
+/// It acts as the [`ImageView`] of level 0 and layer 0; [`at`](ImageView::at) reaches the others.
+#[derive(Debug)]
+#[must_use = "the image is unmapped when this is dropped"]
+pub struct MappedImage<'a, P, A = ReadWrite> {
+    view: ImageView<'a, P, A>,
+    mapping: Mapping<'a>,
+}
+
+impl<P: Pixel, A: Access> MappedImage<'_, P, A> {
+    /// Gives the image back to GL. After an error, the unmap is repeated at the image's next use.
+    pub fn unmap(mut self) -> Result<()> {
+        self.mapping.end()
+    }
+}
+
+impl<'a, P, A> Deref for MappedImage<'a, P, A> {
+    type Target = ImageView<'a, P, A>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.view
+    }
+}

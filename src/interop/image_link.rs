@@ -1,0 +1,232 @@
+//! An image's side of a registration: its CUDA arrays, found as they are asked for.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+
+use super::access::RegisterFlags;
+use super::registration::{Base, Link, Registration};
+use super::{Interop, Route};
+use crate::cuda::array::{self, ArrayCopy, ArrayObjects, Direction, Linear};
+use crate::cuda::context::Owned;
+use crate::cuda::memory::PinnedMemory;
+use crate::error::{CudaCode, Error, Result};
+use crate::gl::context::Gl;
+use crate::gl::image::Image;
+use crate::gl::object::GlObject;
+use crate::gl::shape::{ImageTarget, Part};
+use crate::sys::cuda_types::{ArrayDescriptor, Handle};
+
+#[derive(Debug)]
+struct PartArray {
+    objects: ArrayObjects,
+    /// On the host-copy route, the array itself.
+    _own: Option<Owned<Handle>>,
+    /// The mapping in which it was last found or filled.
+    mapping: u64,
+}
+
+#[derive(Debug)]
+pub(crate) struct ImageLink {
+    base: Base,
+    pub image: Image,
+    parts: RefCell<BTreeMap<Part, PartArray>>,
+    mapping: Cell<u64>,
+    pinned: Option<PinnedMemory>,
+    /// Where `bind` last put it, in case that guard was forgotten.
+    pub last_unit: Cell<Option<u32>>,
+}
+
+impl ImageLink {
+    pub(super) fn register(
+        interop: &Interop,
+        mut image: Image,
+        flags: RegisterFlags,
+    ) -> Result<Registration<Self>> {
+        let target = image.shape.target;
+        if flags.contains(RegisterFlags::TEXTURE_GATHER) && target != ImageTarget::Texture2d {
+            return Err(Error::invalid("flags", "TEXTURE_GATHER is for 2D textures"));
+        }
+        let bytes = image.part_bytes(0)?;
+        let pinned = (interop.route() == Route::HostCopy)
+            .then(|| PinnedMemory::new(interop.cuda(), bytes))
+            .transpose()?;
+        let base = Base::new(interop, &mut image.object, Some(target.gl_enum()), flags).map_err(|error| match error {
+            Error::Cuda { call, code: code @ CudaCode::INVALID_VALUE } => image.format.refuse(format!(
+                "{call} failed with {code} for a {}. Use a 2D texture of RGBA8 or RGBA32F, or a `Capture`.",
+                image.shape
+            )),
+            error => error,
+        })?;
+        let link = Self {
+            base,
+            image,
+            parts: RefCell::default(),
+            mapping: Cell::new(0),
+            pinned,
+            last_unit: Cell::new(None),
+        };
+        Ok(Registration::new(interop, link))
+    }
+
+    /// Makes a part usable for the rest of this mapping.
+    pub(super) fn fetch_part(&self, gl: Gl<'_>, part: Part) -> Result<()> {
+        let mut parts = self.parts.borrow_mut();
+        if parts.get(&part).is_some_and(|known| known.mapping == self.mapping.get()) {
+            return Ok(());
+        }
+        let mapped = self
+            .base
+            .resource
+            .as_ref()
+            .map(|resource| resource.array(part.level, part.layer))
+            .transpose()?;
+        if parts
+            .get(&part)
+            .is_none_or(|known| mapped.is_some_and(|array| array != known.objects.array()))
+        {
+            if parts.get(&part).is_some_and(|known| known.objects.has_objects()) {
+                // Kernels of the last mapping may still use them, and this stream comes after those.
+                self.base.order.stream().synchronize()?;
+            }
+            parts.insert(part, self.new_part(part, mapped)?);
+        }
+        let Some(known) = parts.get_mut(&part) else { return Ok(()) };
+        if let Some(pinned) = self.pinned.as_ref().filter(|_| self.base.keeps_contents()) {
+            let bytes = self.image.part_bytes(part.level)?;
+            self.base.order.stream().synchronize()?;
+            // SAFETY: every copy through it is on that stream, or was waited for by the last unmap.
+            unsafe { pinned.with_bytes(|all| self.image.read(gl, part, &mut all[..bytes])) }?;
+            self.host_copy(pinned, part, known, Direction::ToArray)?;
+        }
+        known.mapping = self.mapping.get();
+        Ok(())
+    }
+
+    fn new_part(&self, part: Part, mapped: Option<Handle>) -> Result<PartArray> {
+        let Image { shape, format, object } = &self.image;
+        let cuda = self.base.order.home().context();
+        let [width, height, depth] = shape.extent(part.level).map(|side| side as usize);
+        let gathers = self.base.flags.contains(RegisterFlags::TEXTURE_GATHER);
+        let wanted = ArrayDescriptor {
+            width,
+            height,
+            depth: if shape.target == ImageTarget::Texture3d { depth } else { 0 },
+            format: format.array_format(),
+            channels: format.channels as u32,
+            flags: array::SURFACE_LOAD_STORE | if gathers { array::TEXTURE_GATHER } else { 0 },
+        };
+        let own = mapped.is_none().then(|| array::create(cuda, &wanted)).transpose()?;
+        let array = own.as_ref().map(Owned::get).or(mapped).unwrap_or_default();
+        // SAFETY: reached only through a mapping, and replaced or dropped only after a wait.
+        let objects = unsafe { ArrayObjects::new(cuda, array) };
+        let found = objects.describe()?;
+        if (found.width, found.height.max(1), found.channels) != (width, height, wanted.channels)
+            || found.depth.max(1) < depth
+        {
+            let describe = |array: ArrayDescriptor| {
+                format!(
+                    "{}x{}x{} of {} channel(s)",
+                    array.width, array.height, array.depth, array.channels
+                )
+            };
+            return Err(Error::StorageChanged {
+                name: object.name(),
+                registered: describe(wanted),
+                found: describe(found),
+            });
+        }
+        Ok(PartArray { objects, _own: own, mapping: 0 })
+    }
+
+    fn host_copy(
+        &self,
+        pinned: &PinnedMemory,
+        part: Part,
+        known: &PartArray,
+        direction: Direction,
+    ) -> Result<()> {
+        let (extent, pixel_bytes) =
+            (self.image.shape.extent(part.level), self.image.format.pixel_bytes());
+        let pitch = extent[0] as usize * pixel_bytes;
+        let copy =
+            ArrayCopy { array: known.objects.array(), origin: [0; 3], extent, pixel_bytes, pitch };
+        // SAFETY: the pinned memory holds the largest level, and the unmap waits for this.
+        unsafe { copy.run(Linear::Host(pinned.pointer()), direction, self.base.order.stream()) }
+    }
+
+    /// For a part that was fetched in this mapping.
+    pub(super) fn with_objects<R>(
+        &self,
+        part: Part,
+        action: impl FnOnce(&mut ArrayObjects) -> Result<R>,
+    ) -> Result<R> {
+        let mut parts = self.parts.borrow_mut();
+        action(
+            &mut parts
+                .get_mut(&part)
+                .ok_or_else(|| Error::invalid("level", "it is not mapped"))?
+                .objects,
+        )
+    }
+}
+
+impl Link for ImageLink {
+    fn base(&self) -> &Base {
+        &self.base
+    }
+
+    fn base_mut(&mut self) -> &mut Base {
+        &mut self.base
+    }
+
+    fn object(&self) -> &GlObject {
+        &self.image.object
+    }
+
+    fn check_storage(&self, gl: Gl<'_>) -> Result<()> {
+        self.image.check_storage(gl)
+    }
+
+    /// Asking about every texture unit would cost more than the map.
+    fn check_unbound(&self, gl: Gl<'_>) -> Result<()> {
+        let (name, target) = (self.image.object.name(), self.image.shape.target);
+        let is_bound = || target.binding().get(gl) == name;
+        let is_bound_on = |unit| {
+            let _unit = gl.on_texture_unit(unit);
+            is_bound()
+        };
+        if is_bound() || self.last_unit.get().is_some_and(is_bound_on) {
+            return Err(Error::StillBound { name, binding: target.name() });
+        }
+        self.last_unit.set(None);
+        Ok(())
+    }
+
+    fn fetch(&self, gl: Gl<'_>) -> Result<()> {
+        self.mapping.set(self.mapping.get() + 1);
+        self.fetch_part(gl, Part::default())
+    }
+
+    fn write_back(&self, gl: Gl<'_>) -> Result<()> {
+        let Some(pinned) = &self.pinned else { return Ok(()) };
+        for (&part, known) in
+            self.parts.borrow().iter().filter(|(_, known)| known.mapping == self.mapping.get())
+        {
+            let bytes = self.image.part_bytes(part.level)?;
+            self.host_copy(pinned, part, known, Direction::FromArray)?;
+            self.base.order.stream().synchronize()?;
+            // SAFETY: the copies have just been waited for.
+            unsafe { pinned.with_bytes(|all| self.image.write(gl, part, &all[..bytes])) }?;
+        }
+        Ok(())
+    }
+
+    fn drop_objects(&self) -> Result<()> {
+        let mut parts = self.parts.borrow_mut();
+        if parts.values().any(|known| known.objects.has_objects()) {
+            self.base.order.finish()?;
+        }
+        parts.clear();
+        Ok(())
+    }
+}

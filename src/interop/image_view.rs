@@ -1,0 +1,235 @@
+//! One layer of one level of a mapped image, and the copies to and from it.
+
+use std::marker::PhantomData;
+
+use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
+
+use super::access::{Access, ReadWrite};
+use super::image::MappedImage;
+use super::image_link::ImageLink;
+use super::registration::{Link, Registration};
+use super::sampling::{Sampling, Surface, Texture};
+use crate::cuda::array::{ArrayCopy, ArrayObjects, Direction, Linear};
+use crate::cuda::convert::rgba::sealed::{Rgba, RgbaSide};
+use crate::cuda::convert::{RgbaSource, RgbaTarget};
+use crate::cuda::order::StreamOrder;
+use crate::cuda::rows::{RowOrder, SurfaceSide, check_room, pitched_size};
+use crate::cuda::stream::Stream;
+use crate::element::Element;
+use crate::error::{Error, Result};
+use crate::gl::format::{Pixel, pixels};
+use crate::gl::shape::{ImageTarget, Part};
+use crate::sys::cuda_types::DevicePointer;
+
+/// A rectangle or box of an image, in GL's coordinates: row 0 is the bottom.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Region {
+    origin: [u32; 3],
+    extent: [u32; 3],
+}
+
+impl Region {
+    /// A rectangle; of a 3D texture, in its first slice.
+    pub fn new(x: u32, y: u32, width: u32, height: u32) -> Self {
+        Self { origin: [x, y, 0], extent: [width, height, 1] }
+    }
+
+    /// The same rectangle in `depth` slices of a 3D texture, from `z` on.
+    #[must_use]
+    pub fn with_slices(mut self, z: u32, depth: u32) -> Self {
+        (self.origin[2], self.extent[2]) = (z, depth);
+        self
+    }
+}
+
+/// One layer of one level of a mapped image. A level of a 3D texture is one view with all its slices.
+///
+/// Copies are queued on the stream that the image was mapped on, after every check has passed.
+#[derive(Debug)]
+pub struct ImageView<'a, P, A = ReadWrite> {
+    registration: &'a Registration<ImageLink>,
+    part: Part,
+    marker: PhantomData<(P, A)>,
+}
+
+impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
+    pub(super) fn first(registration: &'a Registration<ImageLink>) -> Self {
+        Self { registration, part: Part::default(), marker: PhantomData }
+    }
+
+    fn link(&self) -> &ImageLink {
+        self.registration.link()
+    }
+
+    fn order(&self) -> &StreamOrder {
+        &self.link().base().order
+    }
+
+    /// Another mip level, array layer or cube face.
+    pub fn at(&self, level: u32, layer: u32) -> Result<ImageView<'_, P, A>> {
+        let part = self.link().image.shape.part(level, layer)?;
+        self.link().fetch_part(self.registration.interop.context().current()?, part)?;
+        Ok(ImageView { registration: self.registration, part, marker: PhantomData })
+    }
+
+    /// The width, height and depth, in pixels.
+    pub fn extent(&self) -> [u32; 3] {
+        self.link().image.shape.extent(self.part.level)
+    }
+
+    /// All of it.
+    pub fn region(&self) -> Region {
+        Region { origin: [0; 3], extent: self.extent() }
+    }
+
+    /// A texture object for `tex2D`, or `tex3D` on a 3D texture. It is made once and then reused.
+    pub fn texture(&self, sampling: Sampling) -> Result<Texture<'_>> {
+        let descriptor = sampling.descriptor(P::FORMAT)?;
+        Ok(Texture::new(
+            self.link().with_objects(self.part, |objects| objects.texture(descriptor))?,
+            self.order(),
+        ))
+    }
+
+    /// Copies all pixels into tight rows at the start of `target`.
+    pub fn copy_to(
+        &self,
+        target: &mut impl DevicePtrMut<P::Element>,
+        order: RowOrder,
+    ) -> Result<()> {
+        self.copy_region_to(self.region(), target, self.tight_pitch(), order)
+    }
+
+    /// Copies a region into rows that are `pitch` bytes apart, in memory of any element type.
+    /// Slices follow each other with no further gap.
+    pub fn copy_region_to<T: Element>(
+        &self,
+        region: Region,
+        target: &mut impl DevicePtrMut<T>,
+        pitch: usize,
+        order: RowOrder,
+    ) -> Result<()> {
+        let copy = self.plan::<T>(region, ("target", target.len(), target.stream()), pitch)?;
+        let (pointer, _queued) = target.device_ptr_mut(self.order().home());
+        self.run(&copy, (pointer, order), Direction::FromArray)
+    }
+
+    fn tight_pitch(&self) -> usize {
+        self.extent()[0] as usize * P::FORMAT.pixel_bytes()
+    }
+
+    fn plan<T>(
+        &self,
+        region: Region,
+        (name, len, owner): (&'static str, usize, &CudaStream),
+        pitch: usize,
+    ) -> Result<ArrayCopy> {
+        let Region { origin, extent } = region;
+        if extent.contains(&0) {
+            return Err(Error::ZeroSize);
+        } else if (0..3).any(|axis| {
+            origin[axis].checked_add(extent[axis]).is_none_or(|end| end > self.extent()[axis])
+        }) {
+            return Err(Error::invalid(
+                "region",
+                format!("{extent:?} at {origin:?} does not lie within {:?}", self.extent()),
+            ));
+        }
+        Stream::within(owner, self.order().home().context())?;
+        let pixel_bytes = P::FORMAT.pixel_bytes();
+        let rows = extent[1] as usize * extent[2] as usize;
+        check_room::<T>(name, len, pitched_size(extent[0] as usize * pixel_bytes, rows, pitch)?)?;
+        let array = self.link().with_objects(self.part, |objects| Ok(objects.array()))?;
+        Ok(ArrayCopy { array, origin, extent, pixel_bytes, pitch })
+    }
+
+    fn run(
+        &self,
+        copy: &ArrayCopy,
+        (pointer, order): (DevicePointer, RowOrder),
+        direction: Direction,
+    ) -> Result<()> {
+        let stream = self.order().stream();
+        self.order().before_work(stream);
+        let is_aligned =
+            (pointer | copy.pitch as u64).is_multiple_of(copy.pixel_bytes.max(4) as u64);
+        if order == RowOrder::BottomFirst && is_aligned && i32::try_from(copy.pitch).is_ok() {
+            // SAFETY: `plan` checked both sides, and both are ordered on this stream.
+            return unsafe { copy.run(Linear::Device(pointer), direction, stream) };
+        }
+        let side = SurfaceSide { surface: self.surface_object()?, is_volume: self.is_volume() };
+        // SAFETY: as above.
+        unsafe {
+            self.registration.interop.row_kernels()?.copy(
+                copy,
+                side,
+                (pointer, order),
+                direction,
+                stream,
+            )
+        }
+    }
+
+    fn is_volume(&self) -> bool {
+        self.link().image.shape.target == ImageTarget::Texture3d
+    }
+
+    fn surface_object(&self) -> Result<u64> {
+        self.link().with_objects(self.part, ArrayObjects::surface)
+    }
+
+    fn as_rgba(&self, size: [u32; 2], stream: &CudaStream) -> Result<Rgba> {
+        if self.is_volume() || self.extent()[..2] != size {
+            return Err(Error::invalid(
+                "layout",
+                format!("it is {size:?}, but the image is {:?}", self.extent()),
+            ));
+        }
+        self.order().before_work(Stream::within(stream, self.order().home().context())?);
+        Ok(Rgba { handle: self.surface_object()?, is_surface: true, order: RowOrder::BottomFirst })
+    }
+}
+
+impl<P: Pixel> ImageView<'_, P, ReadWrite> {
+    /// A surface object for `surf2Dwrite` and `surf2Dread`, or `surf3D…` on a 3D texture. It is
+    /// made once and then reused.
+    pub fn surface(&self) -> Result<Surface<'_>> {
+        Ok(Surface::new(self.surface_object()?, self.order()))
+    }
+
+    /// Replaces all pixels with the tight rows at the start of `source`.
+    pub fn copy_from(&self, source: &impl DevicePtr<P::Element>, order: RowOrder) -> Result<()> {
+        self.copy_region_from(self.region(), source, self.tight_pitch(), order)
+    }
+
+    /// Replaces a region with rows that are `pitch` bytes apart, in memory of any element type.
+    pub fn copy_region_from<T: Element>(
+        &self,
+        region: Region,
+        source: &impl DevicePtr<T>,
+        pitch: usize,
+        order: RowOrder,
+    ) -> Result<()> {
+        let copy = self.plan::<T>(region, ("source", source.len(), source.stream()), pitch)?;
+        let (pointer, _queued) = source.device_ptr(self.order().home());
+        self.run(&copy, (pointer, order), Direction::ToArray)
+    }
+}
+
+macro_rules! rgba_images {
+    ($($pixel:ident: $channel:ty),*) => {$(
+        rgba_images!(ImageView, $pixel, $channel);
+        rgba_images!(MappedImage, $pixel, $channel);
+    )*};
+    ($holder:ident, $pixel:ident, $channel:ty) => {
+        impl<A: Access> RgbaSource<$channel> for &$holder<'_, pixels::$pixel, A> {}
+        impl RgbaTarget<$channel> for &$holder<'_, pixels::$pixel, ReadWrite> {}
+        impl<A: Access> RgbaSide<$channel> for &$holder<'_, pixels::$pixel, A> {
+            fn with_rgba(self, size: [u32; 2], stream: &CudaStream, launch: impl FnOnce(Rgba) -> Result<()>) -> Result<()> {
+                launch(self.as_rgba(size, stream)?)
+            }
+        }
+    };
+}
+
+rgba_images!(Rgba8: u8, Srgb8Alpha8: u8, Rgba8Ui: u8, Rgba16: u16, Rgba16Ui: u16);

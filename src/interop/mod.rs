@@ -1,0 +1,207 @@
+//! `Interop`, the registered objects, their guards and the routes.
+#![allow(unsafe_code)]
+
+pub(crate) mod access;
+pub(crate) mod batch;
+pub(crate) mod buffer;
+mod buffer_link;
+pub(crate) mod builder;
+pub(crate) mod capture;
+pub(crate) mod exchange;
+pub(crate) mod gl_buffer;
+#[cfg(feature = "headless")]
+mod headless;
+pub(crate) mod image;
+mod image_link;
+pub(crate) mod image_view;
+mod probe;
+pub(crate) mod registration;
+pub(crate) mod report;
+pub(crate) mod sampling;
+pub(crate) mod shared_buffer;
+
+use std::cell::{OnceCell, RefCell};
+use std::ffi::{CStr, c_void};
+use std::fmt;
+use std::rc::Rc;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use cudarc::driver::CudaContext;
+
+use self::builder::InteropBuilder;
+use crate::cuda::rows::RowKernels;
+use crate::error::{Cause, Error, Result};
+use crate::gl::context::{Gl, GlContext};
+use crate::sys::cuda_types::Handle;
+
+/// How data gets between CUDA and GL. The API is the same on every route.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "kebab-case"))]
+#[non_exhaustive]
+pub enum Route {
+    /// One CUDA allocation is also the GL buffer's storage, and nothing is mapped. For channels,
+    /// shared buffers and exports; Linux only.
+    Shared,
+    /// Registered once, then mapped and unmapped.
+    Mapped,
+    /// Copied through pinned host memory, for when GL is not on the CUDA device.
+    HostCopy,
+}
+
+impl Route {
+    pub(crate) const FASTEST_FIRST: [Self; 3] = [Self::Shared, Self::Mapped, Self::HostCopy];
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Shared => "shared",
+            Self::Mapped => "mapped",
+            Self::HostCopy => "host-copy",
+        })
+    }
+}
+
+/// Reads `shared`, `mapped` or `host-copy`.
+impl FromStr for Route {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let found = Self::FASTEST_FIRST.into_iter().find(|route| route.to_string() == text);
+        found.ok_or_else(|| Error::invalid("route", "it is none of shared, mapped and host-copy"))
+    }
+}
+
+/// A GL context paired with a CUDA context. Everything else is made from it.
+///
+/// It stays on its thread, and each call checks that its GL context is the current one. Clones
+/// are cheap, and every object keeps one, so things can be dropped in any order.
+///
+/// ```no_run
+/// # use cuda_gl_interop::{Interop, Result};
+/// # fn open(display: &impl glutin::display::GlDisplay) -> Result<()> {
+/// let interop = unsafe { Interop::new(|name| display.get_proc_address(name)) }?;
+/// let stream = interop.cuda().new_stream()?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone)]
+pub struct Interop(Rc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    gl: Rc<GlContext>,
+    cuda: Arc<CudaContext>,
+    forced: Option<Route>,
+    /// Why registered objects go through host copies, if they do.
+    mapped_refusal: Option<Error>,
+    shared_refusal: OnceCell<Option<Error>>,
+    row_kernels: OnceCell<RowKernels>,
+    /// Reused, so that mapping allocates nothing.
+    handles: RefCell<Vec<Handle>>,
+}
+
+impl Interop {
+    /// Pairs the current GL context with the primary CUDA context of the GPU that drives it.
+    ///
+    /// The context may be EGL, GLX or WGL, and GL 3.3 or GLES 3.0 or later. Whether interop works
+    /// is tried here, so a machine that cannot do it gives its [`Cause`] at once.
+    ///
+    /// # Safety
+    /// - `loader` returns the current context's GL functions, and they stay loaded.
+    /// - The context is not destroyed while CUDA is using one of its objects: while a guard or a
+    ///   channel's slot is alive. Dropping things after it is destroyed is fine.
+    pub unsafe fn new(loader: impl FnMut(&CStr) -> *const c_void) -> Result<Self> {
+        // SAFETY: the same contract.
+        unsafe { Self::builder().build(loader) }
+    }
+
+    /// For your own CUDA context, the host-copy fallback, or a forced route.
+    pub fn builder() -> InteropBuilder {
+        InteropBuilder::default()
+    }
+
+    /// The CUDA context, to make streams and load kernels with.
+    pub fn cuda(&self) -> &Arc<CudaContext> {
+        &self.0.cuda
+    }
+
+    /// The GL functions, so that you need not load them again.
+    pub fn gl(&self) -> &Arc<glow::Context> {
+        self.0.gl.glow()
+    }
+
+    /// The route of buffers, images and captures: [`Route::Mapped`] or [`Route::HostCopy`].
+    /// Channels and shared buffers tell their own.
+    pub fn route(&self) -> Route {
+        if self.0.mapped_refusal.is_some() { Route::HostCopy } else { Route::Mapped }
+    }
+
+    /// Why a route is passed over here, or `None` if nothing speaks against it.
+    ///
+    /// The first question about [`Route::Shared`] runs its self-test.
+    pub fn why_not(&self, route: Route) -> Option<Error> {
+        match route {
+            Route::HostCopy => None,
+            Route::Mapped => self.0.mapped_refusal.clone(),
+            Route::Shared => self.shared_refusal().unwrap_or_else(Some),
+        }
+    }
+
+    /// An error here is a passing one, and is not remembered.
+    fn shared_refusal(&self) -> Result<Option<Error>> {
+        if let Some(known) = self.0.shared_refusal.get() {
+            return Ok(known.clone());
+        }
+        let refusal = match (&self.0.mapped_refusal, self.0.forced) {
+            (Some(refusal), _) => Some(refusal.clone()),
+            (None, Some(Route::Mapped)) => Some(forced(Route::Mapped)),
+            (None, _) => match probe::try_shared(self.0.gl.current()?, self.cuda()) {
+                Err(error)
+                    if matches!(
+                        Error::cause(&error),
+                        Some(Cause::LowMemory | Cause::BrokenContext)
+                    ) =>
+                {
+                    return Err(error);
+                }
+                result => result.err(),
+            },
+        };
+        Ok(self.0.shared_refusal.get_or_init(|| refusal).clone())
+    }
+
+    /// The route for storage that this crate makes itself.
+    pub(crate) fn fastest_route(&self) -> Result<Route> {
+        Ok(if self.shared_refusal()?.is_none() { Route::Shared } else { self.route() })
+    }
+
+    pub(crate) fn context(&self) -> &Rc<GlContext> {
+        &self.0.gl
+    }
+
+    pub(crate) fn enter(&self) -> Result<Gl<'_>> {
+        self.0.gl.enter()
+    }
+
+    fn row_kernels(&self) -> Result<&RowKernels> {
+        if let Some(kernels) = self.0.row_kernels.get() {
+            return Ok(kernels);
+        }
+        let kernels = RowKernels::load(self.cuda())?;
+        Ok(self.0.row_kernels.get_or_init(|| kernels))
+    }
+}
+
+fn forced(route: Route) -> Error {
+    Error::Unsupported(format!("the {route} route was forced"))
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        // There may be no later call to do it.
+        if let Ok(gl) = self.gl.current() {
+            gl.run_postponed();
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Share GPU memory between CUDA and OpenGL, safely.
+//!
+//! The application owns its window, its GL context and its CUDA context; this crate borrows them.
+//! Its guards go straight into [`cudarc`]'s launches and copies, and the usual mistakes either fail
+//! to compile or give an [`Error`] that names the cause.
+//!
+//! | To | Use |
+//! | --- | --- |
+//! | Start, where a GL context is current | [`Interop`] |
+//! | Fill or read a pixel or vertex buffer | [`RegisteredBuffer`] |
+//! | Write or sample a texture or renderbuffer | [`RegisteredImage`] |
+//! | Map many objects with one driver call | [`Interop::map_all`] |
+//! | Get colour, depth or ids as a tight device array | [`Capture`] |
+//! | Convert NV12, P010, RGB, BGRA or planar float | [`convert`] |
+//! | Pass frames between a CUDA thread and the GL thread | [`channel`] |
+//! | Pass frames or memory to another process | `ipc` (Linux) |
+//! | Find out why interop does not work | [`Error::cause`], [`Report`] |
+//!
+//! ```no_run
+//! use cuda_gl_interop::cudarc::driver::{CudaFunction, LaunchConfig, PushKernelArg};
+//! use cuda_gl_interop::{BufferTarget, Interop, RegisterFlags, Result};
+//!
+//! fn animate(interop: &Interop, kernel: &CudaFunction) -> Result<()> {
+//!     let stream = interop.cuda().new_stream()?;
+//!     let mut pixels = interop.create_buffer::<[u8; 4]>(1024 * 1024, RegisterFlags::WRITE_DISCARD)?;
+//!     loop {
+//!         let mut mapped = pixels.map(&stream)?;
+//!         let config = LaunchConfig::for_num_elems(1024 * 1024);
+//!         unsafe { stream.launch_builder(kernel).arg(&mut mapped).launch(config) }?;
+//!         mapped.unmap()?;
+//!
+//!         let _bound = pixels.bind(BufferTarget::PixelUnpack)?;
+//!         // GL reads the buffer here.
+//!     }
+//! }
+//! ```
+#![deny(unsafe_code)]
+#![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+pub mod channel;
+mod cuda;
+mod diagnose;
+mod element;
+mod error;
+mod gl;
+mod interop;
+mod ring;
+mod sys;
+
+pub use {cudarc, glow};
+
+pub use crate::cuda::context::cuda_context;
+pub use crate::cuda::convert;
+pub use crate::cuda::rows::RowOrder;
+pub use crate::cuda::view::{View, ViewMut};
+pub use crate::diagnose::facts::{CudaDevice, GlDevice, Uuid};
+pub use crate::element::Element;
+pub use crate::error::{Cause, CudaCode, Diagnosis, Error, Result};
+pub use crate::gl::binding::{BoundBuffer, BoundImage, BufferTarget};
+pub use crate::gl::capture::Attachment;
+pub use crate::gl::format::{Pixel, pixels as format};
+#[cfg(feature = "headless")]
+pub use crate::gl::headless::HeadlessContext;
+pub use crate::gl::object::GlName;
+pub use crate::gl::shape::{ImageShape, ImageTarget};
+pub use crate::interop::access::{Access, ReadOnly, ReadWrite, RegisterFlags};
+pub use crate::interop::batch::{Mappable, MappedBatch, Reading};
+pub use crate::interop::buffer::{MappedGuard, RegisteredBuffer};
+pub use crate::interop::builder::InteropBuilder;
+pub use crate::interop::capture::Capture;
+pub use crate::interop::gl_buffer::GlBuffer;
+pub use crate::interop::image::{MappedImage, RegisteredImage};
+pub use crate::interop::image_view::{ImageView, Region};
+pub use crate::interop::report::{ContextReport, Report, RouteReport};
+pub use crate::interop::sampling::{AddressMode, Filter, Sampling, Surface, Texture};
+pub use crate::interop::shared_buffer::{SharedBuffer, SharedGuard};
+pub use crate::interop::{Interop, Route};
+
+#[cfg(all(doctest, feature = "headless", feature = "ipc", target_os = "linux"))]
+mod manual;

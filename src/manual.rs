@@ -1,0 +1,1 @@
+//! Compiles the examples in the README and the manual.

@@ -1,0 +1,68 @@
+//! GL calls that glow lacks, or offers only with 32-bit sizes or a panic.
+
+use std::ffi::{CStr, c_char, c_void};
+
+pub(crate) type Loader<'a> = &'a mut dyn FnMut(&CStr) -> *const c_void;
+
+macro_rules! gl_calls {
+    (
+        required { $($name:ident: $type:ty;)* }
+        optional { $($extra:ident: $extra_type:ty;)* }
+    ) => {
+        /// A loader may hand out a pointer for any name, so check the version or extension
+        /// before calling an optional function.
+        #[allow(non_snake_case)]
+        pub(crate) struct RawGl {
+            $(pub $name: $type,)*
+            $(pub $extra: Option<$extra_type>,)*
+        }
+
+        impl RawGl {
+            /// Fails with the name of a required function that is missing.
+            ///
+            /// # Safety
+            /// `loader` returns null, or the GL function of that name.
+            pub(crate) unsafe fn load(loader: Loader<'_>) -> Result<Self, &'static str> {
+                let mut find = |name: &str| {
+                    CStr::from_bytes_with_nul(name.as_bytes()).map_or(std::ptr::null(), &mut *loader)
+                };
+                // SAFETY: the types are the specification's, and null becomes `None`.
+                unsafe {
+                    Ok(Self {
+                        $($name: std::mem::transmute::<*const c_void, Option<$type>>(
+                            find(concat!(stringify!($name), "\0")),
+                        ).ok_or(stringify!($name))?,)*
+                        $($extra: std::mem::transmute::<*const c_void, Option<$extra_type>>(
+                            find(concat!(stringify!($extra), "\0")),
+                        ),)*
+                    })
+                }
+            }
+        }
+    };
+}
+
+gl_calls! {
+    required {
+        glGetString: unsafe extern "system" fn(u32) -> *const c_char;
+        glIsSampler: unsafe extern "system" fn(u32) -> u8;
+        glBufferData: unsafe extern "system" fn(u32, isize, *const u8, u32);
+        glBufferSubData: unsafe extern "system" fn(u32, isize, isize, *const u8);
+        glCopyBufferSubData: unsafe extern "system" fn(u32, u32, isize, isize, isize);
+        glMapBufferRange: unsafe extern "system" fn(u32, isize, isize, u32) -> *const u8;
+        glGetBufferParameteri64v: unsafe extern "system" fn(u32, u32, &mut i64);
+    }
+    optional {
+        glGetBufferSubData: unsafe extern "system" fn(u32, isize, isize, *mut u8);
+        glGetNamedBufferParameteri64v: unsafe extern "system" fn(u32, u32, &mut i64);
+        glGetTextureLevelParameteriv: unsafe extern "system" fn(u32, i32, u32, &mut i32);
+        glClearBufferData: unsafe extern "system" fn(u32, u32, u32, u32, *const u8);
+        glClearTexImage: unsafe extern "system" fn(u32, i32, u32, u32, *const u8);
+        glTexBuffer: unsafe extern "system" fn(u32, u32, u32);
+        glGetUnsignedBytei_vEXT: unsafe extern "system" fn(u32, u32, &mut [u8; 16]);
+        glCreateMemoryObjectsEXT: unsafe extern "system" fn(i32, &mut u32);
+        glDeleteMemoryObjectsEXT: unsafe extern "system" fn(i32, &u32);
+        glImportMemoryFdEXT: unsafe extern "system" fn(u32, u64, u32, i32);
+        glBufferStorageMemEXT: unsafe extern "system" fn(u32, isize, u32, u64);
+    }
+}

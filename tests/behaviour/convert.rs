@@ -1,0 +1,335 @@
+//! The conversion kernels, against references written from the standards' own equations.
+
+use cuda_gl_interop::convert::{Converter, Encoding, Layout, Matrix, Range};
+use cuda_gl_interop::format::{Rgba8, Rgba16};
+use cuda_gl_interop::{Error, ImageShape, RegisterFlags as Flags, RowOrder};
+
+use crate::assert_error;
+use crate::support::{Rig, cuda, each_route};
+
+const TOP: RowOrder = RowOrder::TopFirst;
+const SIZES: [(usize, usize); 4] = [(1, 1), (7, 5), (16, 4), (262, 9)];
+
+fn picture(len: usize) -> Vec<[u8; 4]> {
+    let mut random = fastrand::Rng::with_seed(len as u64);
+    (0..len).map(|_| random.u32(..).to_le_bytes()).collect()
+}
+
+fn encode(rig: &Rig, converter: &Converter, rgba: &[[u8; 4]], layout: &Layout) -> Vec<u8> {
+    let mut target = rig.stream.clone_htod(&vec![0xee; layout.byte_len().unwrap()]).unwrap();
+    converter
+        .from_rgba((&rig.stream.clone_htod(rgba).unwrap(), TOP), &mut target, layout, &rig.stream)
+        .unwrap();
+    rig.stream.clone_dtoh(&target).unwrap()
+}
+
+fn decode(
+    rig: &Rig,
+    converter: &Converter,
+    bytes: &[u8],
+    layout: &Layout,
+    len: usize,
+) -> Vec<[u8; 4]> {
+    let mut rgba = rig.stream.alloc_zeros::<[u8; 4]>(len).unwrap();
+    converter
+        .to_rgba(&rig.stream.clone_htod(bytes).unwrap(), layout, (&mut rgba, TOP), &rig.stream)
+        .unwrap();
+    rig.stream.clone_dtoh(&rgba).unwrap()
+}
+
+#[test]
+fn packed_bytes_are_exact_and_padding_is_kept() {
+    each_route(|rig| {
+        let converter = Converter::new(&cuda()).unwrap();
+        for ((width, height), padding) in SIZES.into_iter().zip([0, 3, 16, 2]) {
+            for (encoding, channels) in
+                [(Encoding::Rgb8, &[0, 1, 2][..]), (Encoding::Bgra8, &[2, 1, 0, 3])]
+            {
+                let (rgba, pitch) = (picture(width * height), width * channels.len() + padding);
+                let layout =
+                    Layout::new(encoding, width as u32, height as u32, RowOrder::BottomFirst)
+                        .pitch(pitch);
+                let rows = rgba.chunks(width).rev().map(|row| {
+                    row.iter().flat_map(|pixel| channels.iter().map(|&c| pixel[c])).collect()
+                });
+                let bytes = encode(rig, &converter, &rgba, &layout);
+                assert_eq!(bytes, rows.collect::<Vec<Vec<u8>>>().join(&vec![0xee; padding][..]));
+                let expected: Vec<_> = rgba
+                    .iter()
+                    .map(|&[r, g, b, a]| [r, g, b, if channels.len() == 3 { 255 } else { a }])
+                    .collect();
+                assert_eq!(decode(rig, &converter, &bytes, &layout, rgba.len()), expected);
+            }
+        }
+    });
+}
+
+#[test]
+fn planar_float_is_scaled_and_clamped() {
+    each_route(|rig| {
+        let converter = Converter::new(&cuda()).unwrap();
+        let (scale, offset) = ([4.4, 1.0, -255.0], [-2.1, 0.0, 3.0]);
+        for (width, height) in SIZES {
+            let rgba = picture(width * height);
+            let layout = Layout::new(
+                Encoding::PlanarF32 { scale, offset },
+                width as u32,
+                height as u32,
+                TOP,
+            );
+            let mut planes: Vec<f32> =
+                bytemuck::pod_collect_to_vec(&encode(rig, &converter, &rgba, &layout));
+            for (index, sample) in planes.iter().enumerate() {
+                let (plane, pixel) = (index / rgba.len(), rgba[index % rgba.len()]);
+                assert!(
+                    (sample - (f32::from(pixel[plane]) / 255.0 * scale[plane] + offset[plane]))
+                        .abs()
+                        < 1e-4
+                );
+            }
+            let mut expected: Vec<_> = rgba.iter().map(|&[r, g, b, _]| [r, g, b, 255]).collect();
+            (planes[0], planes[rgba.len()], planes[2 * rgba.len()], expected[0]) =
+                (1e9, -1e9, f32::NAN, [255, 0, 0, 255]);
+            assert_eq!(
+                decode(rig, &converter, bytemuck::cast_slice(&planes), &layout, rgba.len()),
+                expected
+            );
+        }
+    });
+}
+
+struct Standard {
+    luma: [f64; 3],
+    /// The divisors of B − Y and R − Y.
+    chroma: [f64; 2],
+    range: Range,
+    bits: i32,
+}
+
+impl Standard {
+    fn new(matrix: Matrix, range: Range, bits: i32) -> Self {
+        let (luma, chroma) = match matrix {
+            Matrix::Bt601 => ([0.299, 0.587, 0.114], [1.772, 1.402]),
+            Matrix::Bt709 => ([0.2126, 0.7152, 0.0722], [1.8556, 1.5748]),
+            _ => ([0.2627, 0.6780, 0.0593], [1.8814, 1.4746]),
+        };
+        Self { luma, chroma, range, bits }
+    }
+
+    /// The span and the zero of luma and of chroma.
+    fn codes(&self) -> [(f64, f64); 2] {
+        let (step, top) = (2f64.powi(self.bits - 8), 2f64.powi(self.bits) - 1.0);
+        if self.range == Range::Full {
+            [(top, 0.0), (top, 128.0 * step)]
+        } else {
+            [(219.0 * step, 16.0 * step), (224.0 * step, 128.0 * step)]
+        }
+    }
+
+    fn encode(&self, [r, g, b]: [f64; 3]) -> [f64; 3] {
+        let (y, [luma, chroma]) =
+            (self.luma[0] * r + self.luma[1] * g + self.luma[2] * b, self.codes());
+        [
+            y * luma.0 + luma.1,
+            (b - y) / self.chroma[0] * chroma.0 + chroma.1,
+            (r - y) / self.chroma[1] * chroma.0 + chroma.1,
+        ]
+    }
+
+    fn decode(&self, [y, cb, cr]: [f64; 3]) -> [f64; 3] {
+        let [luma, chroma] = self.codes();
+        let y = (y - luma.1) / luma.0;
+        let (b, r) = (
+            y + (cb - chroma.1) / chroma.0 * self.chroma[0],
+            y + (cr - chroma.1) / chroma.0 * self.chroma[1],
+        );
+        [r, (y - self.luma[0] * r - self.luma[2] * b) / self.luma[1], b]
+            .map(|channel| channel.clamp(0.0, 1.0))
+    }
+}
+
+fn check_video(
+    rig: &Rig,
+    converter: &Converter,
+    encoding: Encoding,
+    standard: &Standard,
+    (width, height): (usize, usize),
+) {
+    let sample_bytes = if standard.bits == 8 { 1 } else { 2 };
+    let (pitch, plane_rows) = (width.next_multiple_of(2) + 6, height + 3);
+    let layout = Layout::new(encoding, width as u32, height as u32, TOP)
+        .pitch(pitch * sample_bytes)
+        .plane_rows(plane_rows as u32);
+    let ycbcr = |bytes: &[u8], x: usize, y: usize| {
+        let chroma = (plane_rows + y / 2) * pitch + x / 2 * 2;
+        [y * pitch + x, chroma, chroma + 1].map(|at| match sample_bytes {
+            1 => f64::from(bytes[at]),
+            _ => f64::from(u16::from_le_bytes([bytes[2 * at], bytes[2 * at + 1]]) >> 6),
+        })
+    };
+    let rgba = picture(width * height);
+    let exact = |x: usize, y: usize| {
+        standard.encode(
+            [0, 1, 2]
+                .map(|c| f64::from(rgba[y.min(height - 1) * width + x.min(width - 1)][c]) / 255.0),
+        )
+    };
+    let encoded = encode(rig, converter, &rgba, &layout);
+    // Random samples reach the codes outside the legal range too.
+    let samples: Vec<u8> = picture(encoded.len()).iter().map(|bytes| bytes[0]).collect();
+    let decoded = decode(rig, converter, &samples, &layout, rgba.len());
+    for (x, y) in (0..height).flat_map(|y| (0..width).map(move |x| (x, y))) {
+        let mean = |c: usize| {
+            [(0, 0), (1, 0), (0, 1), (1, 1)]
+                .map(|(dx, dy)| exact(x / 2 * 2 + dx, y / 2 * 2 + dy)[c])
+                .iter()
+                .sum::<f64>()
+                / 4.0
+        };
+        for (got, wanted) in
+            ycbcr(&encoded, x, y).into_iter().zip([exact(x, y)[0], mean(1), mean(2)])
+        {
+            assert!(
+                (got - wanted).abs() <= 0.51,
+                "{encoding:?} at {x},{y}: encoded {got}, not {wanted}"
+            );
+        }
+        for (got, wanted) in decoded[y * width + x]
+            .into_iter()
+            .zip(standard.decode(ycbcr(&samples, x, y)).into_iter().chain([1.0]))
+        {
+            assert!(
+                (f64::from(got) - 255.0 * wanted).abs() <= 0.51,
+                "{encoding:?} at {x},{y}: decoded {got}, not {wanted}"
+            );
+        }
+    }
+}
+
+#[test]
+fn video_is_rounded_to_the_nearest_code_of_the_standard() {
+    each_route(|rig| {
+        let converter = Converter::new(&cuda()).unwrap();
+        for matrix in [Matrix::Bt601, Matrix::Bt709, Matrix::Bt2020] {
+            for (range, size) in [Range::Limited, Range::Full]
+                .into_iter()
+                .flat_map(|range| SIZES.map(|size| (range, size)))
+            {
+                check_video(
+                    rig,
+                    &converter,
+                    Encoding::Nv12(matrix, range),
+                    &Standard::new(matrix, range, 8),
+                    size,
+                );
+                check_video(
+                    rig,
+                    &converter,
+                    Encoding::P010(matrix, range),
+                    &Standard::new(matrix, range, 10),
+                    size,
+                );
+            }
+        }
+    });
+}
+
+#[test]
+fn an_image_converts_like_linear_memory() {
+    each_route(|rig| {
+        let (converter, rgba) = (Converter::new(&cuda()).unwrap(), picture(7 * 5));
+        let mut image =
+            rig.create_image::<Rgba8>(ImageShape::texture_2d(7, 5), Flags::NONE).unwrap();
+        let planar = Encoding::PlanarF32 { scale: [1.0; 3], offset: [0.0; 3] };
+        for encoding in
+            [Encoding::Rgb8, Encoding::Bgra8, planar, Encoding::Nv12(Matrix::Bt709, Range::Limited)]
+        {
+            let layout = Layout::new(encoding, 7, 5, TOP);
+            let expected = encode(rig, &converter, &rgba, &layout);
+            let mut bytes = rig.stream.clone_htod(&vec![0xeeu8; expected.len()]).unwrap();
+            image.write(0, 0, &rgba, TOP).unwrap();
+            let mapped = image.map(&rig.stream).unwrap();
+            converter.from_rgba(&mapped, &mut bytes, &layout, &rig.stream).unwrap();
+            converter.to_rgba(&bytes, &layout, &mapped, &cuda().new_stream().unwrap()).unwrap();
+            drop(mapped);
+            assert_eq!(rig.stream.clone_dtoh(&bytes).unwrap(), expected);
+            assert_eq!(
+                image.read(0, 0, TOP).unwrap(),
+                decode(rig, &converter, &expected, &layout, rgba.len())
+            );
+        }
+    });
+}
+
+#[test]
+fn p010_in_two_allocations_survives_a_16_bit_image() {
+    each_route(|rig| {
+        let converter = Converter::new(&cuda()).unwrap();
+        let layout = Layout::new(Encoding::P010(Matrix::Bt2020, Range::Limited), 6, 2, TOP);
+        let samples = [
+            (0..12).map(|i| (401 + i) << 6).collect::<Vec<u16>>(),
+            (0..6).map(|i| (499 + 5 * i) << 6).collect(),
+        ];
+        let [luma, chroma] = samples.each_ref().map(|plane| rig.stream.clone_htod(plane).unwrap());
+        let [mut new_luma, mut new_chroma] =
+            [12, 6].map(|len| rig.stream.alloc_zeros::<u16>(len).unwrap());
+        let mut image =
+            rig.create_image::<Rgba16>(ImageShape::texture_2d(6, 2), Flags::NONE).unwrap();
+        converter
+            .planes_to_rgba(
+                (&luma, &chroma),
+                &layout,
+                &image.map(&rig.stream).unwrap(),
+                &rig.stream,
+            )
+            .unwrap();
+        let mapped = image.map_read(&rig.stream).unwrap();
+        converter
+            .planes_from_rgba(&mapped, (&mut new_luma, &mut new_chroma), &layout, &rig.stream)
+            .unwrap();
+        assert_eq!(
+            [new_luma, new_chroma].map(|plane| rig.stream.clone_dtoh(&plane).unwrap()),
+            samples
+        );
+    });
+}
+
+#[test]
+fn a_bad_layout_is_refused_before_anything_is_written() {
+    each_route(|rig| {
+        let (converter, source) =
+            (Converter::new(&cuda()).unwrap(), rig.stream.clone_htod(&[9u8; 64]).unwrap());
+        let mut rgba = rig.stream.alloc_zeros::<[u8; 4]>(16).unwrap();
+        let layout = |encoding, width, height| Layout::new(encoding, width, height, TOP);
+        let (nv12, p010) = (
+            Encoding::Nv12(Matrix::Bt601, Range::Full),
+            Encoding::P010(Matrix::Bt601, Range::Full),
+        );
+        let mut convert =
+            |layout: Layout| converter.to_rgba(&source, &layout, (&mut rgba, TOP), &rig.stream);
+        assert_error!(
+            convert(layout(nv12, 4, 4).pitch(13)),
+            Error::InvalidArgument { argument: "source", .. }
+        );
+        assert_error!(
+            convert(layout(nv12, 3, 4).pitch(3)),
+            Error::InvalidArgument { argument: "pitch", .. }
+        );
+        assert_error!(
+            convert(layout(nv12, 4, 4).plane_rows(3)),
+            Error::InvalidArgument { argument: "plane_rows", .. }
+        );
+        assert_error!(convert(layout(nv12, 6, 4)), Error::InvalidArgument { argument: "rgba", .. });
+        assert_error!(
+            convert(layout(p010, 2, 2).pitch(5)),
+            Error::InvalidArgument { argument: "layout", .. }
+        );
+        assert_error!(
+            convert(layout(Encoding::PlanarF32 { scale: [0.0; 3], offset: [0.0; 3] }, 1, 1)),
+            Error::InvalidArgument { .. }
+        );
+        assert_error!(convert(layout(nv12, 0, 4)), Error::ZeroSize);
+        assert_error!(convert(layout(nv12, 4, 4).pitch(usize::MAX / 2)), Error::SizeOverflow);
+        assert_eq!(rig.stream.clone_dtoh(&rgba).unwrap(), [[0; 4]; 16]);
+    });
+}

@@ -1,0 +1,20 @@
+//! The conformance suite: real GL, with the test driver in CI and the real one on a GPU host.
+//! `INTEROP_TEST_ROUTES` names the routes that it runs over.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod batches;
+mod buffers;
+mod capture;
+mod channel;
+mod channel_stress;
+mod contexts;
+mod convert;
+mod driver_facts;
+mod formats;
+mod gpu;
+mod images;
+mod shared_buffer;
+mod software;
+mod streams;

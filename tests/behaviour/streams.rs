@@ -1,0 +1,132 @@
+//! Work on other streams and threads stays between the map and the unmap.
+
+use cuda_gl_interop::cudarc::driver::CudaContext;
+use cuda_gl_interop::{Error, RegisterFlags as Flags};
+
+use crate::support::{cuda, each_route, pattern};
+use crate::{assert_error, count_wrong, fill};
+
+const LEN: usize = 5000;
+const LATE: u32 = 20_000;
+
+#[test]
+fn a_late_kernel_on_another_stream_is_never_stale() {
+    each_route(|rig| {
+        let mut buffer = rig.create_buffer::<u32>(LEN, Flags::WRITE_DISCARD).unwrap();
+        for (frame, other) in (1..).zip([
+            cuda().new_stream().unwrap(),
+            cuda().default_stream(),
+            cuda().per_thread_stream(),
+        ]) {
+            let mut mapped = buffer.map(&rig.stream).unwrap();
+            fill!(rig.kernels, other, mapped, frame, LATE);
+            // Even a stream that is gone by the unmap.
+            drop(other);
+            mapped.unmap().unwrap();
+            assert_eq!(buffer.read().unwrap(), pattern(LEN, frame));
+        }
+    });
+}
+
+#[test]
+fn work_on_another_stream_starts_after_the_map_and_after_earlier_uses() {
+    each_route(|rig| {
+        let (second, third) = (cuda().new_stream().unwrap(), cuda().new_stream().unwrap());
+        let mut buffer = rig.create_buffer_from(&pattern(LEN, 1), Flags::NONE).unwrap();
+        rig.kernels.spin(&rig.stream, LATE);
+        let mut mapped = buffer.map(&rig.stream).unwrap();
+        assert_eq!(second.clone_dtoh(&mapped).unwrap(), pattern(LEN, 1));
+        fill!(rig.kernels, second, mapped, 2, LATE);
+        assert_eq!(third.clone_dtoh(&mapped).unwrap(), pattern(LEN, 2));
+        fill!(rig.kernels, third, mapped, 3, LATE);
+        assert_eq!(rig.stream.clone_dtoh(&mapped).unwrap(), pattern(LEN, 3));
+    });
+}
+
+#[test]
+fn two_workers_write_the_halves_of_one_mapping() {
+    each_route(|rig| {
+        let mut buffer = rig.create_buffer::<u32>(2 * LEN, Flags::NONE).unwrap();
+        for (frame, is_tracked) in [(1, true), (2, false)] {
+            let (mut mapped, kernels) = (buffer.map(&rig.stream).unwrap(), &rig.kernels);
+            let (head, tail) = mapped.split_at_mut(LEN).unwrap();
+            std::thread::scope(|scope| {
+                for mut half in [head, tail] {
+                    scope.spawn(move || {
+                        let stream = cuda().new_stream().unwrap();
+                        if is_tracked {
+                            half.track_stream(&stream).unwrap();
+                        }
+                        fill!(kernels, stream, half, frame, LATE);
+                    });
+                }
+            });
+            mapped.unmap().unwrap();
+            assert_eq!(buffer.read().unwrap(), pattern(LEN, frame).repeat(2));
+        }
+    });
+}
+
+#[test]
+fn gl_overwrites_only_after_every_reader() {
+    each_route(|rig| {
+        let mut buffer = rig.create_buffer_from(&pattern(LEN, 1), Flags::READ_ONLY).unwrap();
+        let streams = [LATE, 0].map(|delay| (cuda().new_stream().unwrap(), delay));
+        let mut counters =
+            streams.each_ref().map(|(stream, _)| stream.alloc_zeros::<u32>(1).unwrap());
+        let mapped = buffer.map_read(&rig.stream).unwrap();
+        for ((stream, delay), counter) in streams.iter().zip(&mut counters) {
+            count_wrong!(rig.kernels, stream, mapped, 1, *delay, *counter);
+        }
+        mapped.unmap().unwrap();
+        buffer.write(0, &pattern(LEN, 2)).unwrap();
+        assert_eq!(buffer.read().unwrap(), pattern(LEN, 2));
+        counters
+            .iter()
+            .for_each(|counter| assert_eq!(rig.stream.clone_dtoh(counter).unwrap(), [0]));
+    });
+}
+
+/// cudarc offers `new_non_primary` only for some CUDA versions.
+fn non_primary_context() -> std::sync::Arc<CudaContext> {
+    type Create = unsafe extern "C" fn(&mut *mut std::ffi::c_void, usize, u32, i32) -> u32;
+    let (mut context, device) = (std::ptr::null_mut(), cuda().cu_device());
+    unsafe {
+        assert_eq!(
+            crate::support::raw::symbol::<Create>("cuCtxCreate_v4").unwrap()(
+                &mut context,
+                0,
+                0,
+                device
+            ),
+            0
+        );
+        CudaContext::from_raw_context(0, device, context.cast()).unwrap()
+    }
+}
+
+#[test]
+fn the_callers_own_context_works_and_a_foreign_stream_is_refused() {
+    each_route(|rig| {
+        let own = non_primary_context();
+        let (interop, stream) = (
+            rig.builder.clone().cuda(own.clone()).build_on(&rig.context).unwrap(),
+            own.new_stream().unwrap(),
+        );
+        let mut buffer = interop.create_buffer::<u32>(3, Flags::NONE).unwrap();
+        assert_error!(buffer.map(&rig.stream), Error::WrongCudaContext);
+        assert_error!(
+            buffer.map(&own.per_thread_stream()),
+            Error::InvalidArgument { argument: "stream", .. }
+        );
+
+        cuda().bind_to_thread().unwrap();
+        let mut mapped = buffer.map(&stream).unwrap();
+        let current = cuda_gl_interop::cudarc::driver::result::ctx::get_current().unwrap();
+        assert_eq!(current, Some(cuda().cu_ctx()), "the thread's CUDA context was changed");
+        assert_error!(mapped.track_stream(&rig.stream), Error::WrongCudaContext);
+        stream.memcpy_htod(&[1, 2, 3], &mut mapped).unwrap();
+        drop(mapped);
+        assert_eq!(buffer.read().unwrap(), [1, 2, 3]);
+    });
+}

@@ -1,0 +1,86 @@
+// Devices and contexts, and the calls through which a test steers the driver.
+#include "driver.h"
+
+thread_local Context* current_context;
+long live_objects;
+
+// Never destroyed: other threads may call in while the process exits.
+std::recursive_mutex& driver_lock() { static auto& lock = *new std::recursive_mutex; return lock; }
+static auto& calls = *new std::map<std::string, long>;
+static auto& settings = *new std::map<std::string, long>;
+static struct { const char* name; long skip, times; int code; const char* failed; } fault;
+
+// A failed release can only leak, and these two are asked around every release.
+static bool is_release(const std::string& name) {
+    for (auto part : {"Destroy", "Free", "Release", "Unload", "cuMemUnmap", "Unregister", "CtxGetCurrent", "CtxSetCurrent", "GetError"})
+        if (name.find(part) != name.npos) return true;
+    return false;
+}
+
+int on_call(const char* name) {
+    calls[name]++;
+    if (fault.times == 0 || (*fault.name ? strcmp(fault.name, name) != 0 : is_release(name))) return 0;
+    if (fault.skip-- > 0) return 0;
+    fault.times--;
+    fault.failed = name;
+    return fault.code;
+}
+
+long setting(const std::string& name) {
+    if (settings.count(name)) return settings[name];
+    return name == "devices" ? 1 : name == "memory" ? 8l << 30 : 0;
+}
+
+// After `skip` calls of `name` (any call, if empty), the next `times` fail with `code`.
+EXPORT void testdriver_fail(const char* name, long skip, long times, int code) {
+    std::lock_guard guard(driver_lock());
+    fault = {name, skip, times, code, nullptr};
+}
+EXPORT const char* testdriver_failed_call() { std::lock_guard guard(driver_lock()); return fault.failed; }
+EXPORT long testdriver_calls(const char* name) { std::lock_guard guard(driver_lock()); return calls[name]; }
+EXPORT long testdriver_live_objects() { std::lock_guard guard(driver_lock()); return live_objects; }
+// "devices", "gl_device", "memory" (bytes in all) and "stable_arrays".
+EXPORT void testdriver_set(const char* name, long value) { std::lock_guard guard(driver_lock()); settings[name] = value; }
+EXPORT void testdriver_reset() {
+    std::lock_guard guard(driver_lock());
+    fault = {}, calls.clear(), settings.clear();
+}
+
+EXPORT int cuInit(unsigned) { ENTER; return setting("devices") ? 0 : 100; }
+EXPORT int cuDriverGetVersion(int* version) { ENTER; *version = 13000; return 0; }
+EXPORT int cuGetErrorString(int, const char** text) { *text = "test driver error"; return 0; }
+EXPORT int cuGetErrorName(int code, const char** text) { return cuGetErrorString(code, text); }
+EXPORT int cuDeviceGetCount(int* count) { ENTER; *count = setting("devices"); return 0; }
+EXPORT int cuDeviceGet(int* device, int ordinal) { ENTER; *device = ordinal; return ordinal < setting("devices") ? 0 : 101; }
+EXPORT int cuDeviceGetAttribute(int* value, int, int) { ENTER; *value = 1; return 0; }
+EXPORT int cuDeviceGetName(char* name, int capacity, int device) {
+    ENTER;
+    snprintf(name, capacity, "Simulated GPU %d (test driver)", device);
+    return 0;
+}
+
+// The device that "drives" GL has Mesa's UUID.
+EXPORT int cuDeviceGetUuid(unsigned char* uuid, int device) {
+    ENTER;
+    memset(uuid, 0xa0 + device, 16);
+    if (device == setting("gl_device")) gl_uuid(uuid);
+    return 0;
+}
+EXPORT int cuDeviceGetUuid_v2(unsigned char* uuid, int device) { return cuDeviceGetUuid(uuid, device); }
+
+EXPORT int cuDevicePrimaryCtxRetain(Context** context, int device) {
+    ENTER;
+    static Context primary[] = {{0}, {1}, {2}, {3}};
+    *context = &primary[device];
+    return 0;
+}
+EXPORT int cuDevicePrimaryCtxRelease_v2(int) { ENTER; return 0; }
+EXPORT int cuCtxCreate_v4(Context** context, void*, unsigned, int device) { ENTER; *context = current_context = new Context{device}; return 0; }
+EXPORT int cuCtxDestroy_v2(Context* context) {
+    ENTER;
+    if (current_context == context) current_context = nullptr;
+    delete context;
+    return 0;
+}
+EXPORT int cuCtxGetCurrent(Context** context) { ENTER; *context = current_context; return 0; }
+EXPORT int cuCtxSetCurrent(Context* context) { ENTER; current_context = context; return 0; }

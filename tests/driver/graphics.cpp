@@ -1,0 +1,209 @@
+// Registering and mapping real Mesa objects, by copying. A mapping's address is new each time,
+// faults until the map's stream gets there, and faults again after the unmap.
+#include <sys/mman.h>
+
+#include <set>
+#include <thread>
+
+#include "driver.h"
+#include "gl.h"
+
+const unsigned COPY_READ = 0x8F36, COPY_WRITE = 0x8F37, TEXTURE_2D = 0xDE1, TEXTURE_3D = 0x806F, RENDERBUFFER = 0x8D41;
+
+struct Resource {
+    unsigned name, target, flags;
+    size_t bytes = 0;
+    char* memory = nullptr;
+    bool mapped = false;
+    // An image's GL format, its transfer format and type, and its array format.
+    unsigned internal = 0, layout = 0, type = 0, format = 0, channels = 0;
+    std::map<std::pair<unsigned, unsigned>, std::shared_ptr<Array>> arrays;
+    std::set<std::pair<unsigned, unsigned>> in_use;
+    Stream* stream = nullptr;
+};
+
+void gl_uuid(unsigned char* uuid) {
+    static unsigned char found[16];
+    static std::once_flag once;
+    std::call_once(once, [] {
+        std::thread([] {
+            void* display = gl<void*>("eglGetPlatformDisplay", 0x31DD /* surfaceless */, nullptr, nullptr);
+            gl("eglInitialize", display, nullptr, nullptr), gl("eglBindAPI", 0x30A2);
+            void* context = gl<void*>("eglCreateContext", display, nullptr, nullptr, nullptr);
+            gl("eglMakeCurrent", display, nullptr, nullptr, context);
+            gl("glGetUnsignedBytei_vEXT", 0x9597, 0, found);
+            gl("eglMakeCurrent", display, nullptr, nullptr, nullptr), gl("eglDestroyContext", display, context);
+        }).join();
+    });
+    memcpy(uuid, found, 16);
+}
+
+EXPORT int cuGLGetDevices_v2(unsigned* count, int* devices, unsigned, int) {
+    ENTER;
+    if (!current_gl_context()) return 219;
+    *count = 1, *devices = setting("gl_device");
+    return *devices < setting("devices") ? 0 : 100;
+}
+
+static size_t buffer_size(unsigned name) {
+    if (!gl<bool>("glIsBuffer", name)) return 0;
+    BufferBinding bound(COPY_READ, COPY_READ, name);
+    int64_t bytes = 0;
+    gl("glGetBufferParameteri64v", COPY_READ, 0x8764, &bytes);
+    return bytes;
+}
+
+// Through a second buffer, because the storage may be immutable.
+static void move_buffer(const Resource& r, char* data, bool to_gl) {
+    if (buffer_size(r.name) != r.bytes) return;
+    unsigned staging;
+    gl("glGenBuffers", 1, &staging);
+    {
+        BufferBinding object(COPY_READ, COPY_READ, r.name), other(COPY_WRITE, COPY_WRITE, staging);
+        gl("glBufferData", COPY_WRITE, r.bytes, to_gl ? data : nullptr, 0x88E1);
+        gl("glCopyBufferSubData", to_gl ? COPY_WRITE : COPY_READ, to_gl ? COPY_READ : COPY_WRITE, 0l, 0l, r.bytes);
+        if (!to_gl) memcpy(data, gl<char*>("glMapBufferRange", COPY_WRITE, 0l, r.bytes, 1), r.bytes), gl("glUnmapBuffer", COPY_WRITE);
+    }
+    gl("glDeleteBuffers", 1, &staging);
+}
+
+static int parameter(const Resource& r, unsigned level, unsigned of_texture, unsigned of_renderbuffer) {
+    int value = 0;
+    if (r.target == RENDERBUFFER) gl("glGetNamedRenderbufferParameteriv", r.name, of_renderbuffer, &value);
+    else gl("glGetTextureLevelParameteriv", r.name, level, of_texture, &value);
+    return value;
+}
+
+static unsigned new_texture(unsigned internal, int width, int height) {
+    unsigned texture;
+    gl("glCreateTextures", TEXTURE_2D, 1, &texture), gl("glTextureStorage2D", texture, 1, internal, width, height);
+    return texture;
+}
+
+static void move_image(const Resource& r, unsigned level, int layer, const Array& array, char* data, bool to_gl) {
+    HostPixels tight;
+    int width = array.width, height = array.height, depth = array.depth ? array.depth : 1;
+    unsigned texture = r.target == RENDERBUFFER ? new_texture(r.internal, width, height) : r.name;
+    bool is_flat = r.target == TEXTURE_2D || r.target == RENDERBUFFER || r.target == 0x84F5;
+    if (r.target == RENDERBUFFER && !to_gl) gl("glCopyImageSubData", r.name, r.target, 0, 0, 0, 0, texture, TEXTURE_2D, 0, 0, 0, 0, width, height, 1);
+    if (!to_gl) gl("glGetTextureSubImage", texture, level, 0, 0, layer, width, height, depth, r.layout, r.type, (int)array.bytes(), data);
+    else if (is_flat) gl("glTextureSubImage2D", texture, level, 0, 0, width, height, r.layout, r.type, data);
+    else gl("glTextureSubImage3D", texture, level, 0, 0, layer, width, height, depth, r.layout, r.type, data);
+    if (r.target == RENDERBUFFER && to_gl) gl("glCopyImageSubData", texture, TEXTURE_2D, 0, 0, 0, 0, r.name, r.target, 0, 0, 0, 0, width, height, 1);
+    if (r.target == RENDERBUFFER) gl("glDeleteTextures", 1, &texture);
+}
+
+// The real driver's table: uniform channels of 8, 16 or 32 bits, with three channels taken as four.
+static bool find_format(Resource& r) {
+    r.internal = parameter(r, 0, 0x1003, 0x8D44);
+    if (!parameter(r, 0, 0x1000, 0x8D42) || parameter(r, 0, 0x9106, 0x8CAB) || r.internal == 0x881B /* RGB16F */) return false;
+    Resource probe{r.target == RENDERBUFFER ? new_texture(r.internal, 1, 1) : r.name, TEXTURE_2D, 0};
+    int bits = parameter(probe, 0, 0x805C, 0), kind = parameter(probe, 0, 0x8C10, 0), compressed = parameter(probe, 0, 0x86A1, 0);
+    r.channels = parameter(probe, 0, 0x805E, 0) ? 4 : parameter(probe, 0, 0x805D, 0) ? 2 : 1;
+    if (r.target == RENDERBUFFER) gl("glDeleteTextures", 1, &probe.name);
+    if (compressed || kind == 0x8F9C /* snorm */ || (bits != 8 && bits != 16 && bits != 32)) return false;
+    bool is_float = kind == 0x1406, is_signed = kind == 0x1404, is_integer = is_signed || kind == 0x1405;
+    const unsigned layouts[2][3] = {{0x1903, 0x8227, 0x1908}, {0x8D94, 0x8228, 0x8D99}};
+    r.layout = layouts[is_integer][r.channels / 2];
+    r.type = is_float ? (bits == 16 ? 0x140B : 0x1406) : 0x1400 + bits / 16 * 2 + !is_signed;
+    r.format = is_float ? bits : (is_signed ? 8 : 1) + bits / 16;
+    return true;
+}
+
+static int keep(Resource** handle, const Resource& resource) {
+    if (!reserve_memory(resource.bytes)) return 2;
+    *handle = new Resource(resource);
+    live_objects++;
+    return 0;
+}
+
+EXPORT int cuGraphicsGLRegisterBuffer(Resource** handle, unsigned name, unsigned flags) {
+    ENTER_CONTEXT;
+    if (!current_gl_context()) return 1;
+    if (!gl<bool>("glIsBuffer", name)) return 400;
+    return buffer_size(name) ? keep(handle, {name, 0, flags, buffer_size(name)}) : 2;
+}
+
+EXPORT int cuGraphicsGLRegisterImage(Resource** handle, unsigned name, unsigned target, unsigned flags) {
+    ENTER_CONTEXT;
+    if (!current_gl_context()) return 1;
+    if (!gl<bool>(target == RENDERBUFFER ? "glIsRenderbuffer" : "glIsTexture", name)) return 400;
+    Resource resource{name, target, flags};
+    return find_format(resource) ? keep(handle, resource) : 1;
+}
+
+EXPORT int cuGraphicsUnregisterResource(Resource* r) {
+    ENTER_CONTEXT;
+    if (!current_gl_context()) return 219;
+    if (r->mapped) return 208;
+    for (auto& entry : r->arrays) retire_array(entry.second.get());
+    reserve_memory(-r->bytes), live_objects--;
+    delete r;
+    return 0;
+}
+
+// What GL had appears in `memory` when the stream gets there, unless it is discarded.
+static void fill_later(const Resource& r, char* memory, size_t bytes, std::function<void(char*)> read) {
+    std::string data(bytes, '\xcd');
+    if (!(r.flags & 2)) read(data.data());
+    mprotect(memory, bytes, PROT_NONE);
+    enqueue(r.stream, [=, is_read_only = r.flags & 1] {
+        mprotect(memory, bytes, PROT_READ | PROT_WRITE), memcpy(memory, data.data(), bytes);
+        if (is_read_only) mprotect(memory, bytes, PROT_READ);
+    });
+}
+
+EXPORT int cuGraphicsMapResources(unsigned count, Resource** resources, Stream* stream) {
+    ENTER_CONTEXT;
+    if (!current_gl_context()) return 219;
+    if (std::set(resources, resources + count).size() != count) return 208;
+    for (unsigned i = 0; i < count; i++) if (resources[i]->mapped) return 208;
+    for (unsigned i = 0; i < count; i++) {
+        Resource& r = *resources[i];
+        r.mapped = true, r.stream = stream;
+        if (!r.target) fill_later(r, r.memory = new_pages(r.bytes), r.bytes, [&](char* data) { move_buffer(r, data, false); });
+    }
+    return 0;
+}
+
+EXPORT int cuGraphicsUnmapResources(unsigned count, Resource** resources, Stream* stream) {
+    ENTER_CONTEXT;
+    if (!current_gl_context()) return 219;
+    for (unsigned i = 0; i < count; i++) if (!resources[i]->mapped) return 211;
+    drain(stream);
+    for (unsigned i = 0; i < count; i++) {
+        Resource& r = *resources[i];
+        bool writes = !(r.flags & 1);
+        r.mapped = false;
+        if (!r.target && writes) move_buffer(r, r.memory, true);
+        if (!r.target) retire_pages(r.memory, r.bytes);
+        for (auto part : std::exchange(r.in_use, {})) {
+            Array& array = *r.arrays[part];
+            if (writes) move_image(r, part.first, part.second, array, array.data, true);
+            retire_array(&array);
+        }
+    }
+    return 0;
+}
+
+EXPORT int cuGraphicsResourceGetMappedPointer_v2(char** pointer, size_t* bytes, Resource* r) {
+    ENTER_CONTEXT;
+    if (!r->mapped) return 211;
+    *pointer = r->memory, *bytes = r->bytes;
+    return r->target ? 213 : 0;
+}
+
+EXPORT int cuGraphicsSubResourceGetMappedArray(Array** handle, Resource* r, unsigned layer, unsigned level) {
+    ENTER_CONTEXT;
+    if (!r->mapped) return 211;
+    size_t width = parameter(*r, level, 0x1000, 0x8D42), height = parameter(*r, level, 0x1001, 0x8D43);
+    if (!width) return 1;
+    auto& array = r->arrays[{level, layer}];
+    if (r->in_use.insert({level, layer}).second) {
+        if (!array || !setting("stable_arrays"))
+            array = new_array(width, height, r->target == TEXTURE_3D ? parameter(*r, level, 0x8071, 0) : 0, r->format, r->channels);
+        fill_later(*r, array->data, array->bytes(), [&](char* data) { move_image(*r, level, layer, *array, data, false); });
+    }
+    *handle = array.get();
+    return 0;
+}

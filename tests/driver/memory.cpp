@@ -1,0 +1,148 @@
+// Linear memory: device, pinned, and exportable (a memfd).
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "driver.h"
+
+static long used_memory;
+static auto& allocations = *new std::map<Address, size_t>;
+static auto& pinned = *new std::map<char*, size_t>;
+
+bool reserve_memory(long bytes) {
+    if (bytes > 0 && bytes > setting("memory") - used_memory) return false;
+    used_memory += bytes;
+    return true;
+}
+
+static void* forbidden_pages(void* at, size_t bytes) {
+    return mmap(at, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0), -1, 0);
+}
+
+char* new_pages(size_t bytes) {
+    char* pages = (char*)forbidden_pages(nullptr, bytes + 4096);
+    mprotect(pages, bytes, PROT_READ | PROT_WRITE);
+    return (char*)memset(pages, 0xcd, bytes);
+}
+
+void retire_pages(void* pages, size_t bytes) { forbidden_pages(pages, bytes); }
+
+EXPORT int cuMemGetInfo_v2(size_t* free, size_t* total) {
+    ENTER_CONTEXT;
+    *total = setting("memory"), *free = std::max(0l, setting("memory") - used_memory);
+    return 0;
+}
+
+static int allocate(Address* address, size_t bytes) {
+    if ((long)bytes < 0 || !reserve_memory(bytes)) return 2;
+    allocations[*address = (Address)new_pages(bytes)] = bytes;
+    live_objects++;
+    return 0;
+}
+
+static size_t forget(Address address) {
+    size_t bytes = allocations.at(address);
+    allocations.erase(address), reserve_memory(-bytes), live_objects--;
+    return bytes;
+}
+
+EXPORT int cuMemAlloc_v2(Address* address, size_t bytes) { ENTER_CONTEXT; return allocate(address, bytes); }
+EXPORT int cuMemAllocAsync(Address* address, size_t bytes, Stream*) { ENTER_CONTEXT; return allocate(address, bytes); }
+EXPORT int cuMemFree_v2(Address address) { ENTER_CONTEXT; retire_pages((void*)address, forget(address)); return 0; }
+EXPORT int cuMemFreeAsync(Address address, Stream* stream) {
+    ENTER;
+    enqueue(stream, [address, bytes = forget(address)] { retire_pages((void*)address, bytes); });
+    return 0;
+}
+
+EXPORT int cuMemHostAlloc(char** host, size_t bytes, unsigned) { ENTER_CONTEXT; pinned[*host = new_pages(bytes)] = bytes; live_objects++; return 0; }
+EXPORT int cuMemFreeHost(char* host) { ENTER; retire_pages(host, pinned.at(host)), pinned.erase(host), live_objects--; return 0; }
+
+static bool is_pinned(char* host) {
+    auto after = pinned.upper_bound(host);
+    return after != pinned.begin() && host < std::prev(after)->first + std::prev(after)->second;
+}
+
+EXPORT int cuMemsetD8Async(char* target, unsigned char value, size_t bytes, Stream* stream) {
+    ENTER_CONTEXT;
+    enqueue(stream, [=] { memset(target, value, bytes); });
+    return 0;
+}
+EXPORT int cuMemcpyDtoDAsync_v2(char* target, char* source, size_t bytes, Stream* stream) {
+    ENTER_CONTEXT;
+    enqueue(stream, [=] { memmove(target, source, bytes); });
+    return 0;
+}
+
+// Copies with pageable memory have read or written it by the time they return.
+EXPORT int cuMemcpyHtoDAsync_v2(char* target, char* source, size_t bytes, Stream* stream) {
+    ENTER_CONTEXT;
+    if (is_pinned(source)) enqueue(stream, [=] { memcpy(target, source, bytes); });
+    else enqueue(stream, [target, data = std::string(source, bytes)] { memcpy(target, data.data(), data.size()); });
+    return 0;
+}
+EXPORT int cuMemcpyDtoHAsync_v2(char* target, char* source, size_t bytes, Stream* stream) {
+    ENTER_CONTEXT;
+    enqueue(stream, [=] { memcpy(target, source, bytes); });
+    if (!is_pinned(target)) drain(stream);
+    return 0;
+}
+
+EXPORT int cuIpcGetMemHandle(char* handle, Address address) {
+    ENTER_CONTEXT;
+    if (!allocations.count(address)) return 1;
+    memcpy(memset(handle, 0, 64), &address, sizeof address);
+    return 0;
+}
+
+struct Physical { int descriptor; size_t bytes; };
+const size_t GRANULARITY = 64 << 10;
+
+EXPORT int cuMemGetAllocationGranularity(size_t* bytes, void*, int) { ENTER; *bytes = GRANULARITY; return 0; }
+
+EXPORT int cuMemCreate(Physical** handle, size_t bytes, void*, uint64_t) {
+    ENTER_CONTEXT;
+    if (bytes % GRANULARITY) return 1;
+    if (!reserve_memory(bytes)) return 2;
+    *handle = new Physical{memfd_create("device memory", MFD_CLOEXEC), bytes};
+    live_objects++;
+    return write((*handle)->descriptor, std::string(bytes, '\xcd').data(), bytes) < 0 ? 304 : 0;
+}
+
+EXPORT int cuMemImportFromShareableHandle(Physical** handle, intptr_t descriptor, int) {
+    ENTER_CONTEXT;
+    struct stat file;
+    if (fstat(descriptor, &file) || fcntl(descriptor, F_GET_SEALS) < 0 || !file.st_size) return 1;
+    *handle = new Physical{fcntl(descriptor, F_DUPFD_CLOEXEC, 0), (size_t)file.st_size};
+    used_memory += file.st_size, live_objects++;
+    return 0;
+}
+
+EXPORT int cuMemExportToShareableHandle(int* descriptor, Physical* handle, int, uint64_t) { ENTER; *descriptor = dup(handle->descriptor); return 0; }
+EXPORT int cuMemRelease(Physical* handle) {
+    ENTER;
+    close(handle->descriptor), reserve_memory(-handle->bytes), live_objects--;
+    delete handle;
+    return 0;
+}
+
+EXPORT int cuMemAddressReserve(void** address, size_t bytes, size_t, Address, uint64_t) {
+    ENTER;
+    if (bytes % GRANULARITY || (*address = forbidden_pages(nullptr, bytes)) == MAP_FAILED) return 1;
+    live_objects++;
+    return 0;
+}
+EXPORT int cuMemAddressFree(void*, size_t) { ENTER; live_objects--; return 0; }
+EXPORT int cuMemMap(void* address, size_t bytes, size_t, Physical* handle, uint64_t) {
+    ENTER;
+    if (bytes != handle->bytes) return 801;
+    mmap(address, bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, handle->descriptor, 0);
+    live_objects++;
+    return 0;
+}
+EXPORT int cuMemUnmap(void* address, size_t bytes) { ENTER; retire_pages(address, bytes); live_objects--; return 0; }
+EXPORT int cuMemSetAccess(void* address, size_t bytes, const unsigned* access, size_t) {
+    ENTER;
+    return mprotect(address, bytes, access[2] == 3 ? PROT_READ | PROT_WRITE : PROT_READ) ? 1 : 0;
+}

@@ -1,0 +1,8 @@
+//! What only the test driver can show: failures on demand, and which calls were made.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod calls;
+mod diagnosis;
+mod faults;

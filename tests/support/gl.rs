@@ -1,0 +1,215 @@
+//! Raw GL, as an application would use it.
+
+use cuda_gl_interop::glow::{self, HasContext};
+use cuda_gl_interop::{Interop, InteropBuilder, Result};
+use glutin::api::egl::{
+    context::PossiblyCurrentContext, device::Device, display::Display, surface::Surface,
+};
+use glutin::config::{Api, ConfigSurfaceTypes, ConfigTemplateBuilder};
+use glutin::context::{ContextApi, ContextAttributesBuilder, Version};
+use glutin::prelude::*;
+use glutin::surface::{PbufferSurface, SurfaceAttributesBuilder};
+
+pub const DESKTOP: ContextApi = ContextApi::OpenGl(Some(Version::new(3, 3)));
+pub const ES: ContextApi = ContextApi::Gles(Some(Version::new(3, 0)));
+
+/// A context that the application owns, with a 16×8 default framebuffer. Dropping it destroys it.
+pub struct OwnContext {
+    context: PossiblyCurrentContext,
+    surface: Surface<PbufferSurface>,
+    pub display: Display,
+}
+
+impl OwnContext {
+    pub fn new(api: ContextApi) -> Self {
+        let display = unsafe {
+            Display::with_device(&Device::query_devices().unwrap().next().unwrap(), None)
+        }
+        .unwrap();
+        let template = ConfigTemplateBuilder::new()
+            .with_surface_type(ConfigSurfaceTypes::PBUFFER)
+            .with_api(Api::OPENGL | Api::GLES3);
+        let template = template.with_depth_size(24).with_stencil_size(8).build();
+        let config = unsafe { display.find_configs(template) }
+            .unwrap()
+            .find(|config| config.alpha_size() == 8)
+            .unwrap();
+        let size = SurfaceAttributesBuilder::<PbufferSurface>::new()
+            .build(16.try_into().unwrap(), 8.try_into().unwrap());
+        let surface = unsafe { display.create_pbuffer_surface(&config, &size) }.unwrap();
+        let context = unsafe {
+            display.create_context(
+                &config,
+                &ContextAttributesBuilder::new().with_context_api(api).build(None),
+            )
+        };
+        Self { context: context.unwrap().make_current(&surface).unwrap(), surface, display }
+    }
+
+    pub fn interop(&self, builder: &InteropBuilder) -> Result<Interop> {
+        unsafe { builder.clone().build(|name| self.display.get_proc_address(name)) }
+    }
+
+    pub fn make_current(&self) {
+        self.context.make_current(&self.surface).unwrap();
+    }
+
+    pub fn make_not_current(&self) {
+        self.context.make_not_current_in_place().unwrap();
+    }
+}
+
+impl Drop for OwnContext {
+    fn drop(&mut self) {
+        if self.context.is_current() {
+            self.make_not_current();
+        }
+    }
+}
+
+pub fn buffer(gl: &glow::Context, bytes: &[u8]) -> glow::Buffer {
+    let buffer = unsafe { gl.create_buffer() }.unwrap();
+    respecify(gl, buffer, bytes);
+    buffer
+}
+
+pub fn respecify(gl: &glow::Context, buffer: glow::Buffer, bytes: &[u8]) {
+    unsafe {
+        gl.bind_buffer(glow::COPY_WRITE_BUFFER, Some(buffer));
+        gl.buffer_data_u8_slice(glow::COPY_WRITE_BUFFER, bytes, glow::DYNAMIC_COPY);
+        gl.bind_buffer(glow::COPY_WRITE_BUFFER, None);
+    }
+}
+
+pub fn texture(gl: &glow::Context, internal: u32, width: i32, height: i32) -> glow::Texture {
+    unsafe {
+        let texture = gl.create_texture().unwrap();
+        gl.bind_texture(glow::TEXTURE_2D, Some(texture));
+        gl.tex_storage_2d(glow::TEXTURE_2D, 1, internal, width, height);
+        gl.bind_texture(glow::TEXTURE_2D, None);
+        texture
+    }
+}
+
+pub fn renderbuffer(
+    gl: &glow::Context,
+    internal: u32,
+    samples: i32,
+    width: i32,
+    height: i32,
+) -> glow::Renderbuffer {
+    unsafe {
+        let renderbuffer = gl.create_renderbuffer().unwrap();
+        gl.bind_renderbuffer(glow::RENDERBUFFER, Some(renderbuffer));
+        gl.renderbuffer_storage_multisample(glow::RENDERBUFFER, samples, internal, width, height);
+        gl.bind_renderbuffer(glow::RENDERBUFFER, None);
+        renderbuffer
+    }
+}
+
+/// Left bound. `attachments` pairs each attachment point with a format.
+pub fn framebuffer(
+    gl: &glow::Context,
+    attachments: &[(u32, u32)],
+    samples: i32,
+    width: i32,
+    height: i32,
+) -> glow::Framebuffer {
+    unsafe {
+        let framebuffer = gl.create_framebuffer().unwrap();
+        gl.bind_framebuffer(glow::FRAMEBUFFER, Some(framebuffer));
+        for &(point, internal) in attachments {
+            let storage = renderbuffer(gl, internal, samples, width, height);
+            gl.framebuffer_renderbuffer(
+                glow::FRAMEBUFFER,
+                point,
+                glow::RENDERBUFFER,
+                Some(storage),
+            );
+        }
+        assert_eq!(gl.check_framebuffer_status(glow::FRAMEBUFFER), glow::FRAMEBUFFER_COMPLETE);
+        framebuffer
+    }
+}
+
+/// Draws one triangle over the viewport with `fragment`. Left in use, with an empty vertex array bound.
+pub fn full_screen_program(gl: &glow::Context, fragment: &str) -> glow::Program {
+    let vertex = "void main() { gl_Position = vec4(gl_VertexID % 2 * 4 - 1, gl_VertexID / 2 * 4 - 1, 0, 1); }";
+    unsafe {
+        let program = gl.create_program().unwrap();
+        for (kind, source) in [(glow::VERTEX_SHADER, vertex), (glow::FRAGMENT_SHADER, fragment)] {
+            let shader = gl.create_shader(kind).unwrap();
+            gl.shader_source(shader, &format!("#version 330\n{source}"));
+            gl.compile_shader(shader);
+            assert!(gl.get_shader_compile_status(shader), "{}", gl.get_shader_info_log(shader));
+            gl.attach_shader(program, shader);
+        }
+        gl.link_program(program);
+        gl.use_program(Some(program));
+        gl.bind_vertex_array(gl.create_vertex_array().ok());
+        program
+    }
+}
+
+const AWKWARD_STORE: [(u32, i32); 8] = [
+    (glow::PACK_ALIGNMENT, 8),
+    (glow::PACK_ROW_LENGTH, 99),
+    (glow::PACK_SKIP_ROWS, 3),
+    (glow::PACK_SKIP_PIXELS, 2),
+    (glow::UNPACK_ALIGNMENT, 8),
+    (glow::UNPACK_ROW_LENGTH, 77),
+    (glow::UNPACK_SKIP_ROWS, 1),
+    (glow::UNPACK_IMAGE_HEIGHT, 50),
+];
+
+/// Sets everything that could upset a transfer.
+pub fn set_awkward_state(gl: &glow::Context) {
+    unsafe {
+        AWKWARD_STORE.iter().for_each(|&(name, value)| gl.pixel_store_i32(name, value));
+        let other = buffer(gl, &[0; 4]);
+        for target in [
+            glow::PIXEL_PACK_BUFFER,
+            glow::PIXEL_UNPACK_BUFFER,
+            glow::COPY_READ_BUFFER,
+            glow::COPY_WRITE_BUFFER,
+        ] {
+            gl.bind_buffer(target, Some(other));
+        }
+        gl.active_texture(glow::TEXTURE3);
+        gl.bind_texture(glow::TEXTURE_2D, gl.create_texture().ok());
+        gl.bind_renderbuffer(glow::RENDERBUFFER, gl.create_renderbuffer().ok());
+        gl.scissor(1, 1, 1, 1);
+        [glow::SCISSOR_TEST, glow::RASTERIZER_DISCARD, glow::FRAMEBUFFER_SRGB]
+            .iter()
+            .for_each(|&switch| gl.enable(switch));
+    }
+}
+
+/// All the state that the crate touches.
+pub fn state(gl: &glow::Context) -> Vec<(u32, i32)> {
+    use glow::*;
+    let names = [
+        PIXEL_PACK_BUFFER_BINDING,
+        PIXEL_UNPACK_BUFFER_BINDING,
+        COPY_READ_BUFFER_BINDING,
+        COPY_WRITE_BUFFER_BINDING,
+        ACTIVE_TEXTURE,
+        TEXTURE_BINDING_2D,
+        TEXTURE_BINDING_3D,
+        TEXTURE_BINDING_BUFFER,
+        RENDERBUFFER_BINDING,
+        READ_FRAMEBUFFER_BINDING,
+        DRAW_FRAMEBUFFER_BINDING,
+        READ_BUFFER,
+        DRAW_BUFFER0,
+        SCISSOR_TEST,
+        RASTERIZER_DISCARD,
+        FRAMEBUFFER_SRGB,
+        DITHER,
+    ];
+    names
+        .into_iter()
+        .chain(AWKWARD_STORE.map(|(name, _)| name))
+        .map(|name| (name, unsafe { gl.get_parameter_i32(name) }))
+        .collect()
+}

@@ -1,0 +1,155 @@
+//! What the test programs and the benchmark share.
+#![allow(dead_code)]
+
+pub mod driver;
+pub mod gl;
+pub mod kernels;
+pub mod raw;
+
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use cuda_gl_interop::cudarc::driver::{CudaContext, CudaStream};
+use cuda_gl_interop::glow::HasContext;
+use cuda_gl_interop::{HeadlessContext, Interop, InteropBuilder, Route, cuda_context};
+
+pub use self::kernels::Kernels;
+
+/// Long enough that only a hang reaches it.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Asserts that a result is an error that matches a pattern, and gives its text.
+#[macro_export]
+macro_rules! assert_error {
+    ($result:expr, $pattern:pat $(if $guard:expr)?) => {
+        match $result.map(drop) {
+            Err(error) => {
+                assert!(matches!(&error, $pattern $(if $guard)?), "the wrong error: {error:?}");
+                error.to_string()
+            }
+            Ok(()) => panic!("no error; expected {}", stringify!($pattern)),
+        }
+    };
+}
+
+/// Tests count the driver's objects and free memory, so they run one at a time.
+pub fn exclusive() -> MutexGuard<'static, ()> {
+    static LOCK: Mutex<()> = Mutex::new(());
+    let guard = LOCK.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(driver) = driver::TestDriver::loaded() {
+        driver.reset();
+    }
+    guard
+}
+
+/// Kept for the whole run, because making it takes a real driver half a second.
+pub fn cuda() -> Arc<CudaContext> {
+    static CUDA: std::sync::OnceLock<Arc<CudaContext>> = std::sync::OnceLock::new();
+    CUDA.get_or_init(|| cuda_context(0).expect("without a GPU, run the tests through scripts/test"))
+        .clone()
+}
+
+pub struct Rig {
+    pub interop: Interop,
+    pub stream: Arc<CudaStream>,
+    pub kernels: Kernels,
+    pub context: HeadlessContext,
+    pub builder: InteropBuilder,
+}
+
+impl Rig {
+    /// `route` is a route's name, or "fallback" where interop must fail and host copies take over.
+    pub fn new(route: &str) -> Self {
+        let builder = Interop::builder().cuda(cuda());
+        let builder = if route == "fallback" {
+            builder.allow_host_copy(true)
+        } else {
+            builder.route(route.parse::<Route>().unwrap())
+        };
+        let context = HeadlessContext::new(&cuda()).or_else(|_| HeadlessContext::any()).unwrap();
+        let interop = builder.clone().build_on(&context).unwrap();
+        assert_eq!(interop.route() == Route::HostCopy, matches!(route, "fallback" | "host-copy"));
+        Self {
+            stream: cuda().new_stream().unwrap(),
+            kernels: Kernels::load(&cuda()),
+            interop,
+            context,
+            builder,
+        }
+    }
+}
+
+impl Deref for Rig {
+    type Target = Interop;
+
+    fn deref(&self) -> &Interop {
+        &self.interop
+    }
+}
+
+/// Runs a test, then checks that it left no GL error, no failed drop and no driver object.
+pub fn on_route(route: &str, test: impl FnOnce(&Rig)) {
+    let _exclusive = exclusive();
+    println!("route: {route}");
+    let live = || driver::TestDriver::loaded().map(|driver| driver.live_objects());
+    let before = live();
+    let rig = Rig::new(route);
+    test(&rig);
+    rig.create_buffer::<u8>(1, Default::default()).expect("a drop failed");
+    assert_eq!(unsafe { rig.gl().get_error() }, 0, "a GL error was left");
+    cuda().synchronize().unwrap();
+    drop(rig);
+    assert_eq!(live(), before, "driver objects leaked");
+}
+
+fn routes() -> Vec<String> {
+    std::env::var("INTEROP_TEST_ROUTES")
+        .unwrap_or("mapped,host-copy".into())
+        .split(',')
+        .map(Into::into)
+        .collect()
+}
+
+/// On each route that registered objects can take.
+pub fn each_route(test: impl Fn(&Rig)) {
+    let routes: Vec<_> = routes().into_iter().filter(|route| route != "shared").collect();
+    assert!(!routes.is_empty());
+    routes.iter().for_each(|route| on_route(route, &test));
+}
+
+/// On the Shared route too, where the machine is said to have it.
+pub fn each_channel_route(test: impl Fn(&Rig)) {
+    routes().iter().for_each(|route| on_route(route, &test));
+}
+
+/// What the kernel `fill` writes.
+pub fn pattern(len: usize, stamp: u32) -> Vec<u32> {
+    (0..len as u32).map(|index| stamp.wrapping_add(index.wrapping_mul(kernels::STEP))).collect()
+}
+
+pub fn free_memory() -> usize {
+    cuda().synchronize().unwrap();
+    cuda().mem_get_info().unwrap().0
+}
+
+pub fn open_descriptors() -> usize {
+    std::fs::read_dir("/proc/self/fd").unwrap().count()
+}
+
+pub fn require_gpu() {
+    assert!(driver::TestDriver::loaded().is_none(), "this test needs a real NVIDIA GPU");
+    cuda();
+}
+
+/// Repeats `attempt` until it gives something.
+pub fn eventually<R>(mut attempt: impl FnMut() -> Option<R>) -> R {
+    let start = std::time::Instant::now();
+    loop {
+        if let Some(result) = attempt() {
+            return result;
+        }
+        assert!(start.elapsed() < PATIENCE, "it never happened");
+        std::thread::yield_now();
+    }
+}

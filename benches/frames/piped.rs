@@ -1,0 +1,54 @@
+//! A route through a channel: a worker fills frames as fast as slots come free, and GL uses each.
+
+use std::time::{Duration, Instant};
+
+use cuda_gl_interop::channel::{ChannelOptions, GlFrame, Policy, cuda_to_gl};
+use cuda_gl_interop::glow::HasContext;
+
+use crate::bench::Bench;
+use crate::measure::{Route, Samples, micros, route};
+use crate::support::PATIENCE;
+
+/// `consume` logs the frame's stamp in the entry that it is given.
+pub fn channel<'a>(
+    bench: &'a Bench,
+    name: &'static str,
+    slots: usize,
+    consume: impl Fn(&GlFrame<'_, [u8; 4], Instant>, u32) + 'a,
+) -> Route<'a> {
+    let options = ChannelOptions::new().policy(Policy::Every).slots(slots);
+    let (mut sender, mut receiver) =
+        cuda_to_gl(&bench.fastest, bench.width, bench.height, options).unwrap();
+    let (frames, filler) = (bench.count(400), &bench.filler);
+    route(name, move |first_stamp| {
+        let (start, mut host, mut latency) = (Instant::now(), Duration::ZERO, Vec::new());
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                for stamp in first_stamp..first_stamp + frames {
+                    let mut slot = sender.acquire(&filler.stream, PATIENCE).unwrap();
+                    let acquired = Instant::now();
+                    fill_frame!(filler, &mut slot, stamp);
+                    slot.publish(acquired).unwrap();
+                }
+            });
+            while latency.len() < frames as usize {
+                let asked = Instant::now();
+                let Some(frame) = receiver.try_recv().unwrap() else { continue };
+                consume(&frame, latency.len() as u32);
+                latency.push(micros(frame.value().elapsed()));
+                drop(frame);
+                host += asked.elapsed();
+            }
+        });
+        unsafe { bench.rig.gl().finish() };
+        let [frame, host] =
+            [start.elapsed(), host].map(|time| vec![micros(time) / f64::from(frames)]);
+        Samples {
+            frame,
+            host,
+            latency,
+            wrong: bench.count_wrong(first_stamp..first_stamp + frames),
+            bytes: 0,
+        }
+    })
+}

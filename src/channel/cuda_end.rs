@@ -73,12 +73,7 @@ impl<V> CudaEnd<V> {
         else {
             return;
         };
-        if stream
-            .get()
-            .wait(storage.memory.done())
-            .and_then(|()| stream.get().then(move || wake()))
-            .is_err()
-        {
+        if stream.after(storage.memory.done(), move || wake()).is_err() {
             log_failure(storage.memory.wait());
             self.shared.wake();
         }

@@ -44,10 +44,8 @@ impl<T: Element, V> GlSender<T, V> {
         state.release_returned()?;
         self.claimed = if state.is_cancelled { None } else { state.claim() };
         drop(state);
-        let Some((_, storage)) = &self.claimed else {
-            self.wake_if_unfinished();
-            return Ok(None);
-        };
+        self.wake_if_unfinished();
+        let Some((_, storage)) = &self.claimed else { return Ok(None) };
         let half = self.end.half(storage)?;
         // SAFETY: the slot is free, so the reader's work has passed; a map is on the unmap's stream.
         unsafe { half.to_gl(gl, false) }?;
@@ -119,7 +117,7 @@ impl<T, V> Drop for GlSender<T, V> {
         }
         if delivered.is_err() {
             // The worker must not wait for frames that will never finish.
-            self.end.shared().state.lock().ring.discard();
+            self.end.shared().state.lock().ring.discard_unfinished();
         }
         context.keep(delivered);
     }

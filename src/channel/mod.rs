@@ -2,7 +2,8 @@
 //!
 //! A channel is a ring of slots, made on the GL thread. Its CUDA end is `Send` and needs no GL
 //! context. Its GL end never waits and queues no kernel or copy, so the window stays smooth
-//! however long the worker's kernels run.
+//! however long the worker's kernels run. Drop the CUDA end before the last [`Interop`] and the
+//! objects made from it: until then mapped slots cannot be freed, and afterwards they leak.
 //!
 //! ```no_run
 //! # use std::time::Duration;
@@ -75,7 +76,8 @@ impl ChannelOptions {
     /// The number of frames in the ring: up to 64, and at least 3 for `Newest` or 2 for `Every`.
     ///
     /// Under `Every`, more slots let the GPU hand over more frames in one switch between CUDA and
-    /// GL. That raises the rate, and the latency too.
+    /// GL. That raises the rate, and the latency too. Under `Newest` with 3, acquiring may take
+    /// back the one unread frame; from 4 on, the last frame always arrives.
     pub fn slots(self, slots: usize) -> Self {
         Self { slots, ..self }
     }

@@ -1,5 +1,6 @@
 //! What the two ends of a channel share.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::ChannelOptions;
@@ -125,7 +126,8 @@ impl<V> Shared<V> {
     /// Never with the lock held.
     pub(super) fn wake(&self) {
         if let Some(wake) = &self.options.wake {
-            wake();
+            // Drops call this, and must not unwind. The panic hook has reported it.
+            let _ = catch_unwind(AssertUnwindSafe(&**wake));
         }
     }
 }

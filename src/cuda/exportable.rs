@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cudarc::driver::CudaContext;
 
 use super::context::{Owned, bind};
-use super::memory::fill;
+use super::memory::zero;
 use super::stream::Stream;
 use crate::error::{Error, Result};
 use crate::sys::cuda as sys;
@@ -49,10 +49,28 @@ impl ExportableMemory {
             Owned::new(cuda, |new| sys::cuMemCreate(new, bytes, &properties, 0), sys::cuMemRelease)
         }?;
         let memory = Self::map(allocation, bytes, ACCESS_READ_WRITE)?;
-        // SAFETY: just mapped, and waited for below.
-        unsafe { fill(memory.pointer(), 0, bytes, stream) }?;
-        stream.synchronize().or_else(|_| super::stream::synchronize_context(cuda))?;
+        // SAFETY: just mapped.
+        unsafe { zero(memory.pointer(), bytes, stream) }?;
         Ok(memory)
+    }
+
+    /// Maps another process's allocation of `bytes` bytes. Neither argument needs to be trusted.
+    #[cfg(all(feature = "ipc", target_os = "linux"))]
+    pub(crate) fn import(
+        cuda: &Arc<CudaContext>,
+        descriptor: &Descriptor,
+        bytes: usize,
+        is_writable: bool,
+    ) -> Result<Self> {
+        const ACCESS_READ: u32 = 1;
+        let raw = std::os::fd::AsRawFd::as_raw_fd(descriptor) as usize;
+        // SAFETY: the driver checks the descriptor; releasing only drops our reference.
+        let allocation = unsafe {
+            let import =
+                |new: &mut u64| sys::cuMemImportFromShareableHandle(new, raw, POSIX_DESCRIPTOR);
+            Owned::new(cuda, import, sys::cuMemRelease)
+        }?;
+        Self::map(allocation, bytes, if is_writable { ACCESS_READ_WRITE } else { ACCESS_READ })
     }
 
     fn map(allocation: Owned<u64>, bytes: usize, access: u32) -> Result<Self> {

@@ -108,6 +108,30 @@ pub(crate) unsafe fn fill(
     unsafe { sys::cuMemsetD8Async(pointer, value, bytes, stream.handle()) }
 }
 
+/// Zeroes device memory, and waits for it.
+///
+/// # Safety
+/// The range is writable device memory.
+pub(crate) unsafe fn zero(pointer: DevicePointer, bytes: usize, stream: Stream<'_>) -> Result<()> {
+    // SAFETY: the caller's promise, and waited for below.
+    unsafe { fill(pointer, 0, bytes, stream) }?;
+    stream.finish()
+}
+
+/// # Safety
+/// Both ranges are device memory until the stream gets there.
+#[cfg(all(feature = "ipc", target_os = "linux"))]
+pub(crate) unsafe fn copy(
+    source: DevicePointer,
+    target: DevicePointer,
+    bytes: usize,
+    stream: Stream<'_>,
+) -> Result<()> {
+    let _bound = stream.bind()?;
+    // SAFETY: the caller's promise.
+    unsafe { sys::cuMemcpyDtoDAsync(target, source, bytes, stream.handle()) }
+}
+
 /// Copies device memory to the host, and waits for it.
 ///
 /// # Safety

@@ -16,6 +16,7 @@ use crate::sys::cuda_types::Handle;
 #[derive(Debug)]
 pub(crate) struct StreamOrder {
     home: Arc<CudaStream>,
+    was_used: bool,
     /// Spares the lock while only the home stream is in use.
     left_home: AtomicBool,
     others: Mutex<Others>,
@@ -42,6 +43,7 @@ impl StreamOrder {
         };
         Ok(Self {
             home: cuda.default_stream(),
+            was_used: false,
             left_home: AtomicBool::new(false),
             others: Mutex::new(others),
         })
@@ -62,6 +64,17 @@ impl StreamOrder {
             self.home = stream.clone();
         }
         Ok(())
+    }
+
+    /// [`begin`](Self::begin), after the work of the borrow before. The driver orders an unmap and
+    /// the next map on another stream only by way of GL commands, and there may be none.
+    pub(crate) fn begin_in_turn(&mut self, stream: &Arc<CudaStream>) -> Result<()> {
+        if self.was_used && !Arc::ptr_eq(&self.home, stream) {
+            self.check(stream)?;
+            let others = self.others.lock().unwrap_or_else(PoisonError::into_inner);
+            self.catch_up(&others, Stream::from(&**stream))?;
+        }
+        self.begin(stream).map(|()| self.was_used = true)
     }
 
     fn check(&self, stream: &CudaStream) -> Result<()> {

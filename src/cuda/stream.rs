@@ -54,6 +54,11 @@ impl<'a> Stream<'a> {
         unsafe { sys::cuStreamSynchronize(self.handle) }
     }
 
+    /// [`synchronize`](Self::synchronize), before memory is freed: it tries a second way.
+    pub(crate) fn finish(self) -> Result<()> {
+        self.synchronize().or_else(|_| synchronize_context(self.cuda))
+    }
+
     pub(crate) fn wait(self, event: &Event) -> Result<()> {
         let _bound = self.bind()?;
         // SAFETY: both are alive.
@@ -61,7 +66,7 @@ impl<'a> Stream<'a> {
     }
 
     /// Runs `action` on the driver's thread once the work queued so far is done. It must not call CUDA.
-    pub(crate) fn then<F: FnOnce() + Send + 'static>(self, action: F) -> Result<()> {
+    fn then<F: FnOnce() + Send + 'static>(self, action: F) -> Result<()> {
         unsafe extern "system" fn run<F: FnOnce()>(action: *mut c_void) {
             // SAFETY: the box was leaked below, and the driver calls this at most once.
             let action = unsafe { Box::from_raw(action.cast::<F>()) };
@@ -95,6 +100,12 @@ impl PrivateStream {
             )
         }
         .map(Self)
+    }
+
+    /// Runs `action` once `event` has passed, holding up no stream of the caller's.
+    pub(crate) fn after(&self, event: &Event, action: impl FnOnce() + Send + 'static) -> Result<()> {
+        self.get().wait(event)?;
+        self.get().then(action)
     }
 
     pub(crate) fn get(&self) -> Stream<'_> {

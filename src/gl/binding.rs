@@ -67,27 +67,45 @@ impl BufferTarget {
     }
 }
 
-/// An object at a binding point, on a texture unit if it is a texture.
+/// A binding point, on a texture unit if it is a texture's.
+pub(super) type Place = (Binding, Option<u32>);
+
+impl GlObject {
+    /// Whether a forgotten guard still binds it. Only for when no guard is alive.
+    pub(crate) fn is_left_bound(&self, gl: Gl<'_>) -> bool {
+        let mut forgotten = self.guards.borrow_mut();
+        forgotten.retain(|&(binding, unit)| {
+            let _unit = unit.map(|unit| gl.on_texture_unit(unit));
+            binding.get(gl) == self.name()
+        });
+        !forgotten.is_empty()
+    }
+}
+
 #[derive(Debug)]
 struct Held<'a> {
     object: &'a GlObject,
-    binding: Binding,
-    unit: Option<u32>,
-    done: bool,
+    place: Option<Place>,
 }
 
 impl<'a> Held<'a> {
     fn new(gl: Gl<'_>, object: &'a GlObject, binding: Binding, unit: Option<u32>) -> Self {
         let _unit = unit.map(|unit| gl.on_texture_unit(unit));
         binding.set(gl, object.name());
-        Self { object, binding, unit, done: false }
+        object.guards.borrow_mut().push((binding, unit));
+        Self { object, place: Some((binding, unit)) }
     }
 
     fn unbind(&mut self) -> Result<()> {
-        if std::mem::replace(&mut self.done, true) {
+        let Some(place @ (binding, unit)) = self.place.take() else { return Ok(()) };
+        let (name, mut guards) = (self.object.name(), self.object.guards.borrow_mut());
+        if let Some(index) = guards.iter().position(|&other| other == place) {
+            guards.swap_remove(index);
+        }
+        // `bound = buffer.bind(..)?` drops the old guard after the new one is made.
+        if guards.contains(&place) {
             return Ok(());
         }
-        let (name, binding, unit) = (self.object.name(), self.binding, self.unit);
         let clear = move |gl: Gl<'_>| {
             let _unit = unit.map(|unit| gl.on_texture_unit(unit));
             // Whatever was bound there since is not ours to unbind.

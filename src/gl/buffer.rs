@@ -126,7 +126,10 @@ pub(crate) fn check_unbound(gl: Gl<'_>, buffer: &GlObject) -> Result<()> {
     let name = buffer.name();
     match gl.features().buffer_targets.iter().find(|target| gl.integer(target.query()) == name) {
         Some(target) => Err(Error::StillBound { name, binding: target.name() }),
-        None => Ok(()),
+        None => {
+            buffer.guards.borrow_mut().clear();
+            Ok(())
+        }
     }
 }
 

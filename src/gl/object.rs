@@ -1,10 +1,12 @@
 //! Named GL objects: ours, which are deleted on drop, and the caller's, which are not.
 
+use std::cell::RefCell;
 use std::num::NonZeroU32;
 use std::rc::Rc;
 
 use glow::{HasContext, NativeBuffer, NativeFramebuffer, NativeRenderbuffer, NativeTexture};
 
+use super::binding::Place;
 use super::context::{Gl, GlContext, Progress};
 use crate::error::{Error, Result};
 
@@ -69,6 +71,8 @@ pub(crate) struct GlObject {
     name: NonZeroU32,
     owned: bool,
     claimed: bool,
+    /// An entry for each guard that binds it, forgotten ones included.
+    pub(super) guards: RefCell<Vec<Place>>,
 }
 
 impl GlObject {
@@ -88,18 +92,17 @@ impl GlObject {
             }
         };
         let name = name.ok_or_else(|| gl.failure("glGen*"))?;
-        Ok(Self { context: gl.context().clone(), kind, name, owned: true, claimed: false })
+        Ok(Self::new(gl, kind, name, true))
+    }
+
+    fn new(gl: Gl<'_>, kind: Kind, name: NonZeroU32, owned: bool) -> Self {
+        let context = gl.context().clone();
+        Self { context, kind, name, owned, claimed: false, guards: RefCell::default() }
     }
 
     pub(crate) fn borrow<K>(gl: Gl<'_>, kind: Kind, name: impl GlName<K>) -> Result<Self> {
         let number = name.name();
-        let object = NonZeroU32::new(number).map(|name| Self {
-            context: gl.context().clone(),
-            kind,
-            name,
-            owned: false,
-            claimed: false,
-        });
+        let object = NonZeroU32::new(number).map(|name| Self::new(gl, kind, name, false));
         object.filter(|object| object.exists(gl)).ok_or_else(|| {
             let problem = format!(
                 "{number} is no {kind:?} in this GL context; a name must have been bound once"

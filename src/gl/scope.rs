@@ -8,7 +8,7 @@ use super::binding::BufferTarget;
 use super::context::Gl;
 
 /// A place where an object is bound.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Binding {
     Buffer(BufferTarget),
     /// On the active unit.

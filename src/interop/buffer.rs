@@ -128,7 +128,7 @@ impl<T: Element> RegisteredBuffer<T> {
         glow::NativeBuffer(self.object().id())
     }
 
-    /// Lends the buffer to CUDA. Work on the guard starts after GL's earlier commands, on any stream.
+    /// Lends the buffer to CUDA. Work on the guard starts after GL's earlier commands.
     pub fn map(&mut self, stream: &Arc<CudaStream>) -> Result<MappedGuard<'_, T>> {
         self.map_as(Request::WRITE, stream)
     }
@@ -192,7 +192,7 @@ impl<T: Element> RegisteredBuffer<T> {
 ///
 /// Pass `&mut guard` or `&guard` to cudarc's `launch_builder().arg()` and copy functions. The guard
 /// stays on the GL thread, but its views can go to scoped threads. GL's later commands wait, on the
-/// GPU, for all work that was given the guard or a view, on whichever stream.
+/// GPU, for all work that was given the guard or a view, on whichever stream of its CUDA context.
 #[derive(Debug)]
 #[must_use = "the buffer is unmapped when this is dropped"]
 pub struct MappedGuard<'a, T, A = ReadWrite> {

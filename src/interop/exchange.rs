@@ -15,7 +15,7 @@ use super::registration::register;
 use crate::cuda::context::log_failure;
 use crate::cuda::exportable::ExportableMemory;
 use crate::cuda::graphics::{GraphicsResource, set_mapped};
-use crate::cuda::memory::Mirror;
+use crate::cuda::memory::{Mirror, zero};
 use crate::cuda::order::StreamOrder;
 use crate::cuda::stream::{Event, PrivateStream, Stream, synchronize_context};
 use crate::error::Result;
@@ -26,7 +26,7 @@ use crate::sys::cuda_types::DevicePointer;
 
 #[derive(Debug)]
 enum Memory {
-    Shared { _memory: ExportableMemory },
+    Shared(ExportableMemory),
     Mapped,
     HostCopy(Mirror),
 }
@@ -39,6 +39,22 @@ pub(crate) struct CudaHalf {
     pointer: AtomicU64,
     memory: Memory,
     cuda: Arc<CudaContext>,
+}
+
+#[cfg_attr(not(all(feature = "ipc", target_os = "linux")), allow(dead_code))]
+impl CudaHalf {
+    /// For memory whose other half is in another process.
+    pub(crate) fn shared(cuda: &Arc<CudaContext>, memory: ExportableMemory) -> Result<Self> {
+        let (done, pointer) = (Event::new(cuda)?, AtomicU64::new(memory.pointer()));
+        Ok(Self { done, pointer, memory: Memory::Shared(memory), cuda: cuda.clone() })
+    }
+
+    pub(crate) fn exportable(&self) -> Result<&ExportableMemory> {
+        match &self.memory {
+            Memory::Shared(memory) => Ok(memory),
+            _ => Err(buffer::no_memory_objects()),
+        }
+    }
 }
 
 impl CudaHalf {
@@ -135,12 +151,14 @@ impl GlHalf {
                 (
                     GlStorage::import(gl, &memory, bytes)?,
                     memory.pointer(),
-                    Memory::Shared { _memory: memory },
+                    Memory::Shared(memory),
                 )
             }
             Route::Mapped => (GlStorage::create(gl, bytes)?, 0, Memory::Mapped),
             Route::HostCopy => {
                 let mirror = Mirror::new(cuda, bytes)?;
+                // SAFETY: just allocated, at that size.
+                unsafe { zero(mirror.device.pointer(), bytes, stream.get()) }?;
                 (GlStorage::create(gl, bytes)?, mirror.device.pointer(), Memory::HostCopy(mirror))
             }
         };

@@ -135,14 +135,8 @@ impl<P: Pixel> RegisteredImage<P> {
     /// Binds a texture to texture unit `unit`, or a renderbuffer to `GL_RENDERBUFFER`, until the
     /// guard is dropped. The active unit stays as it is.
     pub fn bind(&self, unit: u32) -> Result<BoundImage<'_>> {
-        let bound = BoundImage::new(
-            self.registration.enter()?,
-            &self.image().object,
-            self.shape().target.binding(),
-            unit,
-        )?;
-        self.registration.link().last_unit.set(Some(unit));
-        Ok(bound)
+        let binding = self.shape().target.binding();
+        BoundImage::new(self.registration.enter()?, &self.image().object, binding, unit)
     }
 
     /// Copies one layer of one level to the host, through GL.

@@ -32,8 +32,6 @@ pub(crate) struct ImageLink {
     parts: RefCell<BTreeMap<Part, PartArray>>,
     mapping: Cell<u64>,
     pinned: Option<PinnedMemory>,
-    /// Where `bind` last put it, in case that guard was forgotten.
-    pub last_unit: Cell<Option<u32>>,
 }
 
 impl ImageLink {
@@ -63,7 +61,6 @@ impl ImageLink {
             parts: RefCell::default(),
             mapping: Cell::new(0),
             pinned,
-            last_unit: Cell::new(None),
         };
         Ok(Registration::new(interop, link))
     }
@@ -190,15 +187,9 @@ impl Link for ImageLink {
     /// Asking about every texture unit would cost more than the map.
     fn check_unbound(&self, gl: Gl<'_>) -> Result<()> {
         let (name, target) = (self.image.object.name(), self.image.shape.target);
-        let is_bound = || target.binding().get(gl) == name;
-        let is_bound_on = |unit| {
-            let _unit = gl.on_texture_unit(unit);
-            is_bound()
-        };
-        if is_bound() || self.last_unit.get().is_some_and(is_bound_on) {
+        if target.binding().get(gl) == name || self.image.object.is_left_bound(gl) {
             return Err(Error::StillBound { name, binding: target.name() });
         }
-        self.last_unit.set(None);
         Ok(())
     }
 

@@ -109,8 +109,9 @@ impl Interop {
     ///
     /// # Safety
     /// - `loader` returns the current context's GL functions, and they stay loaded.
-    /// - The context is not destroyed while CUDA is using one of its objects: while a guard or a
-    ///   channel's slot is alive. Dropping things after it is destroyed is fine.
+    /// - The context is not destroyed while CUDA can use one of its objects: while a guard, a
+    ///   [`SharedBuffer`](crate::SharedBuffer) or a channel's CUDA end is alive, or work on them is
+    ///   queued. Other things may be dropped after it is destroyed.
     pub unsafe fn new(loader: impl FnMut(&CStr) -> *const c_void) -> Result<Self> {
         // SAFETY: the same contract.
         unsafe { Self::builder().build(loader) }

@@ -217,7 +217,7 @@ pub(super) fn map(interop: &Interop, stream: &Arc<CudaStream>, members: Members<
             link.check_unbound(gl)?;
         }
         handles.extend(link.base().resource.as_ref().map(GraphicsResource::handle));
-        link.base_mut().order.begin(stream)
+        link.base_mut().order.begin_in_turn(stream)
     })?;
     // SAFETY: registered, and distinct because each is borrowed mutably.
     unsafe { set_mapped(true, &handles, (&**stream).into()) }?;

@@ -14,6 +14,7 @@ use crate::cuda::stream::PrivateStream;
 use crate::cuda::view::{Span, readable_memory, writable_memory};
 use crate::element::{Element, byte_size};
 use crate::error::Result;
+use crate::gl::buffer::check_unbound;
 use crate::gl::fence::Fence;
 
 impl Interop {
@@ -63,8 +64,16 @@ impl<T: Element> SharedBuffer<T> {
         self.route
     }
 
-    /// Hands the buffer to CUDA, after GL's commands so far have finished.
+    /// Hands the buffer to CUDA, after GL's commands so far have finished. It must be unbound.
     pub fn for_cuda(&mut self, stream: &Arc<CudaStream>) -> Result<SharedGuard<'_, T>> {
+        check_unbound(self.buffer.enter()?, self.buffer.object())?;
+        self.for_cuda_even_if_bound(stream)
+    }
+
+    pub(crate) fn for_cuda_even_if_bound(
+        &mut self,
+        stream: &Arc<CudaStream>,
+    ) -> Result<SharedGuard<'_, T>> {
         let (gl, cuda) = (self.buffer.enter()?, self.half.cuda());
         if self.cuda_has_it {
             cuda.end_all(&self.order, false)?;

@@ -111,6 +111,11 @@ impl Ring {
         self.slots.iter().any(|slot| slot.wanted_by & 1 << reader != 0)
     }
 
+    /// The number of slots that no reader holds.
+    pub(crate) fn unheld(&self) -> usize {
+        self.indices(|slot| slot.held_by == 0).count()
+    }
+
     /// Removes the last slot if it is free, and returns whether it was.
     pub(crate) fn shrink(&mut self) -> bool {
         self.slots.pop_if(|slot| slot.is_free()).is_some()
@@ -189,6 +194,19 @@ impl Ring {
     pub(crate) fn release(&mut self, reader: usize, slot: usize) -> bool {
         let held = self.slots.get_mut(slot).filter(|slot| slot.held_by & 1 << reader != 0);
         held.map(|slot| slot.held_by &= !(1 << reader)).is_some()
+    }
+
+    /// Undoes a `take` whose frame the reader never saw.
+    pub(crate) fn take_back(&mut self, reader: usize, slot: usize) {
+        if self.release(reader, slot) {
+            self.counts.shown -= 1;
+            self.counts.skipped += 1;
+        }
+    }
+
+    /// No frame that is still pending will be taken.
+    pub(crate) fn discard_unfinished(&mut self) {
+        self.skip(u64::MAX, |slot| slot.stage == Stage::Pending);
     }
 
     /// No frame that was published so far, and not yet taken, will be.

@@ -250,6 +250,37 @@ fn captured_frames_reach_a_worker_even_after_the_gl_end_is_gone() {
 }
 
 #[test]
+fn a_new_slot_holds_zeros_and_a_panicking_wake_up_harms_nothing() {
+    each_channel_route(|rig| {
+        let options = every(2).wake(|| std::panic::resume_unwind(Box::new("the wake-up fails")));
+        let (mut sender, mut receiver) = cuda_to_gl(rig, 4, 4, options).unwrap();
+        let slot = sender.acquire(&rig.stream, PATIENCE).unwrap();
+        assert_eq!(rig.stream.clone_dtoh(&slot).unwrap(), [0; 16]);
+        drop(slot);
+        send(rig, &mut sender, 1);
+        drop(sender);
+        assert_eq!(next(&mut receiver).0, 1);
+    });
+}
+
+#[test]
+fn finished_frames_survive_a_gl_end_that_is_dropped_under_another_context() {
+    each_channel_route(|rig| {
+        let (mut sender, mut receiver) = gl_to_cuda::<u32, u32>(rig, 1, 1, every(3)).unwrap();
+        sender.try_acquire().unwrap().unwrap().publish(1).unwrap();
+        assert!(sender.flush(PATIENCE).unwrap());
+        sender.try_acquire().unwrap().unwrap().publish(2).unwrap();
+        let other = gl::OwnContext::new(gl::DESKTOP);
+        drop((sender, other));
+        assert_eq!(*receiver.recv(&rig.stream, PATIENCE).unwrap().value(), 1);
+        assert_error!(receiver.recv(&rig.stream, PATIENCE), Error::Disconnected { .. });
+        drop(receiver);
+        rig.context.make_current().unwrap();
+        assert_error!(rig.create_buffer::<u8>(1, Default::default()), Error::Deferred(_));
+    });
+}
+
+#[test]
 fn bad_options_are_refused() {
     each_channel_route(|rig| {
         let open = |width, options| cuda_to_gl::<u32, ()>(rig, width, 1, options);

@@ -5,6 +5,7 @@
 mod support;
 
 mod batches;
+mod bindings;
 mod buffers;
 mod capture;
 mod channel;

@@ -1,6 +1,6 @@
 use cuda_gl_interop::format::R32Ui;
 use cuda_gl_interop::glow::{self, HasContext};
-use cuda_gl_interop::{Attachment, Error, Route, RowOrder};
+use cuda_gl_interop::{Attachment, BufferTarget, Error, Route, RowOrder};
 
 use crate::support::{cuda, each_channel_route, gl, pattern};
 use crate::{assert_error, fill};
@@ -31,6 +31,16 @@ fn the_two_sides_take_turns() {
         }
         let mut guard = shared.for_cuda(&rig.stream).unwrap();
         fill!(rig.kernels, other, guard, 0, 2000);
+    });
+}
+
+#[test]
+fn it_starts_zeroed_and_cuda_does_not_get_it_while_it_is_bound() {
+    each_channel_route(|rig| {
+        let mut shared = rig.create_shared_buffer::<u32>(9).unwrap();
+        assert_eq!(rig.stream.clone_dtoh(&shared.for_cuda(&rig.stream).unwrap()).unwrap(), [0; 9]);
+        std::mem::forget(shared.for_gl().unwrap().bind(BufferTarget::Array).unwrap());
+        assert_error!(shared.for_cuda(&rig.stream), Error::StillBound { .. });
     });
 }
 

@@ -45,6 +45,8 @@ mod element;
 mod error;
 mod gl;
 mod interop;
+#[cfg(all(feature = "ipc", target_os = "linux"))]
+pub mod ipc;
 mod ring;
 mod sys;
 

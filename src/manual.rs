@@ -1,1 +1,17 @@
-//! Compiles the examples in the README and the manual.
+//! Has rustdoc compile the code in the README and the manual, and run the README's.
+
+macro_rules! pages {
+    ($($name:ident = $path:literal;)*) => {$(
+        #[doc = include_str!($path)]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme = "../README.md";
+    buffers = "../docs/buffers.md";
+    images = "../docs/images.md";
+    channel = "../docs/channel.md";
+    processes = "../docs/processes.md";
+    troubleshooting = "../docs/troubleshooting.md";
+}

@@ -14,6 +14,7 @@ use crate::support::{Rig, cuda, gl, raw};
 
 const LOG_WORDS: usize = 8192;
 type CopyBuffer = unsafe extern "system" fn(u32, u32, isize, isize, isize);
+type ClearBuffer = unsafe extern "system" fn(u32, u32, isize, isize, u32, u32, &[u8; 4]);
 type ReadBuffer = unsafe extern "system" fn(u32, isize, isize, *mut u32);
 
 /// Fills a frame with its stamp. It can go to a worker.
@@ -73,6 +74,7 @@ pub struct Bench {
     pub is_smoke: bool,
     pub log: glow::Buffer,
     copy: CopyBuffer,
+    clear: ClearBuffer,
     read: ReadBuffer,
 }
 
@@ -103,6 +105,11 @@ impl Bench {
                     rig.context.get_proc_address(c"glCopyNamedBufferSubData"),
                 )
             },
+            clear: unsafe {
+                std::mem::transmute::<*const c_void, ClearBuffer>(
+                    rig.context.get_proc_address(c"glClearNamedBufferSubData"),
+                )
+            },
             read: unsafe {
                 std::mem::transmute::<*const c_void, ReadBuffer>(
                     rig.context.get_proc_address(c"glGetNamedBufferSubData"),
@@ -128,6 +135,22 @@ impl Bench {
         gl::buffer(self.rig.gl(), &vec![0; 4 * self.words()]).0.get()
     }
 
+    /// GL writes the buffer's last word, on the GPU.
+    pub fn write_last_word(&self, buffer: u32, word: [u8; 4]) {
+        let offset = 4 * (self.words() as isize - 1);
+        unsafe {
+            (self.clear)(
+                buffer,
+                glow::R32UI,
+                offset,
+                4,
+                glow::RED_INTEGER,
+                glow::UNSIGNED_INT,
+                &word,
+            )
+        };
+    }
+
     /// GL reads the buffer's last word into the log.
     pub fn log_last_word(&self, buffer: u32, entry: u32) {
         unsafe {
@@ -145,6 +168,19 @@ impl Bench {
         let mut seen = vec![0; LOG_WORDS];
         unsafe { (self.read)(self.log.0.get(), 0, 4 * LOG_WORDS as isize, seen.as_mut_ptr()) };
         seen.into_iter().zip(expected).filter(|(seen, expected)| seen != expected).count()
+    }
+
+    /// [`time`](Self::time) in several bursts, for routes whose host times differ by little.
+    pub fn time_bursts(
+        &self,
+        first_stamp: u32,
+        bursts: u32,
+        frames: u32,
+        mut frame: impl FnMut(u32, u32),
+    ) -> Samples {
+        let each =
+            (0..bursts).map(|burst| self.time(first_stamp + burst * frames, frames, 1, &mut frame));
+        each.fold(Samples::default(), Samples::and)
     }
 
     /// Queues frames back to back and waits for GL. Each logs its stamp in `entries` entries.

@@ -9,11 +9,16 @@ use crate::measure::{Route, Row, interleave, route};
 use crate::piped;
 use crate::support::cuda;
 
-fn guard<'a>(bench: &'a Bench, name: &'static str, interop: &Interop, frames: u32) -> Route<'a> {
+fn guard<'a>(
+    bench: &'a Bench,
+    name: &'static str,
+    interop: &Interop,
+    (bursts, frames): (u32, u32),
+) -> Route<'a> {
     let mut buffer =
         interop.create_buffer::<u32>(bench.words(), RegisterFlags::WRITE_DISCARD).unwrap();
     route(name, move |first| {
-        bench.time(first, frames, 1, |entry, stamp| {
+        bench.time_bursts(first, bursts, frames, |entry, stamp| {
             let mut mapped = buffer.map(&bench.filler.stream).unwrap();
             fill_frame!(bench.filler, &mut mapped, stamp);
             mapped.unmap().unwrap();
@@ -47,15 +52,17 @@ pub fn single(bench: &Bench) -> Vec<Row> {
         bench.log_last_word(buffer.name, entry);
     };
     let routes = vec![
-        route("raw", |first| bench.time(first, 100, 1, |entry, stamp| frame(&kept, entry, stamp))),
-        guard(bench, "guard", &bench.rig, 100),
+        route("raw", |first| {
+            bench.time_bursts(first, 4, 100, |entry, stamp| frame(&kept, entry, stamp))
+        }),
+        guard(bench, "guard", &bench.rig, (4, 100)),
         route("register-each-frame", |first| {
             bench.time(first, 10, 1, |entry, stamp| {
                 frame(&RawBuffer::register(unregistered), entry, stamp)
             })
         }),
         raw_host_copy(bench),
-        guard(bench, "host-copy", &bench.host_copy, 8),
+        guard(bench, "host-copy", &bench.host_copy, (1, 8)),
         piped::channel(bench, "channel-3", 3, |frame, entry| {
             bench.log_last_word(frame.gl_name(), entry)
         }),
@@ -63,7 +70,7 @@ pub fn single(bench: &Bench) -> Vec<Row> {
             bench.log_last_word(frame.gl_name(), entry)
         }),
     ];
-    interleave(bench.count(11), routes)
+    interleave(bench.count(21), routes)
 }
 
 pub fn batch(bench: &Bench) -> Vec<Row> {

@@ -9,6 +9,7 @@ mod busy_worker;
 mod convert;
 mod display;
 mod handover;
+mod ipc;
 mod measure;
 mod piped;
 mod textures;
@@ -36,6 +37,9 @@ struct Options {
     /// A few frames only, to check the benchmark itself; Mapped stands in for Shared
     #[arg(long)]
     smoke: bool,
+    /// Be the other process of the case `ipc`
+    #[arg(long, hide = true)]
+    reader: Option<PathBuf>,
     /// `cargo bench` passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -49,11 +53,16 @@ const CASES: &[(&str, Case)] = &[
     ("textures", textures::run),
     ("display", display::run),
     ("busy-worker", busy_worker::run),
+    ("ipc", ipc::run),
     ("convert", convert::run),
 ];
 
 fn main() -> ExitCode {
     let options = Options::parse();
+    if let Some(path) = &options.reader {
+        ipc::read(path);
+        return ExitCode::SUCCESS;
+    }
     let mut file = options.file.as_ref().map(|path| File::create(path).unwrap());
     let mut wrong = 0;
     println!("{}", support::cuda().name().unwrap());

@@ -25,21 +25,33 @@ pub fn route<'a>(name: &'static str, run: impl FnMut(u32) -> Samples + 'a) -> Ro
     (name, Box::new(run))
 }
 
-/// The first round is a warm-up, whose times are dropped.
+impl Samples {
+    pub fn and(mut self, other: Self) -> Self {
+        self.frame.extend(other.frame);
+        self.host.extend(other.host);
+        self.latency.extend(other.latency);
+        Self { wrong: self.wrong + other.wrong, bytes: other.bytes, ..self }
+    }
+}
+
+/// The first round is a warm-up, whose times are dropped. Each round has its own order, because
+/// a route's host time depends on what ran before it.
 pub fn interleave(rounds: u32, mut routes: Vec<Route<'_>>) -> Vec<Row> {
     let mut totals: Vec<Samples> = routes.iter().map(|_| Samples::default()).collect();
-    let mut stamp = 0;
+    let mut order: Vec<usize> = (0..routes.len()).collect();
+    let (mut stamp, mut random) = (0, fastrand::Rng::with_seed(1));
     for round in 0..=rounds {
-        for ((_, run), total) in routes.iter_mut().zip(&mut totals) {
+        for &index in &order {
             stamp += 10_000;
-            let samples = run(stamp);
-            (total.wrong, total.bytes) = (total.wrong + samples.wrong, samples.bytes);
-            if round > 0 {
-                total.frame.extend(samples.frame);
-                total.host.extend(samples.host);
-                total.latency.extend(samples.latency);
-            }
+            let samples = routes[index].1(stamp);
+            let kept = if round > 0 {
+                samples
+            } else {
+                Samples { wrong: samples.wrong, ..Samples::default() }
+            };
+            totals[index] = std::mem::take(&mut totals[index]).and(kept);
         }
+        random.shuffle(&mut order);
     }
     routes.iter().zip(totals).map(|((name, _), samples)| Row::new(name, samples)).collect()
 }

@@ -11,11 +11,8 @@ use crate::cuda::order::StreamOrder;
 use crate::cuda::stream::PrivateStream;
 use crate::cuda::view::Span;
 use crate::error::{Error, Result};
-use crate::ring::deadline;
 use crate::ring::monitor::Step;
-
-/// About one switch of the GPU from CUDA to GL and back.
-const SPIN: Duration = Duration::from_micros(500);
+use crate::ring::{SPIN, deadline};
 
 #[derive(Debug)]
 pub(super) struct CudaEnd<V> {

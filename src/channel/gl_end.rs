@@ -15,8 +15,10 @@ use crate::gl::context::Gl;
 use crate::gl::fence::Fence;
 use crate::interop::exchange::GlHalf;
 use crate::interop::{Interop, Route};
+use crate::ring::Ring;
 use crate::ring::monitor::Monitor;
-use crate::ring::{MAX_SLOTS, Ring};
+
+const MAX_SLOTS: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Writer {
@@ -84,13 +86,7 @@ impl<T: Element, V> GlEnd<T, V> {
         writer: Writer,
     ) -> Result<Self> {
         let ChannelOptions { policy, slots, .. } = options;
-        Error::check_limit("the number of slots", slots as u64, MAX_SLOTS as u64)?;
-        if slots < policy.least_slots() {
-            return Err(Error::invalid(
-                "slots",
-                format!("{policy:?} needs at least {}", policy.least_slots()),
-            ));
-        }
+        policy.check_slots(slots, MAX_SLOTS)?;
         let route = interop.fastest_route()?;
         let mut pool = Pool {
             halves: Vec::new(),

@@ -97,8 +97,8 @@ impl StreamOrder {
     /// Before a kernel gets the memory as an argument.
     pub(crate) fn before_launch(&self, launch: &LaunchArgs<'_>) {
         match launch_stream(launch) {
-            // SAFETY: `launch` borrows its stream.
             Some(handle) => {
+                // SAFETY: `launch` borrows its stream.
                 self.before_work(unsafe { Stream::from_handle(handle, self.home.context()) })
             }
             None => self.before_unknown_work(),

@@ -103,7 +103,11 @@ impl PrivateStream {
     }
 
     /// Runs `action` once `event` has passed, holding up no stream of the caller's.
-    pub(crate) fn after(&self, event: &Event, action: impl FnOnce() + Send + 'static) -> Result<()> {
+    pub(crate) fn after(
+        &self,
+        event: &Event,
+        action: impl FnOnce() + Send + 'static,
+    ) -> Result<()> {
         self.get().wait(event)?;
         self.get().then(action)
     }

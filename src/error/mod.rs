@@ -2,6 +2,8 @@
 
 mod cause;
 mod code;
+#[cfg(all(feature = "ipc", target_os = "linux"))]
+pub(crate) mod ipc;
 
 pub use cause::{Cause, Diagnosis};
 pub use code::CudaCode;
@@ -178,6 +180,11 @@ pub enum Error {
         panicked: bool,
     },
 
+    /// Two processes could not meet, or stopped talking.
+    #[cfg(all(feature = "ipc", target_os = "linux"))]
+    #[error(transparent)]
+    Ipc(#[from] ipc::IpcError),
+
     /// A wait ran out of time. Nothing was lost, and the call can be made again.
     #[error("the wait timed out")]
     TimedOut,
@@ -206,12 +213,14 @@ impl Error {
         }
     }
 
-    /// The driver call that failed, if one did.
+    /// The driver call or system call that failed, if one did.
     pub fn call(&self) -> Option<&'static str> {
         match self {
             Self::OutOfMemory { call, .. } | Self::Cuda { call, .. } | Self::Gl { call, .. } => {
                 Some(call)
             }
+            #[cfg(all(feature = "ipc", target_os = "linux"))]
+            Self::Ipc(ipc::IpcError::Os { call, .. }) => Some(call),
             Self::Unavailable(diagnosis) => diagnosis.call,
             Self::Deferred(error) => error.call(),
             _ => None,
@@ -223,6 +232,8 @@ impl Error {
         match self {
             Self::OutOfMemory { code, .. } | Self::Gl { code, .. } => Some(*code),
             Self::Cuda { code, .. } => Some(code.0),
+            #[cfg(all(feature = "ipc", target_os = "linux"))]
+            Self::Ipc(ipc::IpcError::Os { errno, .. }) => Some(*errno as u32),
             Self::Unavailable(diagnosis) => diagnosis.code.map(|code| code.0),
             Self::Deferred(error) => error.code(),
             _ => None,

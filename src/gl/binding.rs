@@ -68,12 +68,27 @@ impl BufferTarget {
 }
 
 /// A binding point, on a texture unit if it is a texture's.
-pub(super) type Place = (Binding, Option<u32>);
+type Place = (Binding, Option<u32>);
+
+/// Where guards have bound one object.
+#[derive(Debug, Default)]
+pub(super) struct Guards {
+    /// An entry for each guard that has not been dropped.
+    open: Vec<Place>,
+    forgotten: Vec<Place>,
+}
+
+impl Guards {
+    pub(super) fn clear(&mut self) {
+        self.open.clear();
+    }
+}
 
 impl GlObject {
     /// Whether a forgotten guard still binds it. Only for when no guard is alive.
     pub(crate) fn is_left_bound(&self, gl: Gl<'_>) -> bool {
-        let mut forgotten = self.guards.borrow_mut();
+        let Guards { open, forgotten } = &mut *self.guards.borrow_mut();
+        forgotten.append(open);
         forgotten.retain(|&(binding, unit)| {
             let _unit = unit.map(|unit| gl.on_texture_unit(unit));
             binding.get(gl) == self.name()
@@ -92,13 +107,13 @@ impl<'a> Held<'a> {
     fn new(gl: Gl<'_>, object: &'a GlObject, binding: Binding, unit: Option<u32>) -> Self {
         let _unit = unit.map(|unit| gl.on_texture_unit(unit));
         binding.set(gl, object.name());
-        object.guards.borrow_mut().push((binding, unit));
+        object.guards.borrow_mut().open.push((binding, unit));
         Self { object, place: Some((binding, unit)) }
     }
 
     fn unbind(&mut self) -> Result<()> {
         let Some(place @ (binding, unit)) = self.place.take() else { return Ok(()) };
-        let (name, mut guards) = (self.object.name(), self.object.guards.borrow_mut());
+        let (name, guards) = (self.object.name(), &mut self.object.guards.borrow_mut().open);
         if let Some(index) = guards.iter().position(|&other| other == place) {
             guards.swap_remove(index);
         }

@@ -58,8 +58,13 @@ pub(crate) fn import(
     bytes: usize,
 ) -> Result<(GlObject, GlObject)> {
     const OPAQUE_DESCRIPTOR: u32 = 0x9586;
-    let calls = gl.raw().glImportMemoryFdEXT.zip(gl.raw().glBufferStorageMemEXT);
-    let (import, storage) =
+    const DEDICATED: u32 = 0x9581;
+    let raw = gl.raw();
+    let calls = raw
+        .glMemoryObjectParameterivEXT
+        .zip(raw.glImportMemoryFdEXT)
+        .zip(raw.glBufferStorageMemEXT);
+    let ((set, import), storage) =
         calls.filter(|_| gl.features().memory_descriptors).ok_or_else(no_memory_objects)?;
     let (memory_object, buffer) =
         (GlObject::create(gl, Kind::Memory)?, GlObject::create(gl, Kind::Buffer)?);
@@ -67,6 +72,8 @@ pub(crate) fn import(
     // SAFETY: the extension is there. GL takes the descriptor over; drivers differ in whether a
     // failed import closes it, so it is never closed here.
     unsafe {
+        // Without this, NVIDIA's driver 580 leaves about one small buffer in forty unbacked, in silence.
+        set(memory_object.name(), DEDICATED, &1);
         import(
             memory_object.name(),
             memory_bytes as u64,
@@ -124,16 +131,16 @@ pub(crate) fn check_storage(gl: Gl<'_>, buffer: &GlObject, bytes: usize) -> Resu
 
 pub(crate) fn check_unbound(gl: Gl<'_>, buffer: &GlObject) -> Result<()> {
     let name = buffer.name();
+    // No guard is alive, and the search below finds what forgotten ones left.
+    buffer.guards.borrow_mut().clear();
     match gl.features().buffer_targets.iter().find(|target| gl.integer(target.query()) == name) {
         Some(target) => Err(Error::StillBound { name, binding: target.name() }),
-        None => {
-            buffer.guards.borrow_mut().clear();
-            Ok(())
-        }
+        None => Ok(()),
     }
 }
 
-/// Immutable storage may refuse the host any access, but never a copy from or to another buffer.
+/// Immutable storage may refuse the host any access, and a direct read of imported storage gives
+/// the driver's own stale copy. A copy from or to another buffer always works.
 fn is_immutable(gl: Gl<'_>, buffer: &GlObject) -> bool {
     gl.features().immutable_buffers && parameter(gl, buffer, glow::BUFFER_IMMUTABLE_STORAGE) != 0
 }
@@ -158,11 +165,10 @@ pub(crate) fn copy(
     };
 }
 
-pub(crate) fn write(gl: Gl<'_>, buffer: &GlObject, offset: usize, data: &[u8]) -> Result<()> {
-    if data.is_empty() {
-        return Ok(());
-    }
-    if is_immutable(gl, buffer) {
+/// Through a second buffer. On one that CUDA has registered, NVIDIA's `glBufferSubData` can
+/// overtake earlier work, of GL and of CUDA; a copy between buffers keeps its place.
+fn write_in_order(gl: Gl<'_>, buffer: &GlObject, offset: usize, data: &[u8]) -> Result<()> {
+    if !data.is_empty() {
         copy(
             gl,
             &allocate(gl, data.len(), Some(data), glow::STREAM_COPY)?,
@@ -170,6 +176,14 @@ pub(crate) fn write(gl: Gl<'_>, buffer: &GlObject, offset: usize, data: &[u8]) -
             offset,
             data.len(),
         );
+    }
+    Ok(())
+}
+
+/// For a buffer that CUDA has not registered. `data` is not empty.
+pub(crate) fn write(gl: Gl<'_>, buffer: &GlObject, offset: usize, data: &[u8]) -> Result<()> {
+    if is_immutable(gl, buffer) {
+        write_in_order(gl, buffer, offset, data)?;
     } else {
         let _bound = gl.bind(WRITE, buffer.name());
         // SAFETY: GL reads `data.len()` bytes before it returns.
@@ -185,7 +199,7 @@ pub(crate) fn write(gl: Gl<'_>, buffer: &GlObject, offset: usize, data: &[u8]) -
     Ok(())
 }
 
-/// [`write`] of elements, checked against a buffer of `len` of them.
+/// Writes elements to any buffer, checked against its `len`.
 pub(crate) fn write_elements<T: bytemuck::Pod>(
     gl: Gl<'_>,
     buffer: &GlObject,
@@ -199,7 +213,7 @@ pub(crate) fn write_elements<T: bytemuck::Pod>(
             format!("{} elements from {offset} on do not fit in {len}", data.len()),
         ));
     }
-    write(gl, buffer, offset * size_of::<T>(), bytemuck::cast_slice(data))
+    write_in_order(gl, buffer, offset * size_of::<T>(), bytemuck::cast_slice(data))
 }
 
 /// Fills `data` from the start of the buffer.

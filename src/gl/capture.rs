@@ -323,15 +323,17 @@ impl Packer {
         let read_buffer = gl.integer(glow::READ_BUFFER);
         // SAFETY: see the module.
         let select = |buffer| unsafe { gl.read_buffer(buffer) };
-        let _reselect = Undo::new(|| {
-            Binding::ReadFramebuffer.set(gl, framebuffer);
-            select(read_buffer);
+        // A single-buffered surface can report GL_BACK, and yet refuse to have it selected again.
+        let is_selected = read_buffer == source.point || read_buffer == glow::BACK;
+        let _reselect = (matches!(aspect, Aspect::Color(_)) && !is_selected).then(|| {
+            select(source.point);
+            Undo::new(|| {
+                Binding::ReadFramebuffer.set(gl, framebuffer);
+                select(read_buffer);
+            })
         });
         let mask = match aspect {
-            Aspect::Color(_) => {
-                select(source.point);
-                glow::COLOR_BUFFER_BIT
-            }
+            Aspect::Color(_) => glow::COLOR_BUFFER_BIT,
             Aspect::Depth => glow::DEPTH_BUFFER_BIT,
             Aspect::Stencil => glow::STENCIL_BUFFER_BIT,
         };

@@ -156,6 +156,10 @@ const REFUSED: &[(u32, &str, &str)] = refused! {
         "CUDA cannot register compressed formats. Draw it into an RGBA8 texture first.",
 };
 
+pub(crate) fn supported(internal: u32) -> Option<Format> {
+    SUPPORTED.iter().copied().find(|format| format.internal == internal)
+}
+
 pub(crate) fn format_name(internal: u32) -> String {
     let supported = SUPPORTED.iter().map(|format| (format.internal, format.name));
     let known = supported
@@ -166,7 +170,7 @@ pub(crate) fn format_name(internal: u32) -> String {
 
 /// Why an image whose format is `found` cannot be registered as `wanted`.
 pub(crate) fn mismatch(found: u32, wanted: Format) -> Error {
-    let advice = if SUPPORTED.iter().any(|format| format.internal == found) {
+    let advice = if supported(found).is_some() {
         format!("The pixel type says {}; use the type of the image's own format.", wanted.name)
     } else if let Some((_, _, advice)) = REFUSED.iter().find(|refused| refused.0 == found) {
         (*advice).into()

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use glow::{HasContext, NativeBuffer, NativeFramebuffer, NativeRenderbuffer, NativeTexture};
 
-use super::binding::Place;
+use super::binding::Guards;
 use super::context::{Gl, GlContext, Progress};
 use crate::error::{Error, Result};
 
@@ -71,8 +71,7 @@ pub(crate) struct GlObject {
     name: NonZeroU32,
     owned: bool,
     claimed: bool,
-    /// An entry for each guard that binds it, forgotten ones included.
-    pub(super) guards: RefCell<Vec<Place>>,
+    pub(super) guards: RefCell<Guards>,
 }
 
 impl GlObject {

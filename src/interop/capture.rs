@@ -40,7 +40,7 @@ impl Interop {
 /// ```
 #[derive(Debug)]
 pub struct Capture<P: Pixel> {
-    pub(super) buffer: RegisteredBuffer<P::Element>,
+    pub(crate) buffer: RegisteredBuffer<P::Element>,
     size: [u32; 2],
     packer: Packer,
 }

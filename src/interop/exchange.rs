@@ -148,11 +148,9 @@ impl GlHalf {
         let (storage, pointer, memory) = match route {
             Route::Shared => {
                 let memory = ExportableMemory::new(cuda, bytes, stream.get())?;
-                (
-                    GlStorage::import(gl, &memory, bytes)?,
-                    memory.pointer(),
-                    Memory::Shared(memory),
-                )
+                // SAFETY: just allocated.
+                let storage = unsafe { GlStorage::import(gl, &memory, bytes, stream.get()) }?;
+                (storage, memory.pointer(), Memory::Shared(memory))
             }
             Route::Mapped => (GlStorage::create(gl, bytes)?, 0, Memory::Mapped),
             Route::HostCopy => {

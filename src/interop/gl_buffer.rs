@@ -5,9 +5,11 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use crate::cuda::exportable::ExportableMemory;
+use crate::cuda::memory::{fill, zero};
 use crate::cuda::rows::RowOrder;
+use crate::cuda::stream::Stream;
 use crate::element::Element;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::gl::binding::{BoundBuffer, BufferTarget};
 use crate::gl::buffer;
 use crate::gl::capture::{Attachment, PackTarget, Packer};
@@ -30,8 +32,31 @@ impl GlStorage {
         Self::new(buffer::create(gl, bytes)?, None, bytes)
     }
 
-    pub(crate) fn import(gl: Gl<'_>, memory: &ExportableMemory, bytes: usize) -> Result<Rc<Self>> {
+    /// The driver can fail at this in silence, so the first byte is tried, and left zero.
+    ///
+    /// # Safety
+    /// Nothing else uses the memory meanwhile.
+    pub(crate) unsafe fn import(
+        gl: Gl<'_>,
+        memory: &ExportableMemory,
+        bytes: usize,
+        stream: Stream<'_>,
+    ) -> Result<Rc<Self>> {
+        const MARK: u8 = 0xa5;
         let (buffer, memory_object) = buffer::import(gl, memory.export()?, memory.bytes(), bytes)?;
+        let mut seen = [0];
+        // SAFETY: the caller's promise, and both writes are waited for.
+        unsafe {
+            fill(memory.pointer(), MARK, 1, stream)?;
+            stream.finish()?;
+            buffer::read(gl, &buffer, &mut seen)?;
+            zero(memory.pointer(), 1, stream)?;
+        }
+        if seen != [MARK] {
+            let problem =
+                "GL does not see the CUDA memory that it imported; force the Mapped route";
+            return Err(Error::Unsupported(problem.into()));
+        }
         Self::new(buffer, Some(memory_object), bytes)
     }
 
@@ -63,6 +88,11 @@ pub struct GlBuffer<T> {
 impl<T: Element> GlBuffer<T> {
     pub(crate) fn new(storage: &Rc<GlStorage>) -> Self {
         Self { storage: storage.clone(), element: PhantomData }
+    }
+
+    #[cfg(all(feature = "ipc", target_os = "linux"))]
+    pub(crate) fn duplicate(&self) -> Self {
+        Self::new(&self.storage)
     }
 
     pub(crate) fn object(&self) -> &GlObject {
@@ -108,7 +138,8 @@ impl<T: Element> GlBuffer<T> {
         Ok(glow::NativeTexture(textures[index].1.id()))
     }
 
-    /// Copies the buffer to the host, through GL.
+    /// Copies the buffer to the host, through GL. Use this and not `glGetBufferSubData`, which on
+    /// the Shared route can give an earlier frame.
     pub fn read(&self) -> Result<Vec<T>> {
         buffer::read_elements(self.enter()?, self.object(), self.len())
     }

@@ -55,13 +55,7 @@ impl ImageLink {
             )),
             error => error,
         })?;
-        let link = Self {
-            base,
-            image,
-            parts: RefCell::default(),
-            mapping: Cell::new(0),
-            pinned,
-        };
+        let link = Self { base, image, parts: RefCell::default(), mapping: Cell::new(0), pinned };
         Ok(Registration::new(interop, link))
     }
 
@@ -187,7 +181,7 @@ impl Link for ImageLink {
     /// Asking about every texture unit would cost more than the map.
     fn check_unbound(&self, gl: Gl<'_>) -> Result<()> {
         let (name, target) = (self.image.object.name(), self.image.shape.target);
-        if target.binding().get(gl) == name || self.image.object.is_left_bound(gl) {
+        if self.image.object.is_left_bound(gl) || target.binding().get(gl) == name {
             return Err(Error::StillBound { name, binding: target.name() });
         }
         Ok(())

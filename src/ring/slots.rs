@@ -3,9 +3,6 @@
 //! A slot goes `claim` → `publish` → `finish` (its writer's GPU work is done) → `take` → `release`
 //! (its reader's GPU work is done). It is free again when nobody wants or holds it.
 
-/// The most slots that a caller can ask for.
-pub(crate) const MAX_SLOTS: usize = 64;
-
 /// What happens when frames are made faster than they are read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 #[non_exhaustive]

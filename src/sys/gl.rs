@@ -62,6 +62,7 @@ gl_calls! {
         glGetUnsignedBytei_vEXT: unsafe extern "system" fn(u32, u32, &mut [u8; 16]);
         glCreateMemoryObjectsEXT: unsafe extern "system" fn(i32, &mut u32);
         glDeleteMemoryObjectsEXT: unsafe extern "system" fn(i32, &u32);
+        glMemoryObjectParameterivEXT: unsafe extern "system" fn(u32, u32, &i32);
         glImportMemoryFdEXT: unsafe extern "system" fn(u32, u64, u32, i32);
         glBufferStorageMemEXT: unsafe extern "system" fn(u32, isize, u32, u64);
     }

@@ -9,7 +9,8 @@ use crate::support::each_route;
 #[test]
 fn a_buffer_stays_bound_until_its_last_guard_is_dropped() {
     each_route(|rig| {
-        let bound_name = || unsafe { rig.gl().get_parameter_i32(glow::ARRAY_BUFFER_BINDING) } as u32;
+        let bound_name =
+            || unsafe { rig.gl().get_parameter_i32(glow::ARRAY_BUFFER_BINDING) } as u32;
         let buffer = rig.create_buffer::<u8>(1, Flags::NONE).unwrap();
         let [old, new] = [(); 2].map(|()| buffer.bind(BufferTarget::Array).unwrap());
         drop(old);

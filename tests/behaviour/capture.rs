@@ -138,6 +138,7 @@ fn the_default_framebuffer_on_gl_and_gles() {
             let context = OwnContext::new(api);
             let interop = context.interop(&rig.builder).unwrap();
             let gl = interop.gl();
+            gl.enable(glow::DEBUG_OUTPUT);
             paint(gl, |is_bottom| {
                 // Mesa's glClearBuffer misses a pbuffer's colour.
                 let [red, green, blue, alpha] =
@@ -167,7 +168,7 @@ fn the_default_framebuffer_on_gl_and_gles() {
                     (pixel - depth(is_bottom)).abs() < 1e-6
                 });
             }
-            assert_eq!(gl.get_error(), 0);
+            assert_eq!(gl.get_error(), 0, "{api:?}: {:?}", gl.get_debug_message_log(9));
         }
         rig.context.make_current().unwrap();
     });

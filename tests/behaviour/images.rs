@@ -266,15 +266,18 @@ fn an_adopted_texture_is_checked_at_each_map() {
             .unwrap();
         assert_eq!(image.read(0, 0, GL_ORDER).unwrap(), [[3; 4], [4; 4], [1; 4], [2; 4]]);
 
-        specify(glow::RGBA8, 3);
-        assert!(
-            assert_error!(image.map(&rig.stream), Error::StorageChanged { .. }).contains("3x3")
-        );
-        specify(glow::RGBA16, 2);
-        assert!(
-            assert_error!(image.map(&rig.stream), Error::StorageChanged { .. })
-                .contains("GL_RGBA16")
-        );
+        for (internal, side, named) in [(glow::RGBA8, 3, "3x3"), (glow::RGBA16, 2, "GL_RGBA16")] {
+            specify(internal, side);
+            // NVIDIA's GL itself refuses new storage for a texture that CUDA has registered.
+            if gl.get_error() == glow::INVALID_OPERATION {
+                assert_eq!(image.map(&rig.stream).unwrap().extent(), [2, 2, 1]);
+            } else {
+                assert!(
+                    assert_error!(image.map(&rig.stream), Error::StorageChanged { .. })
+                        .contains(named)
+                );
+            }
+        }
         gl.delete_texture(name);
         assert_error!(image.map(&rig.stream), Error::StorageChanged { .. });
         // A driver may hand out the name again; this one differs, if so.

@@ -45,6 +45,21 @@ fn it_starts_zeroed_and_cuda_does_not_get_it_while_it_is_bound() {
 }
 
 #[test]
+fn each_of_many_small_buffers_is_really_shared() {
+    each_channel_route(|rig| {
+        let mut random = fastrand::Rng::with_seed(1);
+        for stamp in 1..=60 {
+            let len = random.usize(1..19_000);
+            for mut shared in [(); 5].map(|()| rig.create_shared_buffer::<u32>(len).unwrap()) {
+                let mut guard = shared.for_cuda(&rig.stream).unwrap();
+                fill!(rig.kernels, rig.stream, guard, stamp);
+                assert!(shared.for_gl().unwrap().read().unwrap() == pattern(len, stamp));
+            }
+        }
+    });
+}
+
+#[test]
 fn a_shader_reads_it_as_a_buffer_texture() {
     each_channel_route(|rig| unsafe {
         let (gl, mut shared) = (rig.gl(), rig.create_shared_buffer::<u32>(8).unwrap());

@@ -6,3 +6,4 @@ mod support;
 mod calls;
 mod diagnosis;
 mod faults;
+mod ipc_faults;

@@ -3,6 +3,8 @@
 
 pub mod driver;
 pub mod gl;
+#[cfg(feature = "ipc")]
+pub mod ipc;
 pub mod kernels;
 pub mod raw;
 

@@ -1,0 +1,116 @@
+//! One device copy, from what cannot be shared into what can.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
+
+use super::{FrameShape, IpcExport};
+use crate::cuda::memory;
+use crate::cuda::rows::check_room;
+use crate::cuda::stream::Stream;
+use crate::cuda::view::ViewMut;
+use crate::interop::registration::Request;
+use crate::{
+    Attachment, Capture, Element, Pixel, ReadOnly, RegisteredBuffer, RegisteredImage, Result,
+    RowOrder,
+};
+
+/// GL gets no chance to use a binding before the unmap, so the caller need not undo any.
+const BRIEFLY: Request = Request { writes: false, may_be_bound: true };
+
+/// Fills `target` from the start of `source`.
+pub(super) fn from_slice<T: Element>(
+    source: &impl DevicePtr<T>,
+    mut target: ViewMut<'_, T>,
+    stream: &CudaStream,
+) -> Result<()> {
+    let bytes = target.len() * size_of::<T>();
+    check_room::<T>("source", source.len(), bytes)?;
+    let within = Stream::within(stream, source.stream().context())?;
+    let ((from, _read), (to, _written)) =
+        (source.device_ptr(stream), target.device_ptr_mut(stream));
+    // SAFETY: both have that size, and each is kept until this stream's work so far is done.
+    unsafe { memory::copy(from, to, bytes, within) }
+}
+
+pub(super) fn from_buffer<T: Element>(
+    source: &mut RegisteredBuffer<T>,
+    target: ViewMut<'_, T>,
+    stream: &Arc<CudaStream>,
+) -> Result<()> {
+    let mapped = source.map_as::<ReadOnly>(BRIEFLY, stream)?;
+    from_slice(&mapped, target, stream)?;
+    mapped.unmap()
+}
+
+pub(super) fn from_image<P: Pixel>(
+    source: &mut RegisteredImage<P>,
+    order: RowOrder,
+    mut target: ViewMut<'_, P::Element>,
+    stream: &Arc<CudaStream>,
+) -> Result<()> {
+    let mapped = source.map_as::<ReadOnly>(BRIEFLY, stream)?;
+    let [width, height, _] = mapped.extent();
+    let pitch = width as usize * size_of::<P::Element>();
+    mapped.copy_region_to(crate::Region::new(0, 0, width, height), &mut target, pitch, order)?;
+    mapped.unmap()
+}
+
+/// Each of these waits for a slot as [`acquire`](Self::acquire) does, queues one device copy on
+/// `stream`, and returns the frame's sequence number.
+impl<T: Element> IpcExport<T> {
+    /// Publishes the start of any CUDA memory: a cudarc slice, a guard or a frame.
+    pub fn publish_slice(
+        &mut self,
+        source: &impl DevicePtr<T>,
+        shape: FrameShape,
+        stream: &Arc<CudaStream>,
+        timeout: Duration,
+    ) -> Result<u64> {
+        let mut slot = self.acquire(shape, stream, timeout)?;
+        from_slice(source, slot.view_mut(), stream)?;
+        slot.publish()
+    }
+
+    /// Publishes the start of a buffer, such as a buffer texture's storage. It may be left bound.
+    pub fn publish_buffer(
+        &mut self,
+        source: &mut RegisteredBuffer<T>,
+        shape: FrameShape,
+        stream: &Arc<CudaStream>,
+        timeout: Duration,
+    ) -> Result<u64> {
+        let mut slot = self.acquire(shape, stream, timeout)?;
+        from_buffer(source, slot.view_mut(), stream)?;
+        slot.publish()
+    }
+
+    /// Publishes level 0 of an image's first layer or slice. It may be left bound.
+    pub fn publish_image<P: Pixel<Element = T>>(
+        &mut self,
+        source: &mut RegisteredImage<P>,
+        order: RowOrder,
+        stream: &Arc<CudaStream>,
+        timeout: Duration,
+    ) -> Result<u64> {
+        let shape = FrameShape::new(source.shape().width, source.shape().height, order);
+        let mut slot = self.acquire(shape.with_format::<P>(), stream, timeout)?;
+        from_image(source, order, slot.view_mut(), stream)?;
+        slot.publish()
+    }
+
+    /// Captures a framebuffer's attachment, and publishes it.
+    pub fn publish_capture<P: Pixel<Element = T>>(
+        &mut self,
+        capture: &mut Capture<P>,
+        attachment: Attachment,
+        order: RowOrder,
+        stream: &Arc<CudaStream>,
+        timeout: Duration,
+    ) -> Result<u64> {
+        let (width, height) = capture.size();
+        let shape = FrameShape::new(width, height, order).with_format::<P>();
+        self.publish_buffer(&mut capture.pack(attachment, order)?.buffer, shape, stream, timeout)
+    }
+}

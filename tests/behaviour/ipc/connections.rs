@@ -1,0 +1,141 @@
+//! Names, starting order, reconnecting and limits.
+
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
+
+use cuda_gl_interop::Error;
+use cuda_gl_interop::ipc::{Address, ExportOptions, IpcError, IpcExport, IpcImport, names};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::{BRIEF, without_gl};
+use crate::assert_error;
+use crate::support::ipc::{Place, every, join, shape, try_join, while_serving};
+use crate::support::{PATIENCE, cuda, eventually};
+
+fn export(address: impl Into<Address>) -> cuda_gl_interop::Result<IpcExport<u32>> {
+    IpcExport::new(&cuda(), address, every(2))
+}
+
+fn is_readable(source: impl AsFd, timeout: Duration) -> bool {
+    let timeout = Timespec::try_from(timeout).unwrap();
+    poll(&mut [PollFd::new(&source, PollFlags::IN)], Some(&timeout)).unwrap() == 1
+}
+
+#[test]
+fn a_name_is_listed_and_taken_while_its_exporter_lives() {
+    without_gl(|compute| {
+        let name = format!("test-{}.a_b", std::process::id());
+        assert_error!(
+            IpcImport::<u32>::connect(&cuda(), &name, BRIEF),
+            Error::Ipc(IpcError::NotFound { .. })
+        );
+        let mut first = export(&name).unwrap();
+        assert!(names().unwrap().contains(&name));
+        assert_error!(export(&name), Error::Ipc(IpcError::NameInUse { .. }));
+        assert_error!(IpcImport::<u32>::connect(&cuda(), &name, BRIEF), Error::TimedOut);
+        let mut import =
+            while_serving(&first, || IpcImport::connect(&cuda(), &name, PATIENCE)).unwrap();
+        assert_eq!(first.readers(), 1);
+        assert_eq!(compute.send(&mut first, shape(1, 1)), compute.next(&mut import).unwrap());
+        drop(first);
+        assert!(!names().unwrap().contains(&name));
+    });
+}
+
+#[test]
+fn bad_addresses_and_options_are_refused() {
+    without_gl(|_| {
+        for name in ["", ".hidden", "a/b", "..", "a b", "é", "a\0"] {
+            assert_error!(export(name), Error::InvalidArgument { argument: "name", .. });
+        }
+        assert_error!(export(&"n".repeat(65)), Error::TooLarge { .. });
+        assert_error!(export(Address::name("a").allow_user(1)), Error::InvalidArgument { .. });
+        assert_error!(export(Address::path("")), Error::InvalidArgument { .. });
+
+        let place = Place::new();
+        assert_error!(export(&place.join("p".repeat(108))), Error::TooLarge { .. });
+        assert_error!(export(&place.join("missing")), error @ Error::Ipc(IpcError::Os { .. }) if error.call() == Some("bind"));
+        assert_error!(IpcExport::<u32>::new(&cuda(), &*place, every(33)), Error::TooLarge { .. });
+        assert_error!(
+            IpcExport::<u32>::new(&cuda(), &*place, ExportOptions::new().slots(2)),
+            Error::InvalidArgument { .. }
+        );
+        std::fs::write(&*place, "the user's").unwrap();
+        assert_error!(export(&*place), Error::Ipc(IpcError::NameInUse { .. }));
+        assert_eq!(std::fs::read(&*place).unwrap(), b"the user's");
+    });
+}
+
+#[test]
+fn the_socket_is_the_users_own_unless_another_is_allowed() {
+    without_gl(|_| {
+        let place = Place::new();
+        for (address, mode) in
+            [(Address::path(&*place), 0o600), (Address::path(&*place).allow_user(7), 0o666)]
+        {
+            let _export = export(address).unwrap();
+            assert_eq!(std::fs::metadata(&*place).unwrap().permissions().mode() & 0o777, mode);
+        }
+        assert!(!place.exists());
+    });
+}
+
+#[test]
+fn a_reader_of_another_type_or_one_too_many_is_told_so() {
+    without_gl(|compute| {
+        let place = Place::new();
+        let mut export = export(&*place).unwrap();
+        let text = assert_error!(
+            try_join::<_, f32>(&export, &place),
+            Error::Ipc(IpcError::WrongElement { .. })
+        );
+        assert!(text.contains("are u32, not f32"), "{text}");
+        assert_error!(
+            try_join::<_, [u32; 2]>(&export, &place),
+            Error::Ipc(IpcError::WrongElement { .. })
+        );
+
+        let mut imports: Vec<_> = (0..32).map(|_| join(&export, &place)).collect();
+        assert_error!(try_join::<_, u32>(&export, &place), Error::Ipc(IpcError::TooManyReaders));
+        imports.pop();
+        imports.push(join(&export, &place));
+        compute.send(&mut export, shape(2, 2));
+        assert!(imports.iter_mut().all(|import| compute.next(import).unwrap() == 1));
+    });
+}
+
+#[test]
+fn a_reader_may_start_first_and_an_event_loop_follows_a_restart() {
+    without_gl(|compute| {
+        let place = Place::new();
+        let (mut first, mut import) = std::thread::scope(|scope| {
+            let reader =
+                scope.spawn(|| IpcImport::connect(&cuda(), &*place, Duration::MAX).unwrap());
+            std::thread::sleep(BRIEF);
+            let export = export(&*place).unwrap();
+            assert!(is_readable(&export, PATIENCE));
+            export.wait_for_readers(1, PATIENCE).unwrap();
+            (export, reader.join().unwrap())
+        });
+        assert_error!(first.wait_for_readers(2, BRIEF), Error::TimedOut);
+        assert!(!is_readable(&import, BRIEF) && !is_readable(&first, BRIEF));
+        compute.send(&mut first, shape(3, 3));
+        assert!(is_readable(&import, PATIENCE));
+        assert_eq!(import.try_recv(&compute.stream).unwrap().unwrap().sequence(), 1);
+
+        drop(first);
+        assert!(is_readable(&import, PATIENCE));
+        assert_error!(import.try_recv(&compute.stream), Error::Disconnected { .. });
+        assert_error!(import.reconnect(Duration::ZERO), Error::Ipc(IpcError::NotFound { .. }));
+        assert_error!(import.try_recv(&compute.stream), Error::Disconnected { .. });
+
+        let mut second = export(&*place).unwrap();
+        eventually(|| {
+            second.serve(Duration::ZERO).unwrap();
+            import.reconnect(Duration::ZERO).ok()
+        });
+        compute.send(&mut second, shape(5, 5));
+        assert_eq!(compute.next(&mut import).unwrap(), 1);
+    });
+}

@@ -1,0 +1,129 @@
+//! Another process: this test program again, told which part to play.
+
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use cuda_gl_interop::Error;
+use cuda_gl_interop::ipc::{ExportOptions, IpcBuffer, IpcExport, IpcImport, Ticket};
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::Compute;
+use crate::support::ipc::{every, shape};
+use crate::support::{PATIENCE, cuda, pattern};
+use crate::{count_wrong, fill};
+
+const SAYS: &str = "peer says: ";
+
+pub struct Peer {
+    child: Child,
+    output: BufReader<ChildStdout>,
+}
+
+impl Peer {
+    pub fn start(role: &str, path: &Path) -> Self {
+        let mut child = Command::new(std::env::current_exe().unwrap())
+            .args(["--exact", "ipc::peer::play", "--ignored", "--nocapture"])
+            .envs([("PEER_ROLE", role.as_ref()), ("PEER_PATH", path.as_os_str())])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        Self { output: BufReader::new(child.stdout.take().unwrap()), child }
+    }
+
+    /// Its next report.
+    pub fn hear(&mut self) -> String {
+        let mut lines = self.output.by_ref().lines().map(Result::unwrap);
+        lines.find_map(|line| Some(line.split_once(SAYS)?.1.to_owned())).expect("the peer failed")
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+}
+
+impl Drop for Peer {
+    fn drop(&mut self) {
+        self.child.kill().unwrap();
+        let status = self.child.wait().unwrap();
+        assert!(
+            std::thread::panicking() || status.code().is_none_or(|code| code == 0),
+            "the peer failed"
+        );
+    }
+}
+
+fn say(report: impl std::fmt::Display) {
+    println!("{SAYS}{report}");
+}
+
+/// After this no other process may trace this one, nor take its descriptors.
+fn give_up_privileges() {
+    const NOBODY: u32 = 65534;
+    unsafe {
+        assert!(libc::geteuid() != 0 || libc::setuid(NOBODY) == 0);
+        assert_eq!(libc::prctl(libc::PR_SET_DUMPABLE, 0), 0);
+    }
+}
+
+fn write(compute: &Compute, path: &Path, options: ExportOptions) {
+    let mut export = IpcExport::new(&cuda(), path, options).unwrap();
+    export.wait_for_readers(1, PATIENCE).unwrap();
+    for round in 0.. {
+        compute.send(&mut export, shape([200, 1000, 100][round / 6 % 3], 40));
+    }
+}
+
+/// Checks every word of every frame on the GPU; reports at frame `milestone`, and at the end.
+fn read(compute: &Compute, path: &Path, milestone: u64) {
+    let Compute { stream, kernels } = compute;
+    let mut import = IpcImport::<u32>::connect(&cuda(), path, PATIENCE).unwrap();
+    let (mut wrong, mut frames) = (stream.alloc_zeros::<u32>(1).unwrap(), 0);
+    loop {
+        let frame = match import.recv(stream, PATIENCE) {
+            Err(Error::Disconnected { .. }) => break,
+            frame => frame.unwrap(),
+        };
+        count_wrong!(kernels, stream, frame, frame.sequence() as u32, 0, wrong);
+        frames += 1;
+        if frames == 1 || frames == milestone {
+            say(format_args!("{frames} frames, {} wrong", stream.clone_dtoh(&wrong).unwrap()[0]));
+        }
+    }
+    say(format_args!(
+        "ended after {frames} frames, {} wrong",
+        stream.clone_dtoh(&wrong).unwrap()[0]
+    ));
+}
+
+/// Answers each stamp with the next.
+fn take_turns(compute: &Compute, ticket: &Path) {
+    let ticket = Ticket::from_bytes(&std::fs::read(ticket).unwrap()).unwrap();
+    let mut buffer = IpcBuffer::<u32>::open(&cuda(), &ticket).unwrap();
+    for stamp in (1..).step_by(2) {
+        let mut memory = buffer.turn(&compute.stream, PATIENCE).unwrap();
+        assert_eq!(compute.stream.clone_dtoh(&memory).unwrap(), pattern(memory.len(), stamp));
+        fill!(compute.kernels, compute.stream, memory, stamp + 1, 500);
+        buffer.pass(PATIENCE).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "the other tests start this as their second process"]
+fn play() {
+    let role = std::env::var("PEER_ROLE").expect("only `Peer::start` runs this");
+    let path = PathBuf::from(std::env::var_os("PEER_PATH").unwrap());
+    // Never outlive the test.
+    std::thread::spawn(|| std::process::exit(std::io::stdin().read(&mut [0]).map_or(1, |_| 0)));
+    let compute = Compute::new();
+    let role =
+        role.strip_prefix("unprivileged ").inspect(|_| give_up_privileges()).unwrap_or(&role);
+    match role {
+        "write newest" => write(&compute, &path, ExportOptions::new()),
+        "write every" => write(&compute, &path, every(3)),
+        "read" => read(&compute, &path, 100),
+        "take turns" => take_turns(&compute, &path),
+        _ => panic!("no such role"),
+    }
+}

@@ -1,0 +1,140 @@
+//! Real processes, killed and stopped at random moments.
+
+use std::os::unix::fs::PermissionsExt;
+use std::time::{Duration, Instant};
+
+use cuda_gl_interop::Error;
+use cuda_gl_interop::ipc::{ExportOptions, IpcExport, IpcImport};
+use rustix::process::Signal;
+
+use super::{Compute, Peer, without_gl};
+use crate::support::driver::TestDriver;
+use crate::support::ipc::{Place, every, shape};
+use crate::support::{PATIENCE, cuda, eventually, free_memory, pattern};
+
+/// For each side. A real driver takes half a second to start a process.
+fn rounds() -> u32 {
+    if TestDriver::loaded().is_some() { 100 } else { 25 }
+}
+
+/// Also checks that device memory ends where it began; a dead process's is freed a little later.
+fn with_flat_memory(test: impl FnOnce(&Compute)) {
+    without_gl(|compute| {
+        let before = free_memory();
+        test(compute);
+        eventually(|| (free_memory() >= before).then_some(()));
+        println!("free memory: {before} bytes before, {} after", free_memory());
+    });
+}
+
+#[test]
+fn a_reader_survives_its_exporters_being_killed() {
+    with_flat_memory(|compute| {
+        let (place, mut random) = (Place::new(), fastrand::Rng::with_seed(1));
+        let mut import: Option<IpcImport<u32>> = None;
+        for round in 0..rounds() {
+            // Each one finds the socket that the last left behind.
+            let peer = Peer::start(["write newest", "write every"][round as usize % 2], &place);
+            let import = match &mut import {
+                Some(import) => import.reconnect(PATIENCE).map(|()| import).unwrap(),
+                None => import.insert(IpcImport::connect(&cuda(), &*place, PATIENCE).unwrap()),
+            };
+            let mut last =
+                (0..random.u32(..12)).map(|_| compute.next(import).unwrap()).last().unwrap_or(0);
+            let held = import.recv(&compute.stream, PATIENCE).unwrap();
+            std::thread::sleep(Duration::from_micros(random.u64(..3000)));
+            drop(peer);
+            assert!(held.sequence() > last);
+            assert!(
+                compute.stream.clone_dtoh(&held).unwrap()
+                    == pattern(held.len(), held.sequence() as u32)
+            );
+            last = held.sequence();
+            drop(held);
+            loop {
+                match compute.next(import) {
+                    Ok(sequence) => assert!(sequence > std::mem::replace(&mut last, sequence)),
+                    Err(error) => {
+                        break assert!(matches!(error, Error::Disconnected { .. }), "{error}");
+                    }
+                }
+            }
+            assert!(place.exists());
+        }
+    });
+}
+
+#[test]
+fn an_exporter_survives_its_readers_being_killed() {
+    with_flat_memory(|compute| {
+        let mut random = fastrand::Rng::with_seed(2);
+        for (options, rounds) in
+            [(ExportOptions::new(), rounds() / 2), (every(3), rounds().div_ceil(2))]
+        {
+            let place = Place::new();
+            let mut export = IpcExport::new(&cuda(), &*place, options).unwrap();
+            let mut steady = crate::support::ipc::join(&export, &place);
+            for _ in 0..rounds {
+                let peer = Peer::start("read", &place);
+                export.wait_for_readers(2, PATIENCE).unwrap();
+                let delay = Duration::from_micros(random.u64(..20_000));
+                let killer = std::thread::spawn(move || (std::thread::sleep(delay), drop(peer)));
+                while export.readers() == 2 {
+                    let sent = compute.send(&mut export, shape(random.u32(1..900), 30));
+                    assert_eq!(compute.next(&mut steady).unwrap(), sent);
+                }
+                killer.join().unwrap();
+            }
+        }
+    });
+}
+
+#[test]
+fn a_stopped_reader_leaves_the_other_seven_receiving() {
+    with_flat_memory(|compute| {
+        let place = Place::new();
+        let mut export = IpcExport::new(&cuda(), &*place, ExportOptions::new()).unwrap();
+        let mut peers = [(); 8].map(|()| Peer::start("read", &place));
+        export.wait_for_readers(8, PATIENCE).unwrap();
+        let mut publish_until = |done: &mut (dyn FnMut() + Send)| {
+            std::thread::scope(|scope| {
+                let (listener, start) = (scope.spawn(done), Instant::now());
+                while !listener.is_finished() {
+                    assert!(start.elapsed() < PATIENCE);
+                    compute.send(&mut export, shape(40, 40));
+                    std::thread::sleep(Duration::from_micros(200));
+                }
+            })
+        };
+        let [stopped, others @ ..] = &mut peers;
+        publish_until(&mut || {
+            assert_eq!(stopped.hear(), "1 frames, 0 wrong");
+            stopped.signal(Signal::STOP);
+            for peer in others.iter_mut() {
+                assert_eq!(
+                    [peer.hear(), peer.hear()],
+                    ["1 frames, 0 wrong", "100 frames, 0 wrong"]
+                );
+            }
+            stopped.signal(Signal::CONT);
+            assert_eq!(stopped.hear(), "100 frames, 0 wrong");
+        });
+        assert_eq!(export.readers(), 8);
+        drop(export);
+        assert!(peers.iter_mut().all(|peer| peer.hear().ends_with("frames, 0 wrong")));
+    });
+}
+
+#[test]
+fn unprivileged_siblings_need_no_right_to_trace_each_other() {
+    without_gl(|_| {
+        let place = Place::new();
+        std::fs::set_permissions(place.directory.path(), std::fs::Permissions::from_mode(0o777))
+            .unwrap();
+        let mut reader = Peer::start("unprivileged read", &place);
+        let writer = Peer::start("unprivileged write every", &place);
+        assert_eq!([reader.hear(), reader.hear()], ["1 frames, 0 wrong", "100 frames, 0 wrong"]);
+        drop(writer);
+        assert!(reader.hear().ends_with("frames, 0 wrong"));
+    });
+}

@@ -1,0 +1,73 @@
+//! The sweep of `faults`, over the paths between processes.
+
+use cuda_gl_interop::format::R8;
+use cuda_gl_interop::ipc::{GlExport, IpcBuffer, IpcExport, IpcImport, LegacyExport};
+use cuda_gl_interop::{Error, ImageShape, RegisterFlags as Flags, RowOrder};
+
+use crate::faults::{persist, sweep, upload};
+use crate::support::ipc::{Place, every, shape, try_join};
+use crate::support::{PATIENCE, Rig, cuda};
+
+fn expect(rig: &Rig, import: &mut IpcImport<u8>, stamp: u8) {
+    persist(|| {
+        let frame = import.recv(&rig.stream, PATIENCE)?;
+        let bytes = persist(|| rig.stream.clone_dtoh(&frame.slice(..1)?).map_err(Error::from));
+        assert_eq!((frame.sequence(), bytes[0]), (stamp.into(), stamp));
+        Ok(())
+    });
+}
+
+#[test]
+fn an_export_loses_no_frame() {
+    sweep(|rig| {
+        let (place, stream) = (Place::new(), &rig.stream);
+        let mut export = persist(|| IpcExport::new(&cuda(), &*place, every(2)));
+        let mut import = persist(|| try_join(&export, &place));
+        let mut buffer = persist(|| rig.create_buffer_from(&[1u8], Flags::NONE));
+        let mut image =
+            persist(|| rig.create_image::<R8>(ImageShape::texture_2d(1, 1), Flags::NONE));
+        persist(|| image.write(0, 0, &[2], RowOrder::TopFirst));
+        persist(|| export.publish_buffer(&mut buffer, shape(1, 1), stream, PATIENCE));
+        persist(|| export.publish_image(&mut image, RowOrder::TopFirst, stream, PATIENCE));
+        (1..=2).for_each(|stamp| expect(rig, &mut import, stamp));
+        persist(|| {
+            let mut slot = export.acquire(shape(1 << 17, 1), stream, PATIENCE)?;
+            upload(rig, &mut slot, 3)?;
+            slot.publish()
+        });
+        expect(rig, &mut import, 3);
+    });
+}
+
+#[test]
+fn a_gl_export_loses_no_frame() {
+    sweep(|rig| {
+        let place = Place::new();
+        let mut export = persist(|| GlExport::new(rig, &*place, every(2)));
+        let mut import = persist(|| try_join(&export, &place));
+        for stamp in 1..=3 {
+            persist(|| {
+                let slot = export.acquire(shape(stamp.into(), 1), PATIENCE)?;
+                slot.write(0, &[stamp])?;
+                slot.publish()
+            });
+            expect(rig, &mut import, stamp);
+        }
+    });
+}
+
+#[test]
+fn a_turn_is_never_lost_and_a_legacy_export_recovers() {
+    sweep(|rig| {
+        let mut first = persist(|| IpcBuffer::<u8>::create(&cuda(), 1));
+        let mut second = persist(|| IpcBuffer::<u8>::open(&cuda(), first.ticket()));
+        persist(|| upload(rig, &mut first.turn(&rig.stream, PATIENCE)?, 7));
+        persist(|| first.pass(PATIENCE));
+        assert_eq!(
+            persist(|| Ok(rig.stream.clone_dtoh(&second.turn(&rig.stream, PATIENCE)?)?)),
+            [7]
+        );
+        let mut legacy = persist(|| LegacyExport::new(&cuda(), 1));
+        persist(|| legacy.stage_slice(&second.turn(&rig.stream, PATIENCE)?, &rig.stream));
+    });
+}

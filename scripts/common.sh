@@ -28,6 +28,8 @@ need_rust() {
   command -v cargo >/dev/null || { echo "Rust is missing: install it from https://rustup.rs" >&2; exit 1; }
 }
 
+has_nvidia_driver() { [[ $(PATH=$PATH:/sbin ldconfig -p) == *libcuda.so.1* ]]; }
+
 need_python_tools() {
   local venv=$target/python
   if ! cmp -s scripts/requirements.txt "$venv/requirements.txt"; then

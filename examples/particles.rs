@@ -86,7 +86,7 @@ fn run(options: Options) -> Result {
     }
 
     let mut capture = interop.create_capture::<Rgba8>(SIDE, SIDE)?;
-    let picture = stream.clone_dtoh(&capture.read(
+    let picture = stream.clone_dtoh(&capture.map(
         Attachment::color(target, 0),
         RowOrder::TopFirst,
         &stream,

@@ -53,8 +53,8 @@ fn run(options: Options) -> Result {
     let (width, height) = (WIDTH as u32, HEIGHT as u32);
     let nv12 = Encoding::Nv12(Matrix::Bt709, Range::Limited);
     let layout = Layout::new(nv12, width, height, RowOrder::TopFirst)
-        .pitch(PITCH)
-        .plane_rows(PLANE_ROWS as u32);
+        .with_pitch(PITCH)
+        .with_plane_rows(PLANE_ROWS as u32);
 
     let mut frame = vec![0; layout.byte_len()?];
     test_card().for_each(|(offset, sample)| frame[offset] = sample);

@@ -102,7 +102,7 @@ impl App for Silk {
                 println!("{} frames, the last at {width}x{height}", self.frame);
                 let mut capture = self.interop.create_capture::<Rgba8>(width, height)?;
                 let shown =
-                    capture.read(Attachment::color(None, 0), RowOrder::TopFirst, &self.stream)?;
+                    capture.map(Attachment::color(None, 0), RowOrder::TopFirst, &self.stream)?;
                 return silk::check(&self.stream.clone_dtoh(&shown)?, width, height, time)
                     .map(|()| false);
             }

@@ -11,7 +11,7 @@ SIGNATURE = re.compile(r'<(pre|h3|h4) class="(?:rust item-decl|code-header)">(.*
 FOREIGN = re.compile(
     r'<h2 id="(?:blanket-implementations|deref-methods|foreign-impls|implementors)'
 )
-UNINTERESTING = re.compile(r"\b(Freeze|Unpin|UnsafeUnpin|(Ref)?UnwindSafe|StructuralPartialEq) for")
+UNINTERESTING = re.compile(r"\b(Drop|Freeze|Unpin|UnsafeUnpin|(Ref)?UnwindSafe|StructuralPartialEq) for")
 
 
 def plain(markup: str) -> str:
@@ -29,7 +29,7 @@ def signatures(page: str) -> Iterator[str]:
             line = plain(markup)
             if tag == "h3":
                 in_trait_impl = " for " in line
-            if UNINTERESTING.search(line):
+            if UNINTERESTING.search(line) or (tag == "h3" and not line.startswith("impl")):
                 continue
             if tag != "h4":
                 yield line

@@ -50,7 +50,7 @@ pub mod ipc;
 mod ring;
 mod sys;
 
-pub use {cudarc, glow};
+pub use {bytemuck, cudarc, glow};
 
 pub use crate::cuda::context::cuda_context;
 pub use crate::cuda::convert;
@@ -75,7 +75,7 @@ pub use crate::interop::gl_buffer::GlBuffer;
 pub use crate::interop::image::{MappedImage, RegisteredImage};
 pub use crate::interop::image_view::{ImageView, Region};
 pub use crate::interop::report::{ContextReport, Report, RouteReport};
-pub use crate::interop::sampling::{AddressMode, Filter, Sampling, Surface, Texture};
+pub use crate::interop::sampling::{AddressMode, Filter, Sampling, SurfaceObject, TextureObject};
 pub use crate::interop::shared_buffer::{SharedBuffer, SharedGuard};
 pub use crate::interop::{Interop, Route};
 

@@ -72,7 +72,7 @@ fn capturing_a_multisampled_depth_buffer() {
         let mut capture = rig.create_capture::<R32F>(8, 8).unwrap();
         let frame = || {
             capture
-                .read(Attachment::depth(scene), RowOrder::TopFirst, &rig.stream)
+                .map(Attachment::depth(scene), RowOrder::TopFirst, &rig.stream)
                 .unwrap()
                 .unmap()
                 .unwrap()

@@ -64,6 +64,7 @@ pub fn run(bench: &Bench) -> Vec<Row> {
     };
     let shape = ImageShape::texture_2d(bench.width, bench.height);
     let mut image = bench.rig.create_image::<Rgba8>(shape, RegisterFlags::WRITE_DISCARD).unwrap();
+    let mut shared = bench.fastest.create_shared_buffer::<[u8; 4]>(bench.words()).unwrap();
     let fill_surface = bench.rig.kernels.get("fill_surface");
 
     let routes = vec![
@@ -72,6 +73,14 @@ pub fn run(bench: &Bench) -> Vec<Row> {
             unsafe { gl.finish() };
             let samples = bench
                 .time(first, 100, 1, |entry, _| draw(from_2d, glow::TEXTURE_2D, texture, entry));
+            Samples { wrong: bench.count_wrong((0..bench.count(100)).map(|_| first)), ..samples }
+        }),
+        route("draw-buffer-alone", |first| {
+            fill_frame!(bench.filler, &mut shared.for_cuda(stream).unwrap(), first);
+            let texture = shared.for_gl().unwrap().buffer_texture::<Rgba8>().unwrap();
+            let samples = bench.time(first, 100, 1, |entry, _| {
+                draw(from_buffer, glow::TEXTURE_BUFFER, texture, entry)
+            });
             Samples { wrong: bench.count_wrong((0..bench.count(100)).map(|_| first)), ..samples }
         }),
         route("raw-pbo", |first| {

@@ -51,6 +51,11 @@ pub fn single(bench: &Bench) -> Vec<Row> {
         buffer.fill(&bench.filler, stamp);
         bench.log_last_word(buffer.name, entry);
     };
+    let channel = |name, slots| {
+        piped::channel(bench, name, slots, |frame, entry| {
+            bench.log_last_word(frame.gl_name(), entry)
+        })
+    };
     let routes = vec![
         route("raw", |first| {
             bench.time_bursts(first, 4, 100, |entry, stamp| frame(&kept, entry, stamp))
@@ -63,12 +68,9 @@ pub fn single(bench: &Bench) -> Vec<Row> {
         }),
         raw_host_copy(bench),
         guard(bench, "host-copy", &bench.host_copy, (1, 8)),
-        piped::channel(bench, "channel-3", 3, |frame, entry| {
-            bench.log_last_word(frame.gl_name(), entry)
-        }),
-        piped::channel(bench, "channel-8", 8, |frame, entry| {
-            bench.log_last_word(frame.gl_name(), entry)
-        }),
+        channel("channel-3", 3),
+        channel("channel-8", 8),
+        channel("channel-16", 16),
     ];
     interleave(bench.count(21), routes)
 }

@@ -97,7 +97,7 @@ fn staged(bench: &Bench) -> Route<'_> {
         export
             .publish_buffer(&mut buffer, shape(bench.width, bench.height), stream, PATIENCE)
             .unwrap();
-        export.flush().unwrap();
+        export.flush(PATIENCE).unwrap();
     })
 }
 

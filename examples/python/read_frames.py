@@ -6,13 +6,14 @@ It needs only the standard library and the NVIDIA driver, and follows docs/proto
         for frame in reader:
             pixels = torch.as_tensor(frame, device="cuda")  # or cupy.asarray(frame)
 
-A frame, and every tensor made from it, is read-only and lasts until the next step of the loop.
+A frame, and every tensor made from it, is read-only and lasts until the next one is asked for.
 Clone what you keep.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import ctypes
 import importlib
 import math
@@ -132,6 +133,7 @@ class Reader:
     def __init__(self, address: str, device: int = 0, timeout: float = 10) -> None:
         self.cuda = Cuda(device)
         self.memories: dict[int, tuple[int, int]] = {}
+        self.held: int | None = None
         path = address if "/" in address else f"/tmp/cuda-gl-interop-{os.geteuid()}/{address}"
         self.control = connect(path, timeout)
         self.control.send(struct.pack("<I4sI12x16s24x", HELLO, MAGIC, VERSION, self.cuda.uuid.raw))
@@ -145,19 +147,19 @@ class Reader:
         self.frames.setblocking(True)
 
     def __iter__(self) -> Iterator[Frame]:
-        while True:
-            message, descriptor = receive(self.frames)
-            if not message:
-                return
-            try:
-                slot, frame = self.accept(message, descriptor)
-            finally:
-                if descriptor is not None:
-                    os.close(descriptor)
-            try:
-                yield frame
-            finally:
-                self.release(slot)
+        return self
+
+    def __next__(self) -> Frame:
+        self.release()
+        message, descriptor = receive(self.frames)
+        if not message:
+            raise StopIteration
+        try:
+            self.held, frame = self.accept(message, descriptor)
+        finally:
+            if descriptor is not None:
+                os.close(descriptor)
+        return frame
 
     def accept(self, message: bytes, descriptor: int | None) -> tuple[int, Frame]:
         if len(message) != MESSAGE_BYTES or message[:4] != struct.pack("<I", FRAME):
@@ -175,12 +177,14 @@ class Reader:
         shape = (height, width, self.element_bytes // struct.calcsize(SCALARS[self.scalar]))
         return slot, Frame(sequence, time_ns, shape, self.scalar, gl_format, order == 1, address)
 
-    def release(self, slot: int) -> None:
+    def release(self) -> None:
+        """Gives the last frame back before the next one is asked for."""
+        slot, self.held = self.held, None
+        if slot is None:
+            return
         self.cuda.finish()  # The exporter may overwrite the frame from here on.
-        try:
+        with contextlib.suppress(ConnectionError):  # What it sent before it went can still be read.
             self.control.send(struct.pack("<II56x", RELEASE, slot), socket.MSG_NOSIGNAL)
-        except OSError:
-            self.control.close()  # Frames that it sent before it went can still be read.
 
     def to_host(self, frame: Frame) -> memoryview[Any]:
         """A copy of the frame's scalars, for programs with no tensor library."""

@@ -107,7 +107,7 @@ impl Viewer {
     fn screenshot(&self, path: &Path) -> Result {
         let ((width, height), stream) = (self.frames.size(), self.interop.cuda().default_stream());
         let mut capture = self.interop.create_capture::<Rgba8>(width, height)?;
-        let pixels = stream.clone_dtoh(&capture.read(
+        let pixels = stream.clone_dtoh(&capture.map(
             Attachment::color(None, 0),
             RowOrder::TopFirst,
             &stream,

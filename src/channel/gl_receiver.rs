@@ -8,7 +8,7 @@ use super::Counts;
 use super::gl_end::GlEnd;
 use super::state::{READER, Taken};
 use crate::element::Element;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::gl::format::Pixel;
 use crate::gl::transfer::UploadTexture;
 use crate::interop::Route;
@@ -18,7 +18,7 @@ use crate::interop::gl_buffer::GlBuffer;
 ///
 /// Call it regularly, or when woken: only then can it see that GL has finished with a slot.
 /// Once the worker is gone and its frames have been taken, it gives
-/// [`Error::Disconnected`](crate::Error::Disconnected).
+/// [`Error::Disconnected`].
 #[derive(Debug)]
 pub struct GlReceiver<T, V = ()> {
     /// Taken from the ring, but not yet handed to GL, because of an error.
@@ -76,7 +76,7 @@ impl<T: Element, V> GlReceiver<T, V> {
     /// Drops every frame of the present job, shown, in flight or being written, and starts a new job.
     ///
     /// Store the new job's parameters first: the worker loads them when it gets
-    /// [`Error::Cancelled`](crate::Error::Cancelled).
+    /// [`Error::Cancelled`].
     pub fn restart(&mut self) {
         self.end.set_job(false);
         self.drop_frames();
@@ -211,7 +211,8 @@ impl<T: Element, V> GlFrame<'_, T, V> {
     /// first row is the texture's row 0. Its plain name is `texture.0.get()`.
     ///
     /// The receiver has one such texture. It keeps its name, through resizes too, and its contents
-    /// until the next upload, so it can be drawn after the frame is dropped.
+    /// until the next upload, so it can be drawn after the frame is dropped. The receiver deletes
+    /// it; drop the receiver before a toolkit that you gave the name to does the same.
     pub fn texture<P: Pixel<Element = T>>(&mut self) -> Result<glow::Texture> {
         let gl = self.shown.buffer.enter()?;
         let wanted = Some((self.sequence(), P::GL_FORMAT));
@@ -219,7 +220,10 @@ impl<T: Element, V> GlFrame<'_, T, V> {
             Some(upload) => upload,
             None => self.upload.insert(Upload { texture: UploadTexture::new(gl)?, holds: None }),
         };
-        if upload.holds != wanted {
+        if upload.holds.is_some() && !upload.texture.object.exists(gl) {
+            let (name, registered) = (upload.texture.object.name(), "a channel's texture".into());
+            return Err(Error::StorageChanged { name, registered, found: "deleted".into() });
+        } else if upload.holds != wanted {
             upload.holds = None;
             upload.texture.upload(
                 gl,

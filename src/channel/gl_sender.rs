@@ -149,6 +149,11 @@ impl<T: Element, V> GlSlot<'_, T, V> {
         self.buffer.capture::<P>(&mut self.sender.packer, attachment, self.size, order)
     }
 
+    /// Copies `data` into the slot from element `offset` on, through GL.
+    pub fn write(&mut self, offset: usize, data: &[T]) -> Result<()> {
+        self.buffer.write(offset, data)
+    }
+
     /// Publishes the frame with a value of yours, and returns its sequence number, from 1. This does not wait.
     pub fn publish(self, value: V) -> Result<u64> {
         let sender = self.sender;

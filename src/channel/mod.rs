@@ -2,8 +2,8 @@
 //!
 //! A channel is a ring of slots, made on the GL thread. Its CUDA end is `Send` and needs no GL
 //! context. Its GL end never waits and queues no kernel or copy, so the window stays smooth
-//! however long the worker's kernels run. Drop the CUDA end before the last [`Interop`] and the
-//! objects made from it: until then mapped slots cannot be freed, and afterwards they leak.
+//! however long the worker's kernels run. To end it, drop the GL end and join the worker, while the
+//! [`Interop`] and its GL context are still there.
 //!
 //! ```no_run
 //! # use std::time::Duration;

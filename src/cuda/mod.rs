@@ -7,6 +7,7 @@ pub mod convert;
 pub(crate) mod exportable;
 pub(crate) mod graphics;
 pub(crate) mod launch_stream;
+pub(crate) mod lease;
 pub(crate) mod memory;
 pub(crate) mod module;
 pub(crate) mod order;

@@ -18,7 +18,7 @@ pub enum Cause {
     /// No GL context is current on this thread.
     NoGlContext,
     /// Another GL context is current.
-    WrongContext,
+    WrongGlContext,
     /// GL is rendered in software.
     SoftwareGl,
     /// GL runs on another vendor's GPU, or on a driver other than NVIDIA's.
@@ -67,7 +67,9 @@ impl Cause {
             Self::NoGlContext => {
                 "Make the GL context current on this thread first. From a worker thread, use a channel."
             }
-            Self::WrongContext => "Make the GL context that this object was made in current again.",
+            Self::WrongGlContext => {
+                "Make the GL context that this object was made in current again."
+            }
             Self::SoftwareGl => {
                 "Run where GL is on the NVIDIA driver: remote desktops and virtual displays often are not. Unset LIBGL_ALWAYS_SOFTWARE."
             }
@@ -100,7 +102,7 @@ impl fmt::Display for Cause {
             Self::DriverTooOld => "the NVIDIA driver is too old",
             Self::NoDevice => "no CUDA device is visible",
             Self::NoGlContext => "no GL context is current on this thread",
-            Self::WrongContext => "another GL context is current",
+            Self::WrongGlContext => "another GL context is current",
             Self::SoftwareGl => "GL is rendered in software",
             Self::OtherVendor => "GL is not on the NVIDIA driver",
             Self::Wsl2 => "GL under WSL2 goes through Direct3D 12",

@@ -15,7 +15,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// The caller's mistakes come first; they are found before the driver is called, and
 /// [`is_mistake`](Self::is_mistake) tells them from the rest.
-#[derive(Debug, Clone, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// No GL context is current on this thread.
@@ -23,8 +23,8 @@ pub enum Error {
     NoGlContext,
 
     /// A GL context is current, but not the one that the object belongs to.
-    #[error("{}. {}", Cause::WrongContext, Cause::WrongContext.advice())]
-    WrongContext,
+    #[error("{}. {}", Cause::WrongGlContext, Cause::WrongGlContext.advice())]
+    WrongGlContext,
 
     /// The stream belongs to another CUDA context than the object.
     #[error(
@@ -203,7 +203,7 @@ impl Error {
     pub fn cause(&self) -> Option<Cause> {
         match self {
             Self::NoGlContext => Some(Cause::NoGlContext),
-            Self::WrongContext => Some(Cause::WrongContext),
+            Self::WrongGlContext => Some(Cause::WrongGlContext),
             Self::NoDriver { .. } => Some(Cause::NoDriver),
             Self::OutOfMemory { .. } => Some(Cause::LowMemory),
             Self::Unavailable(diagnosis) => Some(diagnosis.cause),
@@ -244,7 +244,7 @@ impl Error {
     pub fn is_mistake(&self) -> bool {
         match self {
             Self::NoGlContext
-            | Self::WrongContext
+            | Self::WrongGlContext
             | Self::WrongCudaContext
             | Self::ZeroSize
             | Self::SizeOverflow
@@ -278,6 +278,13 @@ impl Error {
 
     pub(crate) fn check_limit(what: &'static str, requested: u64, limit: u64) -> Result<()> {
         if requested > limit { Err(Self::TooLarge { what, requested, limit }) } else { Ok(()) }
+    }
+}
+
+/// The same as `Display`, so that `unwrap` and a failing `main` show the advice too.
+impl std::fmt::Debug for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
     }
 }
 

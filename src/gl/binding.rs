@@ -70,26 +70,18 @@ impl BufferTarget {
 /// A binding point, on a texture unit if it is a texture's.
 type Place = (Binding, Option<u32>);
 
-/// Where guards have bound one object.
+/// Where guards have bound one object, and the number of the last guard that did so in each place.
 #[derive(Debug, Default)]
 pub(super) struct Guards {
-    /// An entry for each guard that has not been dropped.
-    open: Vec<Place>,
-    forgotten: Vec<Place>,
-}
-
-impl Guards {
-    pub(super) fn clear(&mut self) {
-        self.open.clear();
-    }
+    newest: Vec<(Place, u64)>,
+    count: u64,
 }
 
 impl GlObject {
     /// Whether a forgotten guard still binds it. Only for when no guard is alive.
     pub(crate) fn is_left_bound(&self, gl: Gl<'_>) -> bool {
-        let Guards { open, forgotten } = &mut *self.guards.borrow_mut();
-        forgotten.append(open);
-        forgotten.retain(|&(binding, unit)| {
+        let forgotten = &mut self.guards.borrow_mut().newest;
+        forgotten.retain(|&((binding, unit), _)| {
             let _unit = unit.map(|unit| gl.on_texture_unit(unit));
             binding.get(gl) == self.name()
         });
@@ -100,27 +92,28 @@ impl GlObject {
 #[derive(Debug)]
 struct Held<'a> {
     object: &'a GlObject,
-    place: Option<Place>,
+    entry: (Place, u64),
 }
 
 impl<'a> Held<'a> {
     fn new(gl: Gl<'_>, object: &'a GlObject, binding: Binding, unit: Option<u32>) -> Self {
         let _unit = unit.map(|unit| gl.on_texture_unit(unit));
         binding.set(gl, object.name());
-        object.guards.borrow_mut().open.push((binding, unit));
-        Self { object, place: Some((binding, unit)) }
+        let Guards { newest, count } = &mut *object.guards.borrow_mut();
+        *count += 1;
+        let entry = ((binding, unit), *count);
+        newest.retain(|other| other.0 != entry.0);
+        newest.push(entry);
+        Self { object, entry }
     }
 
     fn unbind(&mut self) -> Result<()> {
-        let Some(place @ (binding, unit)) = self.place.take() else { return Ok(()) };
-        let (name, guards) = (self.object.name(), &mut self.object.guards.borrow_mut().open);
-        if let Some(index) = guards.iter().position(|&other| other == place) {
-            guards.swap_remove(index);
-        }
-        // `bound = buffer.bind(..)?` drops the old guard after the new one is made.
-        if guards.contains(&place) {
+        // Only the newest guard unbinds: `bound = buffer.bind(..)?` drops the old one last.
+        let newest = &mut self.object.guards.borrow_mut().newest;
+        let Some(index) = newest.iter().position(|&entry| entry == self.entry) else {
             return Ok(());
-        }
+        };
+        let (((binding, unit), _), name) = (newest.swap_remove(index), self.object.name());
         let clear = move |gl: Gl<'_>| {
             let _unit = unit.map(|unit| gl.on_texture_unit(unit));
             // Whatever was bound there since is not ours to unbind.

@@ -131,8 +131,6 @@ pub(crate) fn check_storage(gl: Gl<'_>, buffer: &GlObject, bytes: usize) -> Resu
 
 pub(crate) fn check_unbound(gl: Gl<'_>, buffer: &GlObject) -> Result<()> {
     let name = buffer.name();
-    // No guard is alive, and the search below finds what forgotten ones left.
-    buffer.guards.borrow_mut().clear();
     match gl.features().buffer_targets.iter().find(|target| gl.integer(target.query()) == name) {
         Some(target) => Err(Error::StillBound { name, binding: target.name() }),
         None => Ok(()),

@@ -50,6 +50,7 @@ pub(crate) struct GlContext {
     postponed: RefCell<Vec<Release>>,
     first_error: RefCell<Option<Error>>,
     /// A context that this crate made lives as long as anything in it.
+    #[cfg_attr(not(feature = "headless"), allow(dead_code))]
     pub owner: OnceCell<Rc<dyn Any>>,
 }
 
@@ -122,7 +123,7 @@ impl GlContext {
         if self.is_current() {
             Ok(Gl(self))
         } else if NativeContext::current().is_some() {
-            Err(Error::WrongContext)
+            Err(Error::WrongGlContext)
         } else {
             Err(Error::NoGlContext)
         }

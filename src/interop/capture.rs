@@ -34,7 +34,7 @@ impl Interop {
 /// # fn sense(interop: &Interop, scene: glow::Framebuffer) -> Result<()> {
 /// # let stream = interop.cuda().new_stream()?;
 /// let mut capture = interop.create_capture::<R32F>(640, 480)?;
-/// let depth = capture.read(Attachment::depth(scene), RowOrder::TopFirst, &stream)?;
+/// let depth = capture.map(Attachment::depth(scene), RowOrder::TopFirst, &stream)?;
 /// let on_host: Vec<f32> = stream.clone_dtoh(&depth)?;
 /// # Ok(()) }
 /// ```
@@ -52,7 +52,7 @@ impl<P: Pixel> Capture<P> {
     }
 
     /// Captures what GL has drawn so far, and maps it for CUDA.
-    pub fn read(
+    pub fn map(
         &mut self,
         attachment: Attachment,
         order: RowOrder,

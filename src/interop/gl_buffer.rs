@@ -144,8 +144,8 @@ impl<T: Element> GlBuffer<T> {
         buffer::read_elements(self.enter()?, self.object(), self.len())
     }
 
-    /// Copies `data` into the buffer from element `offset` on, through GL.
-    pub fn write(&self, offset: usize, data: &[T]) -> Result<()> {
+    /// Not public, because a received frame is a `GlBuffer` too.
+    pub(crate) fn write(&self, offset: usize, data: &[T]) -> Result<()> {
         buffer::write_elements(self.enter()?, self.object(), self.len(), offset, data)
     }
 

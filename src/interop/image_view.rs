@@ -8,10 +8,11 @@ use super::access::{Access, ReadWrite};
 use super::image::MappedImage;
 use super::image_link::ImageLink;
 use super::registration::{Link, Registration};
-use super::sampling::{Sampling, Surface, Texture};
+use super::sampling::{Sampling, SurfaceObject, TextureObject};
 use crate::cuda::array::{ArrayCopy, ArrayObjects, Direction, Linear};
 use crate::cuda::convert::rgba::sealed::{Rgba, RgbaSide};
 use crate::cuda::convert::{RgbaSource, RgbaTarget};
+use crate::cuda::lease::Lease;
 use crate::cuda::order::StreamOrder;
 use crate::cuda::rows::{RowOrder, SurfaceSide, check_room, pitched_size};
 use crate::cuda::stream::Stream;
@@ -83,9 +84,9 @@ impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
     }
 
     /// A texture object for `tex2D`, or `tex3D` on a 3D texture. It is made once and then reused.
-    pub fn texture(&self, sampling: Sampling) -> Result<Texture<'_>> {
+    pub fn texture(&self, sampling: Sampling) -> Result<TextureObject<'_>> {
         let descriptor = sampling.descriptor(P::FORMAT)?;
-        Ok(Texture::new(
+        Ok(TextureObject::new(
             self.link().with_objects(self.part, |objects| objects.texture(descriptor))?,
             self.order(),
         ))
@@ -109,9 +110,9 @@ impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
         pitch: usize,
         order: RowOrder,
     ) -> Result<()> {
-        let copy = self.plan::<T>(region, ("target", target.len(), target.stream()), pitch)?;
-        let (pointer, _queued) = target.device_ptr_mut(self.order().home());
-        self.run(&copy, (pointer, order), Direction::FromArray)
+        let copy = self.plan::<T>(region, ("target", target.len()), pitch)?;
+        let target = Lease::write(target, self.order().home())?;
+        self.run(&copy, (target.pointer, order), Direction::FromArray)
     }
 
     fn tight_pitch(&self) -> usize {
@@ -121,7 +122,7 @@ impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
     fn plan<T>(
         &self,
         region: Region,
-        (name, len, owner): (&'static str, usize, &CudaStream),
+        (name, len): (&'static str, usize),
         pitch: usize,
     ) -> Result<ArrayCopy> {
         let Region { origin, extent } = region;
@@ -135,7 +136,6 @@ impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
                 format!("{extent:?} at {origin:?} does not lie within {:?}", self.extent()),
             ));
         }
-        Stream::within(owner, self.order().home().context())?;
         let pixel_bytes = P::FORMAT.pixel_bytes();
         let rows = extent[1] as usize * extent[2] as usize;
         check_room::<T>(name, len, pitched_size(extent[0] as usize * pixel_bytes, rows, pitch)?)?;
@@ -193,8 +193,8 @@ impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
 impl<P: Pixel> ImageView<'_, P, ReadWrite> {
     /// A surface object for `surf2Dwrite` and `surf2Dread`, or `surf3D…` on a 3D texture. It is
     /// made once and then reused.
-    pub fn surface(&self) -> Result<Surface<'_>> {
-        Ok(Surface::new(self.surface_object()?, self.order()))
+    pub fn surface(&self) -> Result<SurfaceObject<'_>> {
+        Ok(SurfaceObject::new(self.surface_object()?, self.order()))
     }
 
     /// Replaces all pixels with the tight rows at the start of `source`.
@@ -210,9 +210,9 @@ impl<P: Pixel> ImageView<'_, P, ReadWrite> {
         pitch: usize,
         order: RowOrder,
     ) -> Result<()> {
-        let copy = self.plan::<T>(region, ("source", source.len(), source.stream()), pitch)?;
-        let (pointer, _queued) = source.device_ptr(self.order().home());
-        self.run(&copy, (pointer, order), Direction::ToArray)
+        let copy = self.plan::<T>(region, ("source", source.len()), pitch)?;
+        let source = Lease::read(source, self.order().home())?;
+        self.run(&copy, (source.pointer, order), Direction::ToArray)
     }
 }
 

@@ -36,6 +36,8 @@ use crate::gl::context::{Gl, GlContext};
 use crate::sys::cuda_types::Handle;
 
 /// How data gets between CUDA and GL. The API is the same on every route.
+///
+/// As text, the routes are `shared`, `mapped` and `host-copy`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "kebab-case"))]
 #[non_exhaustive]
@@ -76,7 +78,8 @@ impl FromStr for Route {
 /// A GL context paired with a CUDA context. Everything else is made from it.
 ///
 /// It stays on its thread, and each call checks that its GL context is the current one. Clones
-/// are cheap, and every object keeps one, so things can be dropped in any order.
+/// are cheap, and every object keeps one, so any order of drops is safe. A channel's slots leak if
+/// its CUDA end outlives every clone.
 ///
 /// ```no_run
 /// # use cuda_gl_interop::{Interop, Result};

@@ -35,7 +35,9 @@ pub(super) fn try_shared(gl: Gl<'_>, cuda: &Arc<CudaContext>) -> Result<()> {
             Error::OutOfMemory { call, code: code @ glow::OUT_OF_MEMORY }
                 if !is_memory_low(cuda) =>
             {
-                Error::Gl { call, code }
+                Error::Unsupported(format!(
+                    "the Shared route failed its self-test: {call} gave GL error {code:#06x}"
+                ))
             }
             error => error,
         })?;

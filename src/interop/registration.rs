@@ -208,7 +208,7 @@ pub(super) fn map(interop: &Interop, stream: &Arc<CudaStream>, members: Members<
     handles.clear();
     members(&mut |link, request| {
         if !Rc::ptr_eq(link.object().context(), gl.context()) {
-            return Err(Error::WrongContext);
+            return Err(Error::WrongGlContext);
         }
         link.base().flags.allow(request.writes)?;
         settle(link, gl)?;

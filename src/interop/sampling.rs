@@ -133,10 +133,10 @@ macro_rules! kernel_object {
 
 kernel_object! {
     /// A `cudaSurfaceObject_t` of a mapped image.
-    Surface
+    SurfaceObject
 }
 
 kernel_object! {
     /// A `cudaTextureObject_t` of a mapped image.
-    Texture
+    TextureObject
 }

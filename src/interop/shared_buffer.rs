@@ -103,6 +103,11 @@ impl<T: Element> SharedBuffer<T> {
         self.cuda_has_it = false;
         Ok(&self.buffer)
     }
+
+    /// Hands the buffer to GL, and copies `data` into it from element `offset` on.
+    pub fn write(&mut self, offset: usize, data: &[T]) -> Result<()> {
+        self.for_gl()?.write(offset, data)
+    }
 }
 
 impl<T: Element> Drop for SharedBuffer<T> {

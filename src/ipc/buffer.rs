@@ -45,8 +45,9 @@ enum Peer {
 /// Device memory that two processes both read and write, each in its own CUDA context, in turns.
 ///
 /// This is the way to go for programs that wanted to share one context, which cannot be done. The
-/// creator has the first turn. The memory stays valid for one process if the other dies, and the
-/// survivor's next wait gives [`Error::Disconnected`].
+/// creator has the first turn. When one process dies, the other's next wait gives
+/// [`Error::Disconnected`]. If it has the turn, it keeps the memory; if not, it never gets it again,
+/// since the memory may be half written.
 ///
 /// ```no_run
 /// # use std::time::Duration;

@@ -7,11 +7,11 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rustix::event::epoll;
 use rustix::fs::{FlockOperation, flock};
 use rustix::io::Errno;
 use rustix::net;
 
+use super::events::Events;
 use super::identity::Identity;
 use super::socket::{self, Socket, failed, io_failed};
 use super::wire::{Message, Secret, Status};
@@ -35,17 +35,10 @@ pub(super) struct Door {
     identity: Identity,
     secret: Secret,
     silent: VecDeque<(Socket, Instant)>,
-    /// Readable when [`next_guest`](Self::next_guest) has work.
-    events: OwnedFd,
-}
-
-pub(super) fn new_epoll() -> Result<OwnedFd> {
-    epoll::create(epoll::CreateFlags::CLOEXEC).map_err(failed("epoll_create"))
-}
-
-pub(super) fn watch(events: impl AsFd, source: impl AsFd, key: usize) -> Result<()> {
-    let key = epoll::EventData::new_u64(key as u64);
-    epoll::add(events, source, key, epoll::EventFlags::IN).map_err(failed("epoll_ctl"))
+    /// Connections may be left in the listener's queue.
+    has_backlog: bool,
+    /// Readable when [`next_guest`](Self::next_guest) has new work.
+    events: Events,
 }
 
 /// Keeps two processes from both taking over a stale socket. Whoever can read the directory can
@@ -77,7 +70,7 @@ pub(super) fn sweep(path: &Path) -> Result<()> {
 
 impl Door {
     pub(super) fn open(address: &Address, identity: Identity, secret: Secret) -> Result<Self> {
-        let (path, listener, events) = (address.resolve()?, socket::unconnected()?, new_epoll()?);
+        let (path, listener, events) = (address.resolve()?, socket::unconnected()?, Events::new()?);
         let _lock = lock_directory(&path);
         remove_if_stale(&path)?;
         net::bind(&listener, &socket::address(&path)?).map_err(|errno| match errno {
@@ -96,34 +89,41 @@ impl Door {
             identity,
             secret,
             silent: VecDeque::new(),
+            has_backlog: false,
             events,
         };
         fs::set_permissions(&door.path, Permissions::from_mode(mode))
             .map_err(io_failed("chmod"))?;
         net::listen(&door.listener, BACKLOG as i32).map_err(failed("listen"))?;
-        watch(&door.events, &door.listener, 0).map(|()| door)
+        // Else a connection that we have no descriptor for would keep every wait awake.
+        door.events.watch_arrivals(&door.listener).map(|()| door)
     }
 
     pub(super) fn path(&self) -> &Path {
         &self.path
     }
 
-    pub(super) fn has_silent_peers(&self) -> bool {
-        !self.silent.is_empty()
+    /// Whether to call [`next_guest`](Self::next_guest) though nothing is readable.
+    pub(super) fn has_unfinished_work(&self) -> bool {
+        self.has_backlog || !self.silent.is_empty()
     }
 
     /// A peer that may come in, and awaits its [`answer`](Self::answer). All others are dealt with here.
     pub(super) fn next_guest(&mut self) -> Option<Socket> {
+        self.events.ready();
+        self.has_backlog = true;
         for _ in 0..self.silent.len() {
             let (peer, since) = self.silent.pop_front()?;
-            let _ = epoll::delete(&self.events, &peer);
+            self.events.forget(&peer);
             if let Some(guest) = self.greet(peer, since) {
                 return Some(guest);
             }
         }
         // Bounded, so that a flood of connections cannot keep the caller here.
         for _ in 0..BACKLOG {
-            let peer = Socket(net::accept_with(&self.listener, socket::FLAGS).ok()?);
+            let accepted = net::accept_with(&self.listener, socket::FLAGS);
+            self.has_backlog = !matches!(accepted, Err(Errno::AGAIN));
+            let peer = Socket(accepted.ok()?);
             if let Some(guest) = self.greet(peer, Instant::now()) {
                 return Some(guest);
             }
@@ -135,7 +135,7 @@ impl Door {
         let is_allowed = || peer.peer_uid().is_some_and(|uid| self.users.contains(&uid));
         let refusal = match peer.recv_plain() {
             Ok(None) => {
-                if since.elapsed() < MAX_SILENCE && watch(&self.events, &peer, 0).is_ok() {
+                if since.elapsed() < MAX_SILENCE && self.events.watch(&peer, 0).is_ok() {
                     self.silent.push_back((peer, since));
                     self.silent.drain(..self.silent.len().saturating_sub(MAX_SILENT));
                 }

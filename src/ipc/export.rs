@@ -10,7 +10,7 @@ use cudarc::driver::{CudaContext, CudaStream};
 use rustix::io::{FdFlags, fcntl_setfd};
 
 use super::door::Door;
-use super::hub::{Hub, MAX_SLOTS};
+use super::hub::{Claim, Hub, MAX_SLOTS};
 use super::identity::Identity;
 use super::socket::failed;
 use super::wire::Secret;
@@ -23,7 +23,7 @@ use crate::cuda::view::{Span, readable_memory, writable_memory};
 use crate::element::Element;
 use crate::error::{Error, Result};
 use crate::interop::exchange::CudaHalf;
-use crate::ring::deadline;
+use crate::ring::{SPIN, deadline};
 
 /// Options for an [`IpcExport`]. By default: [`Policy::Newest`] and three slots.
 #[derive(Debug, Clone, Copy)]
@@ -91,8 +91,10 @@ pub struct IpcExport<T> {
     pub(super) hub: Arc<Hub>,
     slots: Vec<Option<Slot>>,
     order: StreamOrder,
-    /// Zeroes new memory and carries the deliveries, holding up no stream of the caller's.
-    pub(super) stream: PrivateStream,
+    /// Carries the deliveries, so that they do not hold up the caller's stream.
+    deliveries: PrivateStream,
+    /// For new memory, which must not wait behind earlier frames.
+    pub(super) idle_stream: PrivateStream,
     /// Kept here, so that forgetting a slot loses nothing.
     claimed: RefCell<Option<(usize, Arc<CudaHalf>)>>,
     element: PhantomData<T>,
@@ -106,14 +108,14 @@ impl<T: Element> IpcExport<T> {
         options: ExportOptions,
     ) -> Result<Self> {
         options.policy.check_slots(options.slots, MAX_SLOTS)?;
-        let (order, stream) = (StreamOrder::new(cuda)?, PrivateStream::new(cuda)?);
         let door = Door::open(&address.into(), Identity::of::<T>(cuda)?, Secret::default())?;
         let hub = Arc::new(Hub::new(door, options)?);
         Ok(Self {
             hub,
             slots: Vec::new(),
-            order,
-            stream,
+            order: StreamOrder::new(cuda)?,
+            deliveries: PrivateStream::new(cuda)?,
+            idle_stream: PrivateStream::new(cuda)?,
             claimed: RefCell::new(None),
             element: PhantomData,
         })
@@ -201,7 +203,7 @@ impl<T: Element> IpcExport<T> {
         bytes: usize,
         deadline: Option<Instant>,
     ) -> Result<Option<(usize, Arc<CudaHalf>)>> {
-        let (slot, count) = loop {
+        let Claim { slot, has_memory, slots } = loop {
             // The driver's thread does this too, but not after a kernel fault.
             self.deliver_finished()?;
             match self.hub.claim() {
@@ -210,7 +212,8 @@ impl<T: Element> IpcExport<T> {
                 None => return Ok(None),
             }
         };
-        self.slots.resize_with(count, || None);
+        self.slots.resize_with(slots, || None);
+        self.slots[slot].take_if(|_| !has_memory);
         let memory = self.fit(slot, bytes).inspect_err(|_| self.hub.abandon(slot))?;
         Ok(Some((slot, memory)))
     }
@@ -228,7 +231,7 @@ impl<T: Element> IpcExport<T> {
         // First, so that a resize needs no room for both.
         self.hub.set_memory(slot, None);
         self.slots[slot] = None;
-        let (memory, exported) = allocate(self.cuda(), bytes, self.stream.get())?;
+        let (memory, exported) = allocate(self.cuda(), bytes, self.idle_stream.get())?;
         self.hub.set_memory(slot, Some(exported));
         let new = Slot { memory: Arc::new(memory), unfinished: Cell::new(None) };
         Ok(self.slots[slot].insert(new).memory.clone())
@@ -236,27 +239,41 @@ impl<T: Element> IpcExport<T> {
 }
 
 impl<T> IpcExport<T> {
-    /// Waits for the work on every published frame, and delivers them on this thread. That is a
-    /// little sooner than they would go by themselves.
-    pub fn flush(&self) -> Result<()> {
-        self.deliver_if(|memory| memory.wait().map(|()| true))
+    /// Waits for the work on every published frame, and delivers them a little sooner than they
+    /// would go by themselves. Returns whether all went within the time-out.
+    pub fn flush(&mut self, timeout: Duration) -> Result<bool> {
+        let (start, deadline) = (Instant::now(), deadline(timeout));
+        while !self.deliver_finished()? {
+            self.hub.readers();
+            if start.elapsed() >= SPIN.min(timeout) && !self.hub.sleep(deadline)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
-    fn deliver_finished(&self) -> Result<()> {
+    /// Returns whether that was all of them.
+    fn deliver_finished(&self) -> Result<bool> {
         self.deliver_if(|memory| memory.done().is_done())
     }
 
-    fn deliver_if(&self, is_finished: impl Fn(&CudaHalf) -> Result<bool>) -> Result<()> {
+    fn deliver_all(&self) {
+        log_failure(self.deliver_if(|memory| memory.wait().map(|()| true)).map(drop));
+    }
+
+    fn deliver_if(&self, is_finished: impl Fn(&CudaHalf) -> Result<bool>) -> Result<bool> {
+        let mut is_all = true;
         for (index, slot) in self.slots.iter().enumerate() {
-            if let Some(Slot { memory, unfinished }) = slot
-                && let Some(sequence) = unfinished.get()
-                && is_finished(memory)?
-            {
+            let Some(Slot { memory, unfinished }) = slot else { continue };
+            let Some(sequence) = unfinished.get() else { continue };
+            if is_finished(memory)? {
                 unfinished.set(None);
                 self.hub.finish(index, sequence);
+            } else {
+                is_all = false;
             }
         }
-        Ok(())
+        Ok(is_all)
     }
 
     fn abandon(&self) -> Result<()> {
@@ -277,8 +294,8 @@ impl<T> IpcExport<T> {
                 hub.wake();
             }
         };
-        if self.stream.after(memory.done(), deliver).is_err() {
-            log_failure(self.flush());
+        if self.deliveries.after(memory.done(), deliver).is_err() {
+            self.deliver_all();
         }
         Ok(sequence)
     }
@@ -294,7 +311,7 @@ impl<T> AsFd for IpcExport<T> {
 impl<T> Drop for IpcExport<T> {
     fn drop(&mut self) {
         log_failure(self.abandon());
-        log_failure(self.flush());
+        self.deliver_all();
         self.hub.close();
     }
 }

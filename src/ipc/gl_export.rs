@@ -19,7 +19,7 @@ use crate::interop::exchange::CudaHalf;
 use crate::interop::gl_buffer::{GlBuffer, GlStorage};
 use crate::interop::shared_buffer::SharedBuffer;
 use crate::interop::{Interop, Route};
-use crate::ring::deadline;
+use crate::ring::{deadline, time_left};
 
 /// A frame that is finished once its fence has passed.
 #[derive(Debug)]
@@ -115,14 +115,13 @@ impl<T: Element> GlExport<T> {
         let (interop, deadline) = (self.interop.clone(), deadline(timeout));
         let gl = interop.enter()?;
         while self.pass_fences(gl, deadline)? {}
-        Ok(self.fenced.is_empty())
+        Ok(self.fenced.is_empty() && self.export.flush(time_left(deadline))?)
     }
 
     /// Delivers each frame whose fence has passed, waiting a while for the first. Returns whether
     /// there are both fences and time left.
     fn pass_fences(&mut self, gl: Gl<'_>, deadline: Option<Instant>) -> Result<bool> {
-        let left =
-            deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
+        let left = time_left(deadline);
         let mut timeout = left;
         while let Some(first) = self.fenced.front()
             && first.fence.passed(gl, std::mem::take(&mut timeout))?
@@ -178,7 +177,7 @@ impl<T: Element> GlExport<T> {
         Fence::finish(gl)?;
         // SAFETY: the slot is claimed, and on this route CUDA never works on it.
         let storage = unsafe {
-            GlStorage::import(gl, memory.exportable()?, bytes, self.export.stream.get())
+            GlStorage::import(gl, memory.exportable()?, bytes, self.export.idle_stream.get())
         }?;
         self.storages.push((Arc::downgrade(memory), storage.clone()));
         Ok(GlBuffer::new(&storage))
@@ -244,6 +243,11 @@ impl<T: Element> GlExportSlot<'_, T> {
         self.buffer.capture::<P>(&mut self.export.packer, attachment, [width, height], order)?;
         self.shape = self.shape.with_format::<P>();
         Ok(())
+    }
+
+    /// Copies `data` into the slot from element `offset` on, through GL.
+    pub fn write(&mut self, offset: usize, data: &[T]) -> Result<()> {
+        self.buffer.write(offset, data)
     }
 
     /// Publishes the frame, and returns its sequence number, from 1. On the Shared route this does not wait.

@@ -1,23 +1,23 @@
 //! An exporter's readers, and which frames each has. There is no CUDA in here, so the driver's
 //! own thread can deliver a frame the moment it is finished.
 
-use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use rustix::event::{EventfdFlags, Timespec, epoll, eventfd};
+use rustix::event::{EventfdFlags, eventfd};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::door::{Door, NAP, new_epoll, watch};
+use super::door::{Door, NAP};
+use super::events::Events;
 use super::socket::{self, Socket, failed};
-use super::wire::{Frame, MAX_READERS, MAX_SLOT_NUMBERS, Message, Status};
+use super::wire::{Frame, HOLD_LIMIT, MAX_READERS, MAX_SLOT_NUMBERS, Message, Status};
 use super::{Counts, ExportOptions, FrameShape, IpcError, Policy};
 use crate::error::{Error, Result};
 use crate::ring::Ring;
 
-/// Under `Newest` a reader has up to two frames, and a third waits in its socket.
-const FRAMES_A_READER: usize = 3;
+/// Under `Newest`: those that it holds, and one that waits in its socket.
+const FRAMES_A_READER: usize = HOLD_LIMIT + 1;
 pub(super) const MAX_SLOTS: usize = MAX_SLOT_NUMBERS - FRAMES_A_READER * MAX_READERS;
 /// The door's key among the readers' numbers.
 const DOOR: usize = MAX_READERS;
@@ -42,6 +42,16 @@ struct Reader {
 struct Slot {
     memory: Option<(OwnedFd, usize)>,
     frame: Option<(FrameShape, u64)>,
+    /// A reader that we dropped may still be reading this memory, so it is never written again.
+    is_retired: bool,
+}
+
+pub(super) struct Claim {
+    pub slot: usize,
+    /// Whether the slot still has the memory that it was last given.
+    pub has_memory: bool,
+    /// The number of slots that there now are.
+    pub slots: usize,
 }
 
 #[derive(Debug)]
@@ -57,15 +67,15 @@ struct State {
 pub(super) struct Hub {
     state: Mutex<State>,
     /// Readable when a peer has something to say.
-    events: OwnedFd,
+    events: Events,
     /// Wakes the exporter when the driver's thread has changed something.
     changed: OwnedFd,
 }
 
 impl Hub {
     pub(super) fn new(door: Door, options: ExportOptions) -> Result<Self> {
-        let events = new_epoll()?;
-        watch(&events, &door, DOOR)?;
+        let events = Events::new()?;
+        events.watch(&door, DOOR)?;
         let changed = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
             .map_err(failed("eventfd"))?;
         let state = State {
@@ -86,17 +96,13 @@ impl Hub {
     /// The state, after hearing every peer that has spoken.
     fn served(&self) -> MutexGuard<'_, State> {
         let mut state = self.lock();
-        let mut space = [MaybeUninit::uninit(); MAX_READERS + 1];
-        let events = epoll::wait(&self.events, &mut space, Some(&Timespec::default()));
-        let keys =
-            events.iter().flat_map(|(events, _)| events.iter()).map(|event| event.data.u64());
-        let spoken = keys.fold(0u64, |set, key| set | 1 << key);
+        let spoken = self.events.ready();
         for index in (0..MAX_READERS).filter(|index| spoken & 1 << index != 0) {
             state.tend(index, &self.events, |state| {
                 state.hear(index).and_then(|()| state.deliver(index))
             });
         }
-        if spoken & 1 << DOOR != 0 || state.door.as_ref().is_some_and(Door::has_silent_peers) {
+        if spoken & 1 << DOOR != 0 || state.door.as_ref().is_some_and(Door::has_unfinished_work) {
             state.admit(&self.events);
         }
         state
@@ -123,8 +129,7 @@ impl Hub {
         self.lock().ring.counts()
     }
 
-    /// A free slot, and the number of slots that there now are.
-    pub(super) fn claim(&self) -> Option<(usize, usize)> {
+    pub(super) fn claim(&self) -> Option<Claim> {
         let mut state = self.served();
         let ExportOptions { policy, slots } = state.options;
         let is_newest = policy == Policy::Newest;
@@ -144,7 +149,9 @@ impl Hub {
             state.ring.grow();
             state.slots.push(Slot::default());
         }
-        Some((state.ring.claim()?, state.slots.len()))
+        let slot = state.ring.claim()?;
+        let has_memory = state.slots[slot].memory.is_some() && !state.slots[slot].is_retired;
+        Some(Claim { slot, has_memory, slots: state.slots.len() })
     }
 
     pub(super) fn set_memory(&self, slot: usize, memory: Option<(OwnedFd, usize)>) {
@@ -191,7 +198,7 @@ impl AsFd for Hub {
 
 impl State {
     fn set_memory(&mut self, slot: usize, memory: Option<(OwnedFd, usize)>) {
-        self.slots[slot].memory = memory;
+        self.slots[slot] = Slot { memory, ..Slot::default() };
         self.readers.iter_mut().flatten().for_each(|reader| reader.has_memory &= !(1 << slot));
     }
 
@@ -199,22 +206,25 @@ impl State {
     fn tend(
         &mut self,
         index: usize,
-        events: &OwnedFd,
+        events: &Events,
         action: impl FnOnce(&mut Self) -> Result<()>,
     ) {
         let Some(Err(error)) = self.readers[index].is_some().then(|| action(self)) else { return };
         if !matches!(error, Error::Disconnected { .. }) {
             log::warn!("dropping a reader: {error}");
+            for (number, slot) in self.slots.iter_mut().enumerate() {
+                slot.is_retired |= self.ring.release(index, number);
+            }
         }
         self.ring.remove_reader(index);
         if let Some(reader) = self.readers[index].take() {
-            let _ = epoll::delete(events, &reader.control);
+            events.forget(&reader.control);
             reader.control.hang_up();
             reader.frames.hang_up();
         }
     }
 
-    fn admit(&mut self, events: &OwnedFd) {
+    fn admit(&mut self, events: &Events) {
         // Bounded, so that a flood of peers cannot keep the caller here.
         for _ in 0..2 * MAX_READERS {
             let Some(door) = &mut self.door else { return };
@@ -226,7 +236,7 @@ impl State {
             };
             let welcomed = Socket::pipe().and_then(|(frames, theirs)| {
                 door.answer(&control, Status::Accepted, policy, Some(theirs.as_fd()))?;
-                watch(events, &control, index)?;
+                events.watch(&control, index)?;
                 let unread = (policy == Policy::Newest).then_some(theirs);
                 Ok(Reader { control, frames, unread, has_memory: 0 })
             });
@@ -269,10 +279,10 @@ impl State {
         }
         let Some(reader) = &mut self.readers[index] else { return Ok(()) };
         while let Some(slot) = self.ring.take(index) {
-            let Slot { memory: Some((descriptor, bytes)), frame: Some((shape, time_ns)) } =
+            let Slot { memory: Some((descriptor, bytes)), frame: Some((shape, time_ns)), .. } =
                 &self.slots[slot]
             else {
-                return Err(socket::GONE);
+                return Err(Error::Unsupported("a published slot has no memory".into()));
             };
             let is_new = reader.has_memory & 1 << slot == 0;
             reader.has_memory |= 1 << slot;

@@ -3,17 +3,16 @@
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use cudarc::driver::{CudaContext, CudaStream};
 
+use super::dialler::Dialler;
 use super::hub::monotonic_ns;
 use super::identity::Identity;
-use super::socket::{self, Socket};
 use super::subscription::Subscription;
-use super::wire::{Frame, Message, Secret};
+use super::wire::Frame;
 use super::{Address, FrameShape, IpcError};
 use crate::cuda::context::log_failure;
 use crate::cuda::order::StreamOrder;
@@ -23,63 +22,16 @@ use crate::element::Element;
 use crate::error::{Error, Result};
 use crate::ring::deadline;
 
-/// How often to look for an exporter that is not there yet.
-const RETRY: Duration = Duration::from_millis(5);
-
-#[derive(Debug)]
-struct Dialler {
-    path: PathBuf,
-    wants: Identity,
-    /// Kept across a time-out, so that calls that do not wait get through in the end.
-    unanswered: Option<Socket>,
-}
-
-impl Dialler {
-    fn dial(&mut self, timeout: Duration) -> Result<Subscription> {
-        let deadline = deadline(timeout);
-        loop {
-            match self.step() {
-                Ok(Some(subscription)) => return Ok(subscription),
-                // An exporter that died before it answered may be started again.
-                Ok(None) | Err(Error::Disconnected { .. }) => {}
-                Err(error) => return Err(error),
-            }
-            match &self.unanswered {
-                Some(control) if socket::wait([control.as_fd()], deadline, Duration::MAX)? => {}
-                Some(_) => return Err(Error::TimedOut),
-                None if socket::wait([], deadline, RETRY)? => {}
-                None => return Err(IpcError::NotFound { path: self.path.clone() }.into()),
-            }
-        }
-    }
-
-    fn step(&mut self) -> Result<Option<Subscription>> {
-        let Some(control) = self.unanswered.take() else {
-            let Some(control) = Socket::connect(&self.path)? else { return Ok(None) };
-            control.send(Message::Hello { wants: self.wants, secret: Secret::default() }, None)?;
-            self.unanswered = Some(control);
-            return Ok(None);
-        };
-        let Some((answer, frames)) = control.recv()? else {
-            self.unanswered = Some(control);
-            return Ok(None);
-        };
-        let policy = answer.into_welcome(self.wants)?;
-        let frames =
-            frames.ok_or(IpcError::Protocol("its welcome has no socket for the frames"))?;
-        Ok(Some(Subscription::new(control, Socket(frames), policy)))
-    }
-}
-
 /// Reads the frames of an [`IpcExport`](super::IpcExport) in another process, in a CUDA context of
 /// its own. It is `Send`, and needs no GL context.
 ///
-/// Once the exporter is gone and its frames have been read, calls give [`Error::Disconnected`];
-/// [`reconnect`](Self::reconnect) then finds its successor. In an event loop, call
-/// [`try_recv`](Self::try_recv) whenever the import's descriptor ([`AsFd`]) is readable.
+/// When the exporter is gone and its frames have been read, one call gives [`Error::Disconnected`].
+/// The calls after that connect to its successor, whose frames count from 1 again. In an event
+/// loop, call [`try_recv`](Self::try_recv) until it gives `None` whenever the import's descriptor
+/// ([`AsFd`]) is readable.
 #[derive(Debug)]
 pub struct IpcImport<T> {
-    subscription: Subscription,
+    subscription: Option<Subscription>,
     dialler: Dialler,
     order: StreamOrder,
     /// Carries the releases, so that they do not hold up the caller's stream.
@@ -90,38 +42,31 @@ pub struct IpcImport<T> {
 }
 
 impl<T: Element> IpcImport<T> {
-    /// Connects to an exporter of `T`s on the same GPU, waiting for it to start if need be.
-    ///
-    /// At the time-out, this gives [`IpcError::NotFound`] if there is none, and [`Error::TimedOut`]
-    /// if it has not answered. `Duration::MAX` waits for ever.
-    pub fn connect(
-        cuda: &Arc<CudaContext>,
-        address: impl Into<Address>,
-        timeout: Duration,
-    ) -> Result<Self> {
-        let (path, wants) = (address.into().resolve()?, Identity::of::<T>(cuda)?);
-        let (order, stream) = (StreamOrder::new(cuda)?, PrivateStream::new(cuda)?);
-        let mut dialler = Dialler { path, wants, unanswered: None };
-        let subscription = dialler.dial(timeout)?;
+    /// An import of `T`s that does not wait for its exporter: receiving connects to it.
+    pub fn new(cuda: &Arc<CudaContext>, address: impl Into<Address>) -> Result<Self> {
         Ok(Self {
-            subscription,
-            dialler,
-            order,
-            stream,
+            subscription: None,
+            dialler: Dialler::new(address.into().resolve()?, Identity::of::<T>(cuda)?)?,
+            order: StreamOrder::new(cuda)?,
+            stream: PrivateStream::new(cuda)?,
             lent: Cell::new(None),
             element: PhantomData,
         })
     }
 
-    /// Leaves the present exporter, and connects to the same address as [`connect`](Self::connect) does.
+    /// Connects to an exporter of `T`s on the same GPU, waiting for it to start if need be.
     ///
-    /// After a time-out the next call goes on where this stopped, so `Duration::ZERO` polls.
-    /// Afterwards the descriptor is another one, and a new exporter counts frames from 1.
-    pub fn reconnect(&mut self, timeout: Duration) -> Result<()> {
-        self.give_back()?;
-        self.subscription.end(socket::GONE);
-        self.subscription = self.dialler.dial(timeout)?;
-        Ok(())
+    /// At the time-out, this gives [`NotFound`](super::IpcError::NotFound) if there is none, and
+    /// [`Error::TimedOut`] if it has not answered. `Duration::MAX` waits for ever.
+    pub fn connect(
+        cuda: &Arc<CudaContext>,
+        address: impl Into<Address>,
+        timeout: Duration,
+    ) -> Result<Self> {
+        let mut import = Self::new(cuda, address)?;
+        let subscription = import.dialler.dial(deadline(timeout))?;
+        import.subscription = Some(subscription.ok_or_else(|| import.dialler.why_not())?);
+        Ok(import)
     }
 
     /// The next frame, for work on `stream`, or [`Error::TimedOut`]. `Duration::MAX` waits for ever.
@@ -141,7 +86,17 @@ impl<T: Element> IpcImport<T> {
     ) -> Result<Option<IpcFrame<'_, T>>> {
         self.give_back()?;
         self.order.begin(stream)?;
-        let next = self.subscription.next::<T>(stream.context(), deadline(timeout))?;
+        let deadline = deadline(timeout);
+        if self.subscription.is_none() {
+            self.subscription = self.dialler.dial(deadline)?;
+        }
+        let Some(subscription) = &mut self.subscription else { return Ok(None) };
+        let next = subscription.next::<T>(stream.context(), deadline).inspect_err(|error| {
+            if matches!(error, Error::Disconnected { .. } | Error::Ipc(IpcError::Protocol(_))) {
+                self.subscription = None;
+                log_failure(self.dialler.set_alarm(true));
+            }
+        })?;
         Ok(next.map(|(frame, pointer)| {
             self.lent.set(Some(frame));
             let len = frame.shape.width as usize * frame.shape.height as usize;
@@ -152,15 +107,15 @@ impl<T: Element> IpcImport<T> {
 
 impl<T> IpcImport<T> {
     fn give_back(&self) -> Result<()> {
-        let give_back = |frame| self.subscription.give_back(&frame, &self.order, &self.stream);
-        self.lent.take().map_or(Ok(()), give_back)
+        let lent = self.subscription.as_ref().zip(self.lent.take());
+        lent.map_or(Ok(()), |(from, frame)| from.give_back(&frame, &self.order, &self.stream))
     }
 }
 
-/// Readable when there is a frame, or the exporter is gone.
+/// Readable when [`try_recv`](IpcImport::try_recv) has something to do. It stays the same through reconnections.
 impl<T> AsFd for IpcImport<T> {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.subscription.as_fd()
+        self.dialler.as_fd()
     }
 }
 

@@ -13,14 +13,14 @@
 //! # use cuda_gl_interop::{Attachment, Interop, Result, RowOrder, cuda_context, format::Rgba8};
 //! use cuda_gl_interop::ipc::{ExportOptions, IpcExport, IpcImport};
 //!
-//! fn renderer(interop: &Interop) -> Result<()> {
+//! fn renderer(interop: &Interop, scene: cuda_gl_interop::glow::Framebuffer) -> Result<()> {
 //!     let stream = interop.cuda().new_stream()?;
 //!     let mut export = IpcExport::new(interop.cuda(), "camera", ExportOptions::new())?;
 //!     let mut capture = interop.create_capture::<Rgba8>(1280, 720)?;
 //!     loop {
 //!         // Draw here.
-//!         let window = Attachment::color(None, 0);
-//!         export.publish_capture(&mut capture, window, RowOrder::TopFirst, &stream, Duration::MAX)?;
+//!         let color = Attachment::color(scene, 0);
+//!         export.publish_capture(&mut capture, color, RowOrder::TopFirst, &stream, Duration::MAX)?;
 //!     }
 //! }
 //!
@@ -42,7 +42,9 @@
 
 mod address;
 mod buffer;
+mod dialler;
 mod door;
+mod events;
 mod export;
 mod gl_export;
 mod hub;

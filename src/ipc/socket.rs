@@ -16,6 +16,7 @@ use rustix::net::{
 use super::IpcError;
 use super::wire::{MESSAGE_BYTES, Message};
 use crate::error::{Error, Result};
+use crate::ring::time_left;
 
 pub(super) const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 pub(super) const GONE: Error = Error::Disconnected { panicked: false };
@@ -35,7 +36,7 @@ pub(super) fn wait<const N: usize>(
     deadline: Option<Instant>,
     longest: Duration,
 ) -> Result<bool> {
-    let left = deadline.map_or(longest, |end| end.saturating_duration_since(Instant::now()));
+    let left = time_left(deadline);
     if left.is_zero() {
         return Ok(false);
     }
@@ -57,7 +58,13 @@ pub(super) fn address(path: &Path) -> Result<SocketAddrUnix> {
 
 /// Whether a live process listens there.
 pub(super) fn is_served(path: &Path) -> Result<bool> {
-    let connected = net::connect(unconnected()?, &address(path)?);
+    // The wrong type of socket finds out without taking a place in the listener's queue.
+    let probe = net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, FLAGS, None);
+    let connected = match net::connect(probe.map_err(failed("socket"))?, &address(path)?) {
+        // Some sandboxes say this of a live listener too.
+        Err(Errno::CONNREFUSED) => net::connect(unconnected()?, &address(path)?),
+        other => other,
+    };
     Ok(!matches!(connected, Err(Errno::NOENT | Errno::CONNREFUSED)))
 }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
+use cudarc::driver::{CudaStream, DevicePtr};
 
 use super::{FrameShape, IpcExport};
+use crate::cuda::lease::Lease;
 use crate::cuda::memory;
 use crate::cuda::rows::check_room;
-use crate::cuda::stream::Stream;
 use crate::cuda::view::ViewMut;
 use crate::interop::registration::Request;
 use crate::{
@@ -27,11 +27,9 @@ pub(super) fn from_slice<T: Element>(
 ) -> Result<()> {
     let bytes = target.len() * size_of::<T>();
     check_room::<T>("source", source.len(), bytes)?;
-    let within = Stream::within(stream, source.stream().context())?;
-    let ((from, _read), (to, _written)) =
-        (source.device_ptr(stream), target.device_ptr_mut(stream));
+    let (source, target) = (Lease::read(source, stream)?, Lease::write(&mut target, stream)?);
     // SAFETY: both have that size, and each is kept until this stream's work so far is done.
-    unsafe { memory::copy(from, to, bytes, within) }
+    unsafe { memory::copy(source.pointer, target.pointer, bytes, stream.into()) }
 }
 
 pub(super) fn from_buffer<T: Element>(

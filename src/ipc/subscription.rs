@@ -1,49 +1,61 @@
 //! A reader's connection to one exporter: the memory that it was given, and the frames that it holds.
 
 use std::collections::BTreeMap;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use cudarc::driver::CudaContext;
 
+use super::door::NAP;
+use super::events::Events;
 use super::socket::{self, Socket};
-use super::wire::{Frame, Message};
+use super::wire::{Frame, HOLD_LIMIT, Message};
 use super::{IpcError, Policy};
+use crate::cuda::context::log_failure;
 use crate::cuda::exportable::ExportableMemory;
 use crate::cuda::order::StreamOrder;
 use crate::cuda::stream::PrivateStream;
 use crate::error::{Error, Result};
 use crate::interop::exchange::CudaHalf;
-use crate::ring::SPIN;
-
-/// Under `Newest`, the most frames that a reader may hold.
-const HOLD_LIMIT: usize = 2;
-const GPU_POLL: Duration = Duration::from_micros(100);
+use crate::ring::{SPIN, time_left};
 
 /// Shared with the driver's thread, which releases a frame when the work on it has finished.
 #[derive(Debug)]
 struct Holdings {
     control: Socket,
+    frames: Socket,
+    /// Watches `frames` only while another may be taken, so that an event loop neither spins nor oversleeps.
+    events: Arc<Events>,
+    limit: usize,
     /// Each frame's slot and sequence number.
-    frames: Mutex<Vec<(usize, u64)>>,
+    held: Mutex<Vec<(usize, u64)>>,
 }
 
 impl Holdings {
+    /// Never held across a CUDA call, which may wait for the driver's thread.
     fn lock(&self) -> MutexGuard<'_, Vec<(usize, u64)>> {
-        self.frames.lock().unwrap_or_else(PoisonError::into_inner)
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Does nothing if repeated.
-    fn release(&self, frame: (usize, u64)) {
-        let mut frames = self.lock();
-        if let Some(index) = frames.iter().position(|&held| held == frame) {
-            frames.remove(index);
-            // Nothing else would ever free that slot, so the exporter had better forget us.
-            if self.control.send(Message::Release { slot: frame.0 }, None).is_err() {
-                self.control.hang_up();
-            }
+    fn hold(&self, frame: (usize, u64)) {
+        let mut held = self.lock();
+        held.push(frame);
+        if held.len() == self.limit {
+            self.events.forget(&self.frames);
         }
+    }
+
+    /// Does nothing if repeated. After an error the frame is still held.
+    fn release(&self, frame: (usize, u64)) -> Result<()> {
+        let mut held = self.lock();
+        let Some(index) = held.iter().position(|&other| other == frame) else { return Ok(()) };
+        match self.control.send(Message::Release { slot: frame.0 }, None) {
+            // What it sent before it went can still be read.
+            Ok(()) | Err(Error::Disconnected { .. }) => held.remove(index),
+            Err(error) => return Err(error),
+        };
+        if held.len() + 1 == self.limit { self.events.watch(&self.frames, 0) } else { Ok(()) }
     }
 }
 
@@ -51,25 +63,23 @@ impl Holdings {
 pub(super) struct Subscription {
     memories: BTreeMap<usize, CudaHalf>,
     holdings: Arc<Holdings>,
-    frames: Socket,
-    policy: Policy,
     /// Read from the socket, but not yet handed out, because of an error.
     arriving: Option<(Frame, Option<OwnedFd>)>,
     last_sequence: u64,
-    ended: Option<Error>,
 }
 
 impl Subscription {
-    pub(super) fn new(control: Socket, frames: Socket, policy: Policy) -> Self {
-        Self {
-            memories: BTreeMap::new(),
-            holdings: Arc::new(Holdings { control, frames: Mutex::default() }),
-            frames,
-            policy,
-            arriving: None,
-            last_sequence: 0,
-            ended: None,
-        }
+    pub(super) fn new(
+        control: Socket,
+        frames: Socket,
+        policy: Policy,
+        events: Arc<Events>,
+    ) -> Result<Self> {
+        events.watch(&frames, 0)?;
+        let limit = if policy == Policy::Newest { HOLD_LIMIT } else { usize::MAX };
+        let holdings =
+            Arc::new(Holdings { control, frames, events, limit, held: Mutex::default() });
+        Ok(Self { memories: BTreeMap::new(), holdings, arriving: None, last_sequence: 0 })
     }
 
     /// The next frame and its address. Every earlier one must have been given back.
@@ -78,67 +88,44 @@ impl Subscription {
         cuda: &Arc<CudaContext>,
         deadline: Option<Instant>,
     ) -> Result<Option<(Frame, u64)>> {
-        self.ended.clone().map_or(Ok(()), Err)?;
-        let next = self.receive(deadline).and_then(|()| self.accept::<T>(cuda));
-        if let Err(error @ (Error::Disconnected { .. } | Error::Ipc(IpcError::Protocol(_)))) = &next
-        {
-            self.end(error.clone());
-        }
-        next
-    }
-
-    /// Waits for our work on the frames, and only then lets the exporter have them back.
-    pub(super) fn end(&mut self, reason: Error) {
-        self.arriving = None;
-        self.memories.clear();
-        self.holdings.control.hang_up();
-        self.ended.get_or_insert(reason);
-    }
-
-    fn receive(&mut self, deadline: Option<Instant>) -> Result<()> {
         let start = Instant::now();
-        while self.arriving.is_none() {
-            let is_waiting = if self.has_room()? {
-                match self.frames.recv() {
-                    Ok(Some((Message::Frame(frame), memory))) => {
-                        self.arriving = Some((frame, memory));
-                        break;
-                    }
-                    Ok(None) if start.elapsed() < SPIN => {
-                        std::thread::yield_now();
-                        deadline.is_none_or(|end| Instant::now() < end)
-                    }
-                    Ok(None) => socket::wait([self.frames.as_fd()], deadline, Duration::MAX)?,
-                    Ok(Some(_))
-                    | Err(Error::Ipc(IpcError::WrongVersion { .. } | IpcError::Os { .. })) => {
-                        return Err(
-                            IpcError::Protocol("it sent something other than a frame").into()
-                        );
-                    }
-                    Err(error) => return Err(error),
-                }
-            } else {
-                socket::wait([], deadline, GPU_POLL)?
-            };
-            if !is_waiting {
-                break;
+        while !self.receive()? {
+            if start.elapsed() < SPIN && !time_left(deadline).is_zero() {
+                std::thread::yield_now();
+            // Not for ever, because the driver's thread says nothing after a kernel fault.
+            } else if !socket::wait([self.holdings.events.as_fd()], deadline, NAP)? {
+                return Ok(None);
             }
         }
-        Ok(())
+        self.accept::<T>(cuda)
+    }
+
+    /// Returns whether a frame is arriving.
+    fn receive(&mut self) -> Result<bool> {
+        if self.arriving.is_none() && self.has_room()? {
+            self.arriving = match self.holdings.frames.recv() {
+                Ok(None) => None,
+                Ok(Some((Message::Frame(frame), memory))) => Some((frame, memory)),
+                Err(error @ (Error::Disconnected { .. } | Error::Ipc(IpcError::Protocol(_)))) => {
+                    return Err(error);
+                }
+                _ => return Err(IpcError::Protocol("it sent something other than a frame").into()),
+            };
+        }
+        Ok(self.arriving.is_some())
     }
 
     /// Releases the frames whose work has finished, and says whether another may be taken.
     fn has_room(&self) -> Result<bool> {
         let mut unfinished = 0;
-        // The lock is never held across a CUDA call, which may wait for the driver's thread.
         while let Some(frame) = { self.holdings.lock().get(unfinished).copied() } {
             if self.memories.get(&frame.0).map_or(Ok(true), |memory| memory.done().is_done())? {
-                self.holdings.release(frame);
+                self.holdings.release(frame)?;
             } else {
                 unfinished += 1;
             }
         }
-        Ok(self.policy == Policy::Every || self.holdings.lock().len() < HOLD_LIMIT)
+        Ok(self.holdings.lock().len() < self.holdings.limit)
     }
 
     fn accept<T>(&mut self, cuda: &Arc<CudaContext>) -> Result<Option<(Frame, u64)>> {
@@ -169,7 +156,7 @@ impl Subscription {
             return Err(broken("a frame is larger than its memory"));
         }
         (self.arriving, self.last_sequence) = (None, frame.sequence);
-        self.holdings.lock().push((frame.slot, frame.sequence));
+        self.holdings.hold((frame.slot, frame.sequence));
         Ok(Some((frame, memory.pointer())))
     }
 
@@ -183,25 +170,24 @@ impl Subscription {
         let Some(memory) = self.memories.get(&frame.slot) else { return Ok(()) };
         let (ended, held) = (memory.end_all(order, false), (frame.slot, frame.sequence));
         let holdings = Arc::downgrade(&self.holdings);
-        let release =
-            move || holdings.upgrade().into_iter().for_each(|holdings| holdings.release(held));
+        let release = move || {
+            holdings.upgrade().into_iter().for_each(|holdings| log_failure(holdings.release(held)))
+        };
         if memory.done().is_done().unwrap_or(false) || stream.after(memory.done(), release).is_err()
         {
             memory.wait()?;
-            self.holdings.release(held);
+            self.holdings.release(held)?;
         }
         ended
     }
 }
 
-impl AsFd for Subscription {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.frames.as_fd()
-    }
-}
-
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.end(socket::GONE);
+        // This waits for our work on the frames; only then may the exporter have them back.
+        self.memories.clear();
+        self.holdings.lock().clear();
+        self.holdings.events.forget(&self.holdings.frames);
+        self.holdings.control.hang_up();
     }
 }

@@ -9,6 +9,8 @@ pub(super) const MAGIC: [u8; 4] = *b"CGLI";
 pub(super) const VERSION: u32 = 1;
 pub(super) const MESSAGE_BYTES: usize = 64;
 pub(super) const MAX_READERS: usize = 32;
+/// Under `Newest`, the most frames that a reader may hold.
+pub(super) const HOLD_LIMIT: usize = 2;
 /// The number of bits in [`Frame::kept`].
 pub(super) const MAX_SLOT_NUMBERS: usize = 128;
 

@@ -24,6 +24,11 @@ impl Policy {
     }
 }
 
+#[cfg(all(feature = "ipc", target_os = "linux"))]
+pub(crate) fn time_left(deadline: Option<Instant>) -> Duration {
+    deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()))
+}
+
 /// `None` for a time-out too long to represent, which means no limit.
 pub(crate) fn deadline(timeout: Duration) -> Option<Instant> {
     Instant::now().checked_add(timeout)

@@ -7,7 +7,7 @@ use crate::assert_error;
 use crate::support::each_route;
 
 #[test]
-fn a_buffer_stays_bound_until_its_last_guard_is_dropped() {
+fn a_buffer_stays_bound_until_its_newest_guard_is_dropped() {
     each_route(|rig| {
         let bound_name =
             || unsafe { rig.gl().get_parameter_i32(glow::ARRAY_BUFFER_BINDING) } as u32;
@@ -16,6 +16,9 @@ fn a_buffer_stays_bound_until_its_last_guard_is_dropped() {
         drop(old);
         assert_eq!(bound_name(), buffer.gl_name());
         drop(new);
+        assert_eq!(bound_name(), 0);
+        std::mem::forget(buffer.bind(BufferTarget::Array).unwrap());
+        drop(buffer.bind(BufferTarget::Array).unwrap());
         assert_eq!(bound_name(), 0);
     });
 }

@@ -29,7 +29,7 @@ fn check<P: Pixel<Element: DeviceRepr + std::fmt::Debug>>(
     let mut capture = interop.create_capture::<P>(5, 3).unwrap();
     for (order, bottom_row) in ORDERS.into_iter().zip([0, 2]) {
         let pixels =
-            rig.stream.clone_dtoh(&capture.read(attachment, order, &rig.stream).unwrap()).unwrap();
+            rig.stream.clone_dtoh(&capture.map(attachment, order, &rig.stream).unwrap()).unwrap();
         assert_eq!(pixels.len(), 15);
         let is_good = pixels
             .iter()
@@ -152,7 +152,7 @@ fn the_default_framebuffer_on_gl_and_gles() {
                 let pixels = rig
                     .stream
                     .clone_dtoh(
-                        &capture.read(Attachment::color(None, 0), order, &rig.stream).unwrap(),
+                        &capture.map(Attachment::color(None, 0), order, &rig.stream).unwrap(),
                     )
                     .unwrap();
                 assert_eq!(pixels, (0..8).map(|row| color(row == bottom_row)).collect::<Vec<_>>());
@@ -160,7 +160,7 @@ fn the_default_framebuffer_on_gl_and_gles() {
             if api == ES {
                 let mut depths = interop.create_capture::<R32F>(1, 1).unwrap();
                 assert_error!(
-                    depths.read(Attachment::depth(0), ORDERS[0], &rig.stream),
+                    depths.map(Attachment::depth(0), ORDERS[0], &rig.stream),
                     Error::Unsupported(_)
                 );
             } else {
@@ -186,7 +186,7 @@ fn what_cannot_be_captured_is_refused() {
         );
         let before = gl::state(rig.gl());
         let mut capture = rig.create_capture::<Rgba8>(4, 4).unwrap();
-        let mut read = |attachment| capture.read(attachment, ORDERS[0], &rig.stream).map(drop);
+        let mut read = |attachment| capture.map(attachment, ORDERS[0], &rig.stream).map(drop);
         assert_error!(read(Attachment::color(scene, 0)), Error::UnsupportedFormat { .. });
         assert_error!(read(Attachment::depth(scene)), Error::UnsupportedFormat { .. });
         for missing in [
@@ -200,7 +200,7 @@ fn what_cannot_be_captured_is_refused() {
         let mut too_wide = rig.create_capture::<R32Ui>(5, 4).unwrap();
         assert!(
             assert_error!(
-                too_wide.read(Attachment::color(scene, 0), ORDERS[0], &rig.stream),
+                too_wide.map(Attachment::color(scene, 0), ORDERS[0], &rig.stream),
                 Error::InvalidArgument { .. }
             )
             .contains("4x4")

@@ -132,6 +132,8 @@ fn frames_in_flight_keep_their_size_and_the_texture_its_name() {
             assert_eq!(seen, pattern(seen.len(), stamp));
         }
         assert_eq!(names, [names[0]; 3]);
+        rig.gl().delete_texture(names[0]);
+        assert_error!(receiver.current().unwrap().texture::<R32Ui>(), Error::StorageChanged { .. });
     });
 }
 

@@ -136,7 +136,7 @@ fn to_cuda(rig: &Rig, options: ChannelOptions, policy: Policy, frames: u32) {
             Err(Error::Disconnected { .. }) => break,
             slot => slot.unwrap(),
         };
-        let Some(slot) = slot else {
+        let Some(mut slot) = slot else {
             std::thread::yield_now();
             continue;
         };

@@ -27,11 +27,11 @@ fn twin_names_in_two_contexts_are_never_confused() {
             (context, interop, buffer)
         });
         assert_eq!(a.gl_name(), b.gl_name());
-        assert_error!(a.read(), Error::WrongContext);
-        assert_error!(a.map(&rig.stream), Error::WrongContext);
-        assert_error!(a.bind(BufferTarget::Array), Error::WrongContext);
-        assert_error!(first.create_buffer::<u8>(1, Flags::NONE), Error::WrongContext);
-        assert_error!(second.map_all((&mut b, &mut a), &rig.stream), Error::WrongContext);
+        assert_error!(a.read(), Error::WrongGlContext);
+        assert_error!(a.map(&rig.stream), Error::WrongGlContext);
+        assert_error!(a.bind(BufferTarget::Array), Error::WrongGlContext);
+        assert_error!(first.create_buffer::<u8>(1, Flags::NONE), Error::WrongGlContext);
+        assert_error!(second.map_all((&mut b, &mut a), &rig.stream), Error::WrongGlContext);
         two.make_not_current();
         assert_error!(a.read(), Error::NoGlContext);
         one.make_current();
@@ -55,7 +55,7 @@ fn drops_under_another_context_or_none_wait_for_the_right_one() {
             fill!(rig.kernels, rig.stream, guard, 3);
 
             let other = Some(OwnContext::new(DESKTOP)).filter(|_| has_other);
-            assert_error!(dropped.release(), Error::WrongContext | Error::NoGlContext);
+            assert_error!(dropped.release(), Error::WrongGlContext | Error::NoGlContext);
             drop((binding, guard));
             drop(other);
 
@@ -85,7 +85,7 @@ fn a_destroyed_context_is_not_mistaken_for_its_successor() {
         let successor = OwnContext::new(DESKTOP);
         let twin =
             successor.interop(&builder).unwrap().create_buffer_from(&[2u32], Flags::NONE).unwrap();
-        assert_error!(orphan.map(&stream), Error::WrongContext);
+        assert_error!(orphan.map(&stream), Error::WrongGlContext);
         drop(orphan);
         assert_eq!(twin.read().unwrap(), [2]);
     }

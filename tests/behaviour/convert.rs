@@ -48,7 +48,7 @@ fn packed_bytes_are_exact_and_padding_is_kept() {
                 let (rgba, pitch) = (picture(width * height), width * channels.len() + padding);
                 let layout =
                     Layout::new(encoding, width as u32, height as u32, RowOrder::BottomFirst)
-                        .pitch(pitch);
+                        .with_pitch(pitch);
                 let rows = rgba.chunks(width).rev().map(|row| {
                     row.iter().flat_map(|pixel| channels.iter().map(|&c| pixel[c])).collect()
                 });
@@ -158,8 +158,8 @@ fn check_video(
     let sample_bytes = if standard.bits == 8 { 1 } else { 2 };
     let (pitch, plane_rows) = (width.next_multiple_of(2) + 6, height + 3);
     let layout = Layout::new(encoding, width as u32, height as u32, TOP)
-        .pitch(pitch * sample_bytes)
-        .plane_rows(plane_rows as u32);
+        .with_pitch(pitch * sample_bytes)
+        .with_plane_rows(plane_rows as u32);
     let ycbcr = |bytes: &[u8], x: usize, y: usize| {
         let chroma = (plane_rows + y / 2) * pitch + x / 2 * 2;
         [y * pitch + x, chroma, chroma + 1].map(|at| match sample_bytes {
@@ -308,20 +308,20 @@ fn a_bad_layout_is_refused_before_anything_is_written() {
         let mut convert =
             |layout: Layout| converter.to_rgba(&source, &layout, (&mut rgba, TOP), &rig.stream);
         assert_error!(
-            convert(layout(nv12, 4, 4).pitch(13)),
+            convert(layout(nv12, 4, 4).with_pitch(13)),
             Error::InvalidArgument { argument: "source", .. }
         );
         assert_error!(
-            convert(layout(nv12, 3, 4).pitch(3)),
+            convert(layout(nv12, 3, 4).with_pitch(3)),
             Error::InvalidArgument { argument: "pitch", .. }
         );
         assert_error!(
-            convert(layout(nv12, 4, 4).plane_rows(3)),
+            convert(layout(nv12, 4, 4).with_plane_rows(3)),
             Error::InvalidArgument { argument: "plane_rows", .. }
         );
         assert_error!(convert(layout(nv12, 6, 4)), Error::InvalidArgument { argument: "rgba", .. });
         assert_error!(
-            convert(layout(p010, 2, 2).pitch(5)),
+            convert(layout(p010, 2, 2).with_pitch(5)),
             Error::InvalidArgument { argument: "layout", .. }
         );
         assert_error!(
@@ -329,7 +329,7 @@ fn a_bad_layout_is_refused_before_anything_is_written() {
             Error::InvalidArgument { .. }
         );
         assert_error!(convert(layout(nv12, 0, 4)), Error::ZeroSize);
-        assert_error!(convert(layout(nv12, 4, 4).pitch(usize::MAX / 2)), Error::SizeOverflow);
+        assert_error!(convert(layout(nv12, 4, 4).with_pitch(usize::MAX / 2)), Error::SizeOverflow);
         assert_eq!(rig.stream.clone_dtoh(&rgba).unwrap(), [[0; 4]; 16]);
     });
 }

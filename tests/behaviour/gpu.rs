@@ -137,7 +137,7 @@ fn images_work_on_gles() {
         image.map(&rig.stream).unwrap().copy_from(&pixels, RowOrder::TopFirst).unwrap();
         assert_eq!(image.read(0, 0, RowOrder::BottomFirst).unwrap(), [[2; 4], [1; 4]]);
         let mut capture = interop.create_capture::<Rgba8>(1, 1).unwrap();
-        assert!(capture.read(Attachment::color(None, 0), RowOrder::TopFirst, &rig.stream).is_ok());
+        assert!(capture.map(Attachment::color(None, 0), RowOrder::TopFirst, &rig.stream).is_ok());
         drop((image, capture, interop, context));
         rig.context.make_current().unwrap();
     });

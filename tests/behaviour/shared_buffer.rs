@@ -23,7 +23,7 @@ fn the_two_sides_take_turns() {
                 );
             }
             assert_eq!(shared.for_gl().unwrap().read().unwrap(), pattern(999, stamp));
-            shared.for_gl().unwrap().write(0, &pattern(999, !stamp)).unwrap();
+            shared.write(0, &pattern(999, !stamp)).unwrap();
             assert_eq!(
                 other.clone_dtoh(&shared.for_cuda(&other).unwrap()).unwrap(),
                 pattern(999, !stamp)
@@ -79,7 +79,7 @@ fn a_shader_reads_it_as_a_buffer_texture() {
             );
             gl.draw_arrays(glow::TRIANGLES, 0, 3);
             let drawn = capture
-                .read(Attachment::color(target, 0), RowOrder::BottomFirst, &rig.stream)
+                .map(Attachment::color(target, 0), RowOrder::BottomFirst, &rig.stream)
                 .unwrap();
             assert_eq!(rig.stream.clone_dtoh(&drawn).unwrap(), pattern(8, stamp));
         }

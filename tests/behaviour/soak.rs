@@ -10,8 +10,8 @@ use cuda_gl_interop::{
     BoundBuffer, BufferTarget, ImageShape, RegisterFlags as Flags, RegisteredBuffer, RowOrder,
 };
 
-use crate::ipc::{Compute, Peer};
-use crate::support::ipc::{Place, every, join, shape};
+use crate::ipc::Peer;
+use crate::support::ipc::{Compute, Place, every, join, shape};
 use crate::support::kernels::STEP;
 use crate::support::{
     PATIENCE, Rig, cuda, eventually, free_memory, on_route, open_descriptors, require_gpu,

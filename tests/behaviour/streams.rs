@@ -1,7 +1,7 @@
 //! Work on other streams and threads stays between the map and the unmap.
 
 use cuda_gl_interop::cudarc::driver::CudaContext;
-use cuda_gl_interop::{Error, RegisterFlags as Flags};
+use cuda_gl_interop::{Error, ImageShape, RegisterFlags as Flags, RowOrder, format::R32Ui};
 
 use crate::support::{cuda, each_route, pattern};
 use crate::{assert_error, count_wrong, fill};
@@ -40,6 +40,23 @@ fn work_on_another_stream_starts_after_the_map_and_after_earlier_uses() {
         assert_eq!(third.clone_dtoh(&mapped).unwrap(), pattern(LEN, 2));
         fill!(rig.kernels, third, mapped, 3, LATE);
         assert_eq!(rig.stream.clone_dtoh(&mapped).unwrap(), pattern(LEN, 3));
+    });
+}
+
+#[test]
+fn a_slice_that_cudarc_does_not_track_is_ordered_all_the_same() {
+    each_route(|rig| {
+        let own = cuda_gl_interop::cuda_context(0).unwrap().default_stream();
+        let shape = ImageShape::texture_2d(LEN as u32, 1);
+        let mut image = rig.create_image::<R32Ui>(shape, Flags::NONE).unwrap();
+        let [mut source, mut target] = [(); 2].map(|()| own.alloc_zeros::<u32>(LEN).unwrap());
+        fill!(rig.kernels, own, source, 1, LATE);
+        let mapped = image.map(&rig.stream).unwrap();
+        mapped.copy_from(&source, RowOrder::TopFirst).unwrap();
+        drop(source);
+        rig.kernels.spin(&rig.stream, LATE);
+        mapped.copy_to(&mut target, RowOrder::TopFirst).unwrap();
+        assert_eq!(own.clone_dtoh(&target).unwrap(), pattern(LEN, 1));
     });
 }
 

@@ -5,9 +5,10 @@
 
 use cuda_gl_interop::channel::{CudaReceiver, CudaSender, GlFrame, GlReceiver, GlSender};
 use cuda_gl_interop::format::Rgba8;
+use cuda_gl_interop::ipc::{GlExport, IpcBuffer, IpcExport, IpcImport};
 use cuda_gl_interop::{
     BoundBuffer, Interop, MappedGuard, MappedImage, RegisteredBuffer, RegisteredImage,
-    SharedBuffer, Surface, ViewMut,
+    SharedBuffer, SurfaceObject, ViewMut,
 };
 
 struct Probe<T>(T);
@@ -29,7 +30,8 @@ fn these_may_go() {
     let _: Sent = Probe::<CudaSender<u32>>::SEND;
     let _: Sent = Probe::<CudaReceiver<u32>>::SEND;
     let _: Sent = Probe::<ViewMut<u32>>::SEND;
-    let _: Sent = Probe::<Surface>::SEND;
+    let _: Sent = Probe::<SurfaceObject>::SEND;
+    let _: Sent = Probe::<(IpcExport<u32>, IpcImport<u32>, IpcBuffer<u32>)>::SEND;
 }
 
 fn these_may_not() {
@@ -45,6 +47,7 @@ fn these_may_not() {
     let _: Sent = Probe::<GlSender<u32>>::SEND;
     let _: Sent = Probe::<GlReceiver<u32>>::SEND;
     let _: Sent = Probe::<GlFrame<u32>>::SEND;
+    let _: Sent = Probe::<GlExport<u32>>::SEND;
     // Either end may drop a frame's value.
     let _: Sent = Probe::<CudaSender<u32, std::rc::Rc<()>>>::SEND;
 }

@@ -131,7 +131,7 @@ fn images_captures_and_conversions() {
             let (mapped, source) = (image.map(&rig.stream)?, source.map_read(&rig.stream)?);
             mapped.texture(Sampling::default())?;
             mapped.copy_from(
-                &capture.read(Attachment::color(scene, 0), RowOrder::TopFirst, &rig.stream)?,
+                &capture.map(Attachment::color(scene, 0), RowOrder::TopFirst, &rig.stream)?,
                 RowOrder::BottomFirst,
             )?;
             mapped.copy_from(&source, RowOrder::TopFirst)?;
@@ -153,7 +153,7 @@ fn images_captures_and_conversions() {
 fn a_shared_buffer() {
     sweep(|rig| {
         let mut shared = persist(|| rig.create_shared_buffer::<u8>(2));
-        persist(|| shared.for_gl()?.write(1, &[5]));
+        persist(|| shared.write(1, &[5]));
         persist(|| upload(rig, &mut shared.for_cuda(&rig.stream)?.slice_mut(..1)?, 4));
         assert_eq!(persist(|| shared.for_gl()?.read()), [4, 5]);
     });
@@ -194,7 +194,7 @@ fn a_channel_to_cuda_loses_no_frame() {
                 persist(|| {
                     sender
                         .try_acquire()?
-                        .map(|slot| slot.write(0, &[stamp]).and_then(|()| slot.publish(stamp)))
+                        .map(|mut slot| slot.write(0, &[stamp]).and_then(|()| slot.publish(stamp)))
                         .transpose()
                 })
             });

@@ -47,7 +47,7 @@ fn a_gl_export_loses_no_frame() {
         let mut import = persist(|| try_join(&export, &place));
         for stamp in 1..=3 {
             persist(|| {
-                let slot = export.acquire(shape(stamp.into(), 1), PATIENCE)?;
+                let mut slot = export.acquire(shape(stamp.into(), 1), PATIENCE)?;
                 slot.write(0, &[stamp])?;
                 slot.publish()
             });

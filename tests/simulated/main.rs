@@ -6,4 +6,5 @@ mod support;
 mod calls;
 mod diagnosis;
 mod faults;
+mod ipc_backlog;
 mod ipc_faults;

@@ -74,17 +74,18 @@ impl Layout {
 
     /// The bytes from one row to the next, in every plane.
     #[must_use]
-    pub fn pitch(self, bytes: usize) -> Self {
+    pub fn with_pitch(self, bytes: usize) -> Self {
         Self { pitch: Some(bytes), ..self }
     }
 
     /// The rows from one plane to the next, where a decoder pads the height: 1088 for 1080.
     #[must_use]
-    pub fn plane_rows(self, rows: u32) -> Self {
+    pub fn with_plane_rows(self, rows: u32) -> Self {
         Self { plane_rows: Some(rows), ..self }
     }
 
-    /// The bytes from the first sample to just past the last.
+    /// The bytes from the first sample to just past the last: the least that a conversion needs.
+    /// An encoder may also want the padding after the last row.
     pub fn byte_len(&self) -> Result<usize> {
         self.extent().map(|(_, end)| end)
     }

@@ -10,7 +10,7 @@
 //! # let stream = decoded.stream();
 //! let converter = Converter::new(stream.context())?;
 //! let nv12 = Encoding::Nv12(Matrix::Bt709, Range::Limited);
-//! let layout = Layout::new(nv12, 1920, 1080, RowOrder::TopFirst).pitch(2048);
+//! let layout = Layout::new(nv12, 1920, 1080, RowOrder::TopFirst).with_pitch(2048);
 //! converter.to_rgba(decoded, &layout, &image.map(stream)?, stream)?;
 //! # Ok(()) }
 //! ```
@@ -27,6 +27,7 @@ pub use self::color::{Matrix, Range};
 pub use self::layout::{Encoding, Layout};
 use self::rgba::sealed::Rgba;
 pub use self::rgba::{RgbaChannel, RgbaSource, RgbaTarget};
+use super::lease::Lease;
 use super::module::{Module, embedded_ptx};
 use super::rows::check_room;
 use super::stream::Stream;
@@ -76,8 +77,8 @@ impl Converter {
         stream: &CudaStream,
     ) -> Result<()> {
         let offsets = layout.plane_offsets::<T>("source", source.len())?;
-        let (base, _queued) = source.device_ptr(self.checked(stream, source.stream())?);
-        let planes = offsets.map(|offset| base + offset as u64);
+        let source = Lease::read(source, stream)?;
+        let planes = offsets.map(|offset| source.pointer + offset as u64);
         target.with_rgba(layout.size(), stream, |rgba| {
             self.launch::<C>(Way::ToRgba, layout, planes, rgba, stream)
         })
@@ -92,9 +93,8 @@ impl Converter {
         stream: &CudaStream,
     ) -> Result<()> {
         let offsets = layout.plane_offsets::<T>("target", target.len())?;
-        let stream = self.checked(stream, target.stream())?;
-        let (base, _queued) = target.device_ptr_mut(stream);
-        let planes = offsets.map(|offset| base + offset as u64);
+        let target = Lease::write(target, stream)?;
+        let planes = offsets.map(|offset| target.pointer + offset as u64);
         source.with_rgba(layout.size(), stream, |rgba| {
             self.launch::<C>(Way::FromRgba, layout, planes, rgba, stream)
         })
@@ -109,9 +109,8 @@ impl Converter {
         stream: &CudaStream,
     ) -> Result<()> {
         check_planes::<T>(layout, luma.len(), chroma.len())?;
-        let (luma, _luma_queued) = luma.device_ptr(self.checked(stream, luma.stream())?);
-        let (chroma, _chroma_queued) = chroma.device_ptr(self.checked(stream, chroma.stream())?);
-        let planes = [luma, chroma, 0];
+        let (luma, chroma) = (Lease::read(luma, stream)?, Lease::read(chroma, stream)?);
+        let planes = [luma.pointer, chroma.pointer, 0];
         target.with_rgba(layout.size(), stream, |rgba| {
             self.launch::<C>(Way::ToRgba, layout, planes, rgba, stream)
         })
@@ -126,19 +125,11 @@ impl Converter {
         stream: &CudaStream,
     ) -> Result<()> {
         check_planes::<T>(layout, luma.len(), chroma.len())?;
-        let stream = self.checked(self.checked(stream, luma.stream())?, chroma.stream())?;
-        let (luma, _luma_queued) = luma.device_ptr_mut(stream);
-        let (chroma, _chroma_queued) = chroma.device_ptr_mut(stream);
-        let planes = [luma, chroma, 0];
+        let (luma, chroma) = (Lease::write(luma, stream)?, Lease::write(chroma, stream)?);
+        let planes = [luma.pointer, chroma.pointer, 0];
         source.with_rgba(layout.size(), stream, |rgba| {
             self.launch::<C>(Way::FromRgba, layout, planes, rgba, stream)
         })
-    }
-
-    /// `stream`, if it and the stream that owns some memory are both in our context.
-    fn checked<'a>(&self, stream: &'a CudaStream, owner: &CudaStream) -> Result<&'a CudaStream> {
-        Stream::within(owner, self.0.cuda())?;
-        Stream::within(stream, self.0.cuda()).map(|_| stream)
     }
 
     fn launch<C: RgbaChannel>(
@@ -149,7 +140,7 @@ impl Converter {
         rgba: Rgba,
         stream: &CudaStream,
     ) -> Result<()> {
-        let encoding = layout.encoding;
+        let (stream, encoding) = (Stream::within(stream, self.0.cuda())?, layout.encoding);
         let pitch = layout.row_pitch()? as u64;
         if planes
             .iter()
@@ -177,7 +168,7 @@ impl Converter {
         let threads =
             [width.div_ceil(4), if encoding.is_video() { height.div_ceil(2) } else { height }, 1];
         // SAFETY: both sides were checked against the layout, and are ordered on this stream.
-        unsafe { self.0.launch(encoding.kernel(way), threads, &job, stream.into()) }
+        unsafe { self.0.launch(encoding.kernel(way), threads, &job, stream) }
     }
 }
 

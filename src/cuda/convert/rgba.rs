@@ -3,8 +3,8 @@
 use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
 
 use self::sealed::{Rgba, RgbaSide};
+use crate::cuda::lease::Lease;
 use crate::cuda::rows::{RowOrder, check_room};
-use crate::cuda::stream::Stream;
 use crate::element::element_count;
 use crate::error::Result;
 
@@ -54,8 +54,7 @@ pub trait RgbaSource<C>: RgbaSide<C> {}
 /// RGBA that a conversion writes: `(&mut memory, RowOrder)` for tight linear memory, or `&mapped_image`.
 pub trait RgbaTarget<C>: RgbaSide<C> {}
 
-fn check<C>(len: usize, owner: &CudaStream, size: [u32; 2], stream: &CudaStream) -> Result<()> {
-    Stream::within(owner, stream.context())?;
+fn check<C>(len: usize, size: [u32; 2]) -> Result<()> {
     check_room::<[C; 4]>("rgba", len, element_count::<[C; 4]>(&size)? * size_of::<[C; 4]>())
 }
 
@@ -69,9 +68,9 @@ impl<C: RgbaChannel, D: DevicePtr<[C; 4]>> RgbaSide<C> for (&D, RowOrder) {
         launch: impl FnOnce(Rgba) -> Result<()>,
     ) -> Result<()> {
         let (memory, order) = self;
-        check::<C>(memory.len(), memory.stream(), size, stream)?;
-        let (handle, _queued) = memory.device_ptr(stream);
-        launch(Rgba { handle, is_surface: false, order })
+        check::<C>(memory.len(), size)?;
+        let lease = Lease::read(memory, stream)?;
+        launch(Rgba { handle: lease.pointer, is_surface: false, order })
     }
 }
 
@@ -85,8 +84,8 @@ impl<C: RgbaChannel, D: DevicePtrMut<[C; 4]>> RgbaSide<C> for (&mut D, RowOrder)
         launch: impl FnOnce(Rgba) -> Result<()>,
     ) -> Result<()> {
         let (memory, order) = self;
-        check::<C>(memory.len(), memory.stream(), size, stream)?;
-        let (handle, _queued) = memory.device_ptr_mut(stream);
-        launch(Rgba { handle, is_surface: false, order })
+        check::<C>(memory.len(), size)?;
+        let lease = Lease::write(memory, stream)?;
+        launch(Rgba { handle: lease.pointer, is_surface: false, order })
     }
 }

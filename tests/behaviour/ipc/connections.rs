@@ -1,25 +1,18 @@
 //! Names, starting order, reconnecting and limits.
 
-use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use cuda_gl_interop::Error;
 use cuda_gl_interop::ipc::{Address, ExportOptions, IpcError, IpcExport, IpcImport, names};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{BRIEF, without_gl};
 use crate::assert_error;
-use crate::support::ipc::{Place, every, join, shape, try_join, while_serving};
-use crate::support::{PATIENCE, cuda, eventually};
+use crate::support::ipc::{Place, every, is_readable, join, shape, try_join, while_serving};
+use crate::support::{PATIENCE, cuda};
 
 fn export(address: impl Into<Address>) -> cuda_gl_interop::Result<IpcExport<u32>> {
     IpcExport::new(&cuda(), address, every(2))
-}
-
-fn is_readable(source: impl AsFd, timeout: Duration) -> bool {
-    let timeout = Timespec::try_from(timeout).unwrap();
-    poll(&mut [PollFd::new(&source, PollFlags::IN)], Some(&timeout)).unwrap() == 1
 }
 
 #[test]
@@ -31,7 +24,8 @@ fn a_name_is_listed_and_taken_while_its_exporter_lives() {
             Error::Ipc(IpcError::NotFound { .. })
         );
         let mut first = export(&name).unwrap();
-        assert!(names().unwrap().contains(&name));
+        // More often than its queue of connections is long.
+        assert!((0..200).all(|_| names().unwrap().contains(&name)));
         assert_error!(export(&name), Error::Ipc(IpcError::NameInUse { .. }));
         assert_error!(IpcImport::<u32>::connect(&cuda(), &name, BRIEF), Error::TimedOut);
         let mut import =
@@ -127,15 +121,20 @@ fn a_reader_may_start_first_and_an_event_loop_follows_a_restart() {
         drop(first);
         assert!(is_readable(&import, PATIENCE));
         assert_error!(import.try_recv(&compute.stream), Error::Disconnected { .. });
-        assert_error!(import.reconnect(Duration::ZERO), Error::Ipc(IpcError::NotFound { .. }));
-        assert_error!(import.try_recv(&compute.stream), Error::Disconnected { .. });
+        assert_error!(import.recv(&compute.stream, BRIEF), Error::TimedOut);
 
+        let mut imports = [import, IpcImport::new(&cuda(), &*place).unwrap()];
         let mut second = export(&*place).unwrap();
-        eventually(|| {
-            second.serve(Duration::ZERO).unwrap();
-            import.reconnect(Duration::ZERO).ok()
-        });
+        for import in &mut imports {
+            // To connect, and to read the answer.
+            for _ in 0..2 {
+                assert!(is_readable(&*import, PATIENCE));
+                assert!(import.try_recv(&compute.stream).unwrap().is_none());
+                second.serve(Duration::ZERO).unwrap();
+            }
+            assert!(!is_readable(&*import, 10 * BRIEF));
+        }
         compute.send(&mut second, shape(5, 5));
-        assert_eq!(compute.next(&mut import).unwrap(), 1);
+        assert!(imports.iter_mut().all(|import| compute.next(import).unwrap() == 1));
     });
 }

@@ -158,7 +158,7 @@ fn a_slow_reader_gets_the_newest_frame_even_from_an_idle_exporter() {
         let place = Place::new();
         let mut export = IpcExport::new(&cuda(), &*place, ExportOptions::new()).unwrap();
         compute.send(&mut export, shape(8, 8));
-        export.flush().unwrap();
+        assert!(export.flush(PATIENCE).unwrap());
         let mut import = join(&export, &place);
         assert_eq!(
             compute.next(&mut import).unwrap(),
@@ -167,7 +167,7 @@ fn a_slow_reader_gets_the_newest_frame_even_from_an_idle_exporter() {
         );
         for round in 1..=5 {
             (0..20).for_each(|_| _ = compute.send(&mut export, shape(8 * round, 8)));
-            export.flush().unwrap();
+            assert!(export.flush(PATIENCE).unwrap());
             assert_eq!(compute.next(&mut import).unwrap(), u64::from(1 + 20 * round));
             assert_error!(import.recv(&compute.stream, BRIEF), Error::TimedOut);
         }
@@ -184,7 +184,7 @@ fn held_frames_survive_newer_ones_a_resize_and_the_exporter() {
         let mut imports = [(); 8].map(|()| join(&export, &place));
         let held = imports.each_mut().map(|import| {
             let newest = compute.send(&mut export, shape(30, 30));
-            export.flush().unwrap();
+            assert!(export.flush(PATIENCE).unwrap());
             (newest, import.recv(&compute.stream, PATIENCE).unwrap())
         });
         for side in [30, 1100, 2] {
@@ -208,7 +208,7 @@ fn the_ring_gives_back_the_memory_of_readers_that_left() {
         let mut export = IpcExport::new(&cuda(), &*place, ExportOptions::new()).unwrap();
         let settled = |export: &mut IpcExport<u32>| {
             (0..30).for_each(|_| _ = compute.send(export, shape(4, 4)));
-            export.flush().unwrap();
+            assert!(export.flush(PATIENCE).unwrap());
             crate::support::open_descriptors()
         };
         let before = settled(&mut export);

@@ -31,14 +31,10 @@ fn with_flat_memory(test: impl FnOnce(&Compute)) {
 fn a_reader_survives_its_exporters_being_killed() {
     with_flat_memory(|compute| {
         let (place, mut random) = (Place::new(), fastrand::Rng::with_seed(1));
-        let mut import: Option<IpcImport<u32>> = None;
+        let import = &mut IpcImport::new(&cuda(), &*place).unwrap();
         for round in 0..rounds() {
             // Each one finds the socket that the last left behind.
             let peer = Peer::start(["write newest", "write every"][round as usize % 2], &place);
-            let import = match &mut import {
-                Some(import) => import.reconnect(PATIENCE).map(|()| import).unwrap(),
-                None => import.insert(IpcImport::connect(&cuda(), &*place, PATIENCE).unwrap()),
-            };
             let mut last =
                 (0..random.u32(..12)).map(|_| compute.next(import).unwrap()).last().unwrap_or(0);
             let held = import.recv(&compute.stream, PATIENCE).unwrap();

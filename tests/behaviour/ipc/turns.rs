@@ -40,6 +40,8 @@ fn a_ticket_opens_once_and_the_memory_outlives_its_creator() {
         let stream = &compute.stream;
         let mut first = IpcBuffer::<u32>::create(&cuda(), 3).unwrap();
         let ticket = first.ticket().clone();
+        // Each of these looks whether the first is stale.
+        (0..140).for_each(|_| drop(IpcBuffer::<u8>::create(&cuda(), 1).unwrap()));
         assert_error!(
             IpcBuffer::<f32>::open(&cuda(), &ticket),
             Error::Ipc(IpcError::WrongElement { .. })

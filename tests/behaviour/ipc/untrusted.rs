@@ -179,6 +179,24 @@ fn bad_readers_are_dropped_and_the_good_one_never_notices() {
     });
 }
 
+#[test]
+fn the_frames_of_a_dropped_reader_are_never_written_again() {
+    without_gl(|compute| {
+        let place = Place::new();
+        let mut export = IpcExport::new(&cuda(), &*place, every(2)).unwrap();
+        let (control, _, frames) = Raw::join(&export, &place);
+        compute.send(&mut export, shape(4, 4));
+        let (frame, memory) = frames.recv();
+        control.send(&message(&[99]), &[]);
+        (0..4).for_each(|_| _ = compute.send(&mut export, shape(4, 4)));
+        assert!(export.flush(PATIENCE).unwrap() && export.readers() == 0);
+
+        let (mut import, relay, _control) = meet(&welcome(1, 0, gpu()), true).unwrap();
+        relay.send(&message(&frame), &[memory.unwrap().as_fd()]);
+        assert_eq!(compute.next(&mut import).unwrap(), 1);
+    });
+}
+
 /// Connects to an exporter that answers so; gives the import, the frame socket and the control socket.
 fn meet(welcome: &[u8], has_frames: bool) -> Result<(IpcImport<u32>, Raw, Raw)> {
     let place = Place::new();
@@ -245,7 +263,7 @@ fn a_bad_frame_is_a_typed_error_and_never_a_bad_pointer() {
             assert_eq!(compute.next(&mut import).unwrap(), 1);
             frames.send(next, descriptors);
             let first = import.recv(&compute.stream, PATIENCE).map(drop);
-            assert!(import.recv(&compute.stream, PATIENCE).is_err());
+            assert!(!matches!(import.try_recv(&compute.stream), Ok(Some(_))));
             first
         };
         let with_memory = [

@@ -11,7 +11,9 @@ SIGNATURE = re.compile(r'<(pre|h3|h4) class="(?:rust item-decl|code-header)">(.*
 FOREIGN = re.compile(
     r'<h2 id="(?:blanket-implementations|deref-methods|foreign-impls|implementors)'
 )
-UNINTERESTING = re.compile(r"\b(Drop|Freeze|Unpin|UnsafeUnpin|(Ref)?UnwindSafe|StructuralPartialEq) for")
+UNINTERESTING = re.compile(
+    r"\b(Drop|Freeze|Unpin|UnsafeUnpin|(Ref)?UnwindSafe|StructuralPartialEq) for"
+)
 
 
 def plain(markup: str) -> str:

@@ -13,22 +13,26 @@ use crate::sys::cuda_types::Handle;
 
 const PREFIX: &str = "LaunchArgs { stream: CudaStream { cu_stream: 0x";
 
-/// Keeps the text up to the first comma, and stops the formatter there.
-struct FirstField {
-    text: [u8; 96],
-    len: usize,
-    complete: bool,
+/// Matches the prefix, reads the digits after it, and stops the formatter at the first comma.
+struct Scanner {
+    expected: &'static [u8],
+    number: Option<usize>,
+    handle: Option<Handle>,
 }
 
-impl Write for FirstField {
+impl Write for Scanner {
     fn write_str(&mut self, piece: &str) -> fmt::Result {
-        let (piece, complete) =
-            piece.split_once(',').map_or((piece, false), |(head, _)| (head, true));
-        let room = self.text.get_mut(self.len..self.len + piece.len()).ok_or(fmt::Error)?;
-        room.copy_from_slice(piece.as_bytes());
-        self.len += piece.len();
-        self.complete = complete;
-        if complete { Err(fmt::Error) } else { Ok(()) }
+        let (head, digits) = piece.as_bytes().split_at(piece.len().min(self.expected.len()));
+        self.expected = self.expected.strip_prefix(head).ok_or(fmt::Error)?;
+        for &byte in digits {
+            let Some(digit) = char::from(byte).to_digit(16) else {
+                self.handle = self.number.filter(|_| byte == b',').map(Handle);
+                return Err(fmt::Error);
+            };
+            let shifted = self.number.unwrap_or(0).checked_mul(16).ok_or(fmt::Error)?;
+            self.number = Some(shifted + digit as usize);
+        }
+        Ok(())
     }
 }
 
@@ -37,10 +41,9 @@ pub(crate) fn launch_stream(launch: &LaunchArgs<'_>) -> Option<Handle> {
 }
 
 fn parse(text: fmt::Arguments<'_>) -> Option<Handle> {
-    let mut field = FirstField { text: [0; 96], len: 0, complete: false };
-    let _stopped_early = field.write_fmt(text);
-    let digits = str::from_utf8(&field.text[..field.len]).ok()?.strip_prefix(PREFIX)?;
-    usize::from_str_radix(digits, 16).ok().filter(|_| field.complete).map(Handle)
+    let mut scanner = Scanner { expected: PREFIX.as_bytes(), number: None, handle: None };
+    let _stopped_early = scanner.write_fmt(text);
+    scanner.handle
 }
 
 #[cfg(test)]
@@ -53,6 +56,7 @@ mod tests {
         assert_eq!(parse(format_args!("{PREFIX}0, ctx: ..")), Some(Handle::NULL));
         assert_eq!(parse(format_args!("{PREFIX}55aa")), None);
         assert_eq!(parse(format_args!("LaunchArgs {{ func: 0x55aa, ..")), None);
-        assert_eq!(parse(format_args!("{PREFIX}{:0>200},", 1)), None);
+        assert_eq!(parse(format_args!("{PREFIX}{:f>200},", 1)), None);
+        assert_eq!(parse(format_args!("{PREFIX}, ctx: ..")), None);
     }
 }

@@ -16,17 +16,13 @@ const WRITE: Binding = Binding::Buffer(BufferTarget::CopyWrite);
 /// A buffer of `bytes` zeros. `bytes` is a valid `byte_size`.
 pub(crate) fn create(gl: Gl<'_>, bytes: usize) -> Result<GlObject> {
     let buffer = allocate(gl, bytes, None, glow::DYNAMIC_COPY)?;
-    if let Some(clear) = gl.raw().glClearBufferData.filter(|_| gl.features().clear_buffer) {
-        let _bound = gl.bind(WRITE, buffer.name());
-        // SAFETY: null means zeros.
-        unsafe {
-            clear(COPY_WRITE_BUFFER, glow::R8, glow::RED, glow::UNSIGNED_BYTE, std::ptr::null())
-        };
-    } else {
-        let zeros = zeroed::<u8>(bytes.min(16 << 20))?;
-        for offset in (0..bytes).step_by(zeros.len()) {
-            write(gl, &buffer, offset, &zeros[..zeros.len().min(bytes - offset)])?;
-        }
+    // By doubling. NVIDIA's glClearBufferData on a new buffer takes twice its size in host memory, and keeps it.
+    let mut done = bytes.min(64 << 10);
+    write_in_order(gl, &buffer, 0, &zeroed(done)?)?;
+    while done < bytes {
+        let more = done.min(bytes - done);
+        copy(gl, &buffer, &buffer, done, more);
+        done += more;
     }
     Ok(buffer)
 }

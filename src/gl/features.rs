@@ -12,7 +12,6 @@ use crate::sys::gl::RawGl;
 pub(crate) struct Features {
     pub is_es: bool,
     pub direct_state_access: bool,
-    pub clear_buffer: bool,
     pub clear_texture: bool,
     pub immutable_buffers: bool,
     pub texture_storage: bool,
@@ -36,7 +35,6 @@ impl Features {
         Self {
             is_es: version.is_embedded,
             direct_state_access: since([(4, 5), NEVER]),
-            clear_buffer: since([(4, 3), NEVER]),
             clear_texture: since([(4, 4), NEVER]),
             immutable_buffers: since([(4, 4), NEVER])
                 || has("GL_ARB_buffer_storage")

@@ -99,7 +99,7 @@ impl<T: Element> GlExport<T> {
     }
 
     /// Borrows a free slot of that shape for GL to write, or gives [`Error::TimedOut`].
-    /// `Duration::MAX` waits for ever.
+    /// `Duration::MAX` waits for ever. A slot's first use at a new size also waits for GL.
     pub fn acquire(&mut self, shape: FrameShape, timeout: Duration) -> Result<GlExportSlot<'_, T>> {
         self.lend(shape, timeout)?.ok_or(Error::TimedOut)
     }

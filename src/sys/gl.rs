@@ -56,7 +56,6 @@ gl_calls! {
         glGetBufferSubData: unsafe extern "system" fn(u32, isize, isize, *mut u8);
         glGetNamedBufferParameteri64v: unsafe extern "system" fn(u32, u32, &mut i64);
         glGetTextureLevelParameteriv: unsafe extern "system" fn(u32, i32, u32, &mut i32);
-        glClearBufferData: unsafe extern "system" fn(u32, u32, u32, u32, *const u8);
         glClearTexImage: unsafe extern "system" fn(u32, i32, u32, u32, *const u8);
         glTexBuffer: unsafe extern "system" fn(u32, u32, u32);
         glGetUnsignedBytei_vEXT: unsafe extern "system" fn(u32, u32, &mut [u8; 16]);

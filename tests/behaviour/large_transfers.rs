@@ -51,6 +51,21 @@ fn with_a_buffer() {
     });
 }
 
+#[test]
+fn a_new_buffer_of_any_size_is_zeroed() {
+    each_route(|rig| {
+        for len in [1, 65_536, 65_537, 3 * LEN + 5] {
+            // So that the next may get memory that is not zero already.
+            drop(rig.create_buffer_from(&vec![0xffu8; len], Flags::NONE).unwrap());
+            let mut buffer = rig.create_buffer::<u8>(len, Flags::NONE).unwrap();
+            assert!(
+                rig.stream.clone_dtoh(&buffer.map_read(&rig.stream).unwrap()).unwrap()
+                    == vec![0; len]
+            );
+        }
+    });
+}
+
 fn paint_late(rig: &Rig, image: &mut RegisteredImage<R32Ui>, stamp: u32) {
     let (mapped, kernel) = (image.map(&rig.stream).unwrap(), rig.kernels.get("fill_surface"));
     let (surface, mut launch) = (mapped.surface().unwrap(), rig.stream.launch_builder(&kernel));

@@ -196,7 +196,9 @@ fn a_16384_pixel_square_and_3_gib() {
         }
         for mebibytes in [300, 3072] {
             let len = mebibytes << 18;
-            let mut buffer = rig.create_buffer::<u32>(len as usize, Flags::NONE).unwrap();
+            let create = || rig.create_buffer::<u32>(len as usize, Flags::NONE).unwrap();
+            let mut buffer = timed(&format!("create a {mebibytes} MiB buffer"), create);
+            assert!(resident_bytes() < 1 << 30, "the buffer is in host memory too");
             for (stamp, pass) in (1..).zip(["first", "second", "later"]) {
                 timed(&format!("into a {mebibytes} MiB buffer and on to a reader, {pass}"), || {
                     let mut mapped = buffer.map(stream).unwrap();

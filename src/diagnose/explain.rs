@@ -68,6 +68,9 @@ pub(crate) fn explain(facts: &Facts, failure: Option<&Error>) -> Diagnosis {
     let mut diagnosis = Diagnosis::new(cause(facts, failure), evidence(facts));
     diagnosis.call = failure.and_then(Error::call);
     diagnosis.code = failure.and_then(Error::code).map(CudaCode);
+    if let Some(code) = diagnosis.code {
+        diagnosis.advice = diagnosis.cause.advice_after(code).to_owned();
+    }
     if matches!(diagnosis.cause, Cause::SoftwareGl | Cause::OtherVendor) {
         diagnosis.advice =
             format!("{} {}", diagnosis.advice, if facts.is_windows { OPTIMUS } else { PRIME });
@@ -172,6 +175,8 @@ mod tests {
     #[test]
     fn codes_that_speak_for_themselves_win() {
         check(&machine(INTEL), 700, Cause::BrokenContext);
+        assert!(check(&machine(INTEL), 810, Cause::BrokenContext).contains("MPS server"));
+        check(&machine(INTEL), 803, Cause::DriverMismatch);
         check(&machine(INTEL), 222, Cause::DriverTooOld);
         check(&machine(NVIDIA), 2, Cause::LowMemory);
         check(&Facts::default(), 100, Cause::NoDevice);

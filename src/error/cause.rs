@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::CudaCode;
+use super::code::CudaCode;
 
 /// Why CUDA and GL cannot share memory here. See [`Error::cause`](crate::Error::cause).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -33,10 +33,20 @@ pub enum Cause {
     DifferentGpus,
     /// Video memory is nearly full.
     LowMemory,
-    /// An earlier kernel fault broke the CUDA context.
+    /// An earlier fault, most often a kernel's, broke the CUDA context.
     BrokenContext,
     /// The evidence fits no known cause.
     Unknown,
+    /// The process has no file descriptors left.
+    LowDescriptors,
+    /// The CUDA library that was loaded does not go with the kernel driver, or with the GPU.
+    DriverMismatch,
+    /// A service that the driver needs is not running yet.
+    SystemNotReady,
+    /// The GPU does not take this process now.
+    DeviceUnavailable,
+    /// The driver's PTX compiler is not installed.
+    MissingPtxCompiler,
 }
 
 impl Cause {
@@ -49,6 +59,12 @@ impl Cause {
                 Some(Self::DriverTooOld)
             }
             CudaCode::NO_DEVICE => Some(Self::NoDevice),
+            CudaCode::SYSTEM_DRIVER_MISMATCH | CudaCode::COMPAT_NOT_SUPPORTED_ON_DEVICE => {
+                Some(Self::DriverMismatch)
+            }
+            CudaCode::SYSTEM_NOT_READY => Some(Self::SystemNotReady),
+            CudaCode::DEVICE_UNAVAILABLE => Some(Self::DeviceUnavailable),
+            CudaCode::JIT_COMPILER_NOT_FOUND => Some(Self::MissingPtxCompiler),
             code if code.is_sticky() => Some(Self::BrokenContext),
             _ => None,
         }
@@ -91,6 +107,49 @@ impl Cause {
                 "An earlier kernel fault broke the CUDA context for good. Find it with compute-sanitizer, and restart the process."
             }
             Self::Unknown => "Run `cuda-gl-doctor`, and include its output in a bug report.",
+            Self::LowDescriptors => "Close some, or raise the limit (`ulimit -n`), and try again.",
+            Self::DriverMismatch => {
+                "Load the libcuda that came with the running driver: reboot after a driver update, and take any `cuda-compat` folder off the library path."
+            }
+            Self::SystemNotReady => {
+                "Start the driver's services (on a machine with NVSwitch, nvidia-fabricmanager), and run the program again."
+            }
+            Self::DeviceUnavailable => {
+                "Check the compute mode (`nvidia-smi -q -d COMPUTE`): it may prohibit CUDA, or give the GPU to one other process."
+            }
+            Self::MissingPtxCompiler => {
+                "Install the driver's PTX compiler (libnvidia-ptxjitcompiler), of the same version as libcuda."
+            }
+        }
+    }
+
+    /// The next step after a call failed with `code`, which can say more than the cause does.
+    pub(crate) fn advice_after(self, code: CudaCode) -> &'static str {
+        match (self, code) {
+            (Self::BrokenContext, CudaCode::CONTAINED) => {
+                "A hardware error, or a bad access to another GPU's memory, broke the CUDA context for good. Look for an Xid in the kernel log, and restart the process."
+            }
+            (Self::BrokenContext, CudaCode::LAUNCH_TIMEOUT) => {
+                "A kernel ran past the display's time limit, which broke the CUDA context for good. Split it into shorter launches, and restart the process."
+            }
+            (Self::BrokenContext, CudaCode::TENSOR_MEMORY_LEAK) => {
+                "A kernel ended without freeing its tensor memory, which broke the CUDA context for good. Fix it, and restart the process."
+            }
+            (Self::BrokenContext, CudaCode::MPS_CLIENT_TERMINATED) => {
+                "The MPS server ended this client. See the server's log, and restart the process."
+            }
+            (Self::BrokenContext, CudaCode::EXTERNAL_DEVICE) => {
+                "A device outside CUDA signalled an error, which broke the CUDA context for good. Check that device, and restart the process."
+            }
+            (
+                Self::Unknown,
+                CudaCode::STREAM_CAPTURE_UNSUPPORTED
+                | CudaCode::STREAM_CAPTURE_INVALIDATED
+                | CudaCode::STREAM_CAPTURE_IMPLICIT,
+            ) => {
+                "A CUDA graph is being captured. End that capture, and make this call outside it, on a stream that is not the legacy default one."
+            }
+            _ => self.advice(),
         }
     }
 }
@@ -112,6 +171,11 @@ impl fmt::Display for Cause {
             Self::LowMemory => "video memory is nearly full",
             Self::BrokenContext => "the CUDA context is broken",
             Self::Unknown => "the evidence fits no known cause",
+            Self::LowDescriptors => "the process has no file descriptors left",
+            Self::DriverMismatch => "the CUDA library does not match the driver or the GPU",
+            Self::SystemNotReady => "the system is not ready for CUDA",
+            Self::DeviceUnavailable => "the GPU is not available to this process",
+            Self::MissingPtxCompiler => "the driver's PTX compiler is missing",
         })
     }
 }

@@ -1,4 +1,5 @@
-//! The crate's one error type.
+//! The crate's one error type. `code` names the driver's raw codes, `cause` turns one into a reason
+//! and a next step, and `ipc` has the errors between processes.
 
 mod cause;
 mod code;
@@ -26,9 +27,9 @@ pub enum Error {
     #[error("{}. {}", Cause::WrongGlContext, Cause::WrongGlContext.advice())]
     WrongGlContext,
 
-    /// The stream belongs to another CUDA context than the object.
+    /// A stream, or memory, belongs to another CUDA context than the object.
     #[error(
-        "the stream belongs to another CUDA context. Make it from the object's own, such as `interop.cuda()`."
+        "the stream or the memory belongs to another CUDA context. Make it from the object's own, such as `interop.cuda()`."
     )]
     WrongCudaContext,
 
@@ -153,7 +154,7 @@ pub enum Error {
     },
 
     /// A CUDA call failed.
-    #[error("{call} failed with {code}. {}", Cause::of_code(*code).unwrap_or(Cause::Unknown).advice())]
+    #[error("{call} failed with {code}. {}", Cause::of_code(*code).unwrap_or(Cause::Unknown).advice_after(*code))]
     #[non_exhaustive]
     Cuda {
         /// The call.
@@ -196,6 +197,20 @@ pub enum Error {
     /// An earlier `drop` failed. The call that returned this did nothing, and can be made again.
     #[error("an earlier drop failed, and this call can be repeated: {0}")]
     Deferred(Box<Error>),
+
+    /// The process has no file descriptors left. The call can be made again once it has some.
+    #[error("{call} failed with code {code}: {}. {}", Cause::LowDescriptors, Cause::LowDescriptors.advice())]
+    #[non_exhaustive]
+    OutOfDescriptors {
+        /// The CUDA, GL or system call that failed.
+        call: &'static str,
+        /// Its raw code.
+        code: u32,
+    },
+
+    /// An invariant of this crate is broken.
+    #[error("internal error: {0}. This is a bug in cuda-gl-interop; please report it.")]
+    Internal(&'static str),
 }
 
 impl Error {
@@ -206,6 +221,7 @@ impl Error {
             Self::WrongGlContext => Some(Cause::WrongGlContext),
             Self::NoDriver { .. } => Some(Cause::NoDriver),
             Self::OutOfMemory { .. } => Some(Cause::LowMemory),
+            Self::OutOfDescriptors { .. } => Some(Cause::LowDescriptors),
             Self::Unavailable(diagnosis) => Some(diagnosis.cause),
             Self::Cuda { code, .. } => Cause::of_code(*code),
             Self::Deferred(error) => Self::cause(error),
@@ -216,9 +232,10 @@ impl Error {
     /// The driver call or system call that failed, if one did.
     pub fn call(&self) -> Option<&'static str> {
         match self {
-            Self::OutOfMemory { call, .. } | Self::Cuda { call, .. } | Self::Gl { call, .. } => {
-                Some(call)
-            }
+            Self::OutOfMemory { call, .. }
+            | Self::OutOfDescriptors { call, .. }
+            | Self::Cuda { call, .. }
+            | Self::Gl { call, .. } => Some(call),
             #[cfg(all(feature = "ipc", target_os = "linux"))]
             Self::Ipc(ipc::IpcError::Os { call, .. }) => Some(call),
             Self::Unavailable(diagnosis) => diagnosis.call,
@@ -230,7 +247,9 @@ impl Error {
     /// The raw code of the failed [`call`](Self::call).
     pub fn code(&self) -> Option<u32> {
         match self {
-            Self::OutOfMemory { code, .. } | Self::Gl { code, .. } => Some(*code),
+            Self::OutOfMemory { code, .. }
+            | Self::OutOfDescriptors { code, .. }
+            | Self::Gl { code, .. } => Some(*code),
             Self::Cuda { code, .. } => Some(code.0),
             #[cfg(all(feature = "ipc", target_os = "linux"))]
             Self::Ipc(ipc::IpcError::Os { errno, .. }) => Some(*errno as u32),
@@ -281,10 +300,23 @@ impl Error {
     }
 }
 
-/// The same as `Display`, so that `unwrap` and a failing `main` show the advice too.
+/// The variant and then the message, so that `unwrap` and a failing `main` show what to match on
+/// and what to do.
 impl std::fmt::Debug for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        std::fmt::Display::fmt(self, f)
+        macro_rules! variant {
+            ($($(#[$condition:meta])? $name:ident)*) => {
+                match self { $($(#[$condition])? Self::$name { .. } => stringify!($name),)* }
+            };
+        }
+        let variant = variant! {
+            NoGlContext WrongGlContext WrongCudaContext ZeroSize SizeOverflow TooLarge
+            InvalidArgument AlreadyRegistered StorageChanged StillBound MappedByGl ReadOnly
+            WriteOnly UnsupportedFormat NoDriver Unavailable Unsupported OutOfMemory Cuda Gl
+            Disconnected TimedOut Cancelled Deferred OutOfDescriptors Internal
+            #[cfg(all(feature = "ipc", target_os = "linux"))] Ipc
+        };
+        write!(f, "{variant}: {self}")
     }
 }
 
@@ -298,5 +330,69 @@ impl From<Diagnosis> for Error {
 impl From<cudarc::driver::DriverError> for Error {
     fn from(error: cudarc::driver::DriverError) -> Self {
         Self::cuda("a cudarc call", CudaCode(error.0 as u32))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_code_has_its_name_its_cause_and_its_own_advice() {
+        for (code, name, cause, advice) in [
+            (46, "DEVICE_UNAVAILABLE", Some(Cause::DeviceUnavailable), "compute mode"),
+            (221, "JIT_COMPILER_NOT_FOUND", Some(Cause::MissingPtxCompiler), "ptxjitcompiler"),
+            (802, "SYSTEM_NOT_READY", Some(Cause::SystemNotReady), "fabricmanager"),
+            (803, "SYSTEM_DRIVER_MISMATCH", Some(Cause::DriverMismatch), "reboot"),
+            (804, "COMPAT_NOT_SUPPORTED_ON_DEVICE", Some(Cause::DriverMismatch), "cuda-compat"),
+            (900, "STREAM_CAPTURE_UNSUPPORTED", None, "graph"),
+            (901, "STREAM_CAPTURE_INVALIDATED", None, "graph"),
+            (906, "STREAM_CAPTURE_IMPLICIT", None, "graph"),
+            (226, "CONTAINED", Some(Cause::BrokenContext), "hardware"),
+            (700, "ILLEGAL_ADDRESS", Some(Cause::BrokenContext), "compute-sanitizer"),
+            (702, "LAUNCH_TIMEOUT", Some(Cause::BrokenContext), "time limit"),
+            (721, "TENSOR_MEMORY_LEAK", Some(Cause::BrokenContext), "tensor memory"),
+            (810, "MPS_CLIENT_TERMINATED", Some(Cause::BrokenContext), "MPS server"),
+            (911, "EXTERNAL_DEVICE", Some(Cause::BrokenContext), "outside CUDA"),
+        ] {
+            let error = Error::cuda("cuInit", CudaCode(code));
+            let text = error.to_string();
+            assert_eq!(error.cause(), cause, "{text}");
+            assert!(text.contains(&format!("{code} (CUDA_ERROR_{name})")), "{text}");
+            assert!(text.contains(advice), "{text}");
+            assert_eq!(text.contains("kernel fault"), code == 700, "{text}");
+            assert_eq!(text.contains("restart"), cause == Some(Cause::BrokenContext), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_shortage_of_descriptors_is_not_blamed_on_memory() {
+        let error = Error::OutOfDescriptors { call: "cuMemCreate", code: 2 };
+        assert_eq!(
+            (error.cause(), error.call(), error.code(), error.is_mistake()),
+            (Some(Cause::LowDescriptors), Some("cuMemCreate"), Some(2), false)
+        );
+        assert!(error.to_string().contains("ulimit -n") && !error.to_string().contains("memory"));
+    }
+
+    #[test]
+    fn a_broken_invariant_is_ours_and_asks_for_a_report() {
+        let error = Error::Internal("a slot has no storage");
+        assert!(!error.is_mistake() && error.cause().is_none());
+        assert!(
+            ["no storage", "bug", "report"].iter().all(|word| error.to_string().contains(word))
+        );
+    }
+
+    #[test]
+    fn another_context_may_be_the_memorys() {
+        assert!(Error::WrongCudaContext.to_string().contains("memory"));
+    }
+
+    #[test]
+    fn debug_shows_the_variant_and_then_the_message() {
+        assert_eq!(format!("{:?}", Error::TimedOut), "TimedOut: the wait timed out");
+        let error = Error::invalid("width", "it is odd");
+        assert_eq!(format!("{error:?}"), format!("InvalidArgument: {error}"));
     }
 }

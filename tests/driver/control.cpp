@@ -28,6 +28,7 @@ int on_call(const char* name) {
 
 long setting(const std::string& name) {
     if (settings.count(name)) return settings[name];
+    if (name == "no_memory_objects") return !getenv("TESTDRIVER_SHARED");
     return name == "devices" ? 1 : name == "memory" ? 8l << 30 : 0;
 }
 
@@ -39,8 +40,9 @@ EXPORT void testdriver_fail(const char* name, long skip, long times, int code) {
 EXPORT const char* testdriver_failed_call() { std::lock_guard guard(driver_lock()); return fault.failed; }
 EXPORT long testdriver_calls(const char* name) { std::lock_guard guard(driver_lock()); return calls[name]; }
 EXPORT long testdriver_live_objects() { std::lock_guard guard(driver_lock()); return live_objects; }
-// "devices", "gl_device", "memory" (bytes in all) and "stable_arrays".
+// tests/support/driver.rs lists the settings.
 EXPORT void testdriver_set(const char* name, long value) { std::lock_guard guard(driver_lock()); settings[name] = value; }
+EXPORT long testdriver_setting(const char* name) { std::lock_guard guard(driver_lock()); return setting(name); }
 EXPORT void testdriver_reset() {
     std::lock_guard guard(driver_lock());
     fault = {}, calls.clear(), settings.clear();

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "common.h"
 #include "device.h"
 
-#define EXPORT extern "C" __attribute__((visibility("default")))
 // Opens every driver call: takes the one lock, counts the call, and fails it if a test said so.
 #define ENTER std::lock_guard guard(driver_lock()); if (int code = on_call(__func__)) return code
 #define ENTER_CONTEXT ENTER; if (!current_context) return 201

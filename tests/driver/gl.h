@@ -6,8 +6,10 @@
 #include <utility>
 #include <vector>
 
+// Mesa's own function, never the stand-in libEGL's. The stand-in is loaded first, because the first
+// library of that name is the one that the program gets.
 inline void* gl_symbol(const char* name) {
-    static void* egl = dlopen("libEGL.so.1", RTLD_LAZY);
+    static void* egl = (dlopen("libEGL.so.1", RTLD_LAZY), dlopen(SYSTEM_EGL, RTLD_LAZY));
     static auto get = (void* (*)(const char*))dlsym(egl, "eglGetProcAddress");
     return get(name);
 }

@@ -60,6 +60,14 @@ impl TestDriver {
         symbol::<extern "C" fn() -> c_long>("testdriver_live_objects").unwrap()()
     }
 
+    /// | Setting | Meaning |
+    /// | --- | --- |
+    /// | `devices` | How many GPUs there are |
+    /// | `gl_device` | The one that GL runs on |
+    /// | `memory` | Bytes of device memory in all |
+    /// | `stable_arrays` | A mapped image's array is the same at each map |
+    /// | `no_memory_objects` | GL cannot import memory, as with plain Mesa |
+    /// | `no_refresh` | Nothing makes GL's copy of an imported buffer fresh |
     pub fn set(self, setting: &CStr, value: c_long) {
         symbol::<extern "C" fn(*const c_char, c_long)>("testdriver_set").unwrap()(
             setting.as_ptr(),

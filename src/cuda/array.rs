@@ -1,11 +1,12 @@
 //! CUDA arrays: the form in which CUDA sees one level and layer of an image.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use cudarc::driver::CudaContext;
 
 use super::context::{Owned, bind};
-use super::stream::Stream;
+use super::stream::{Event, Stream};
 use crate::error::Result;
 use crate::sys::cuda as sys;
 use crate::sys::cuda_types::{
@@ -14,6 +15,9 @@ use crate::sys::cuda_types::{
 
 pub(crate) const SURFACE_LOAD_STORE: u32 = 0x2;
 pub(crate) const TEXTURE_GATHER: u32 = 0x8;
+
+/// With the GPU this many objects behind, a map waits for the oldest.
+const MAX_RETIRED: usize = 256;
 
 /// An array of our own, for the host-copy route.
 pub(crate) fn create(
@@ -33,6 +37,8 @@ pub(crate) struct ArrayObjects {
     cuda: Arc<CudaContext>,
     surface: Option<Owned<u64>>,
     textures: Vec<(TextureDescriptor, Owned<u64>)>,
+    /// Objects of earlier mappings, each destroyed once its event has passed.
+    retired: VecDeque<(Event, Owned<u64>)>,
 }
 
 impl ArrayObjects {
@@ -40,7 +46,34 @@ impl ArrayObjects {
     /// The methods are called only while `array` is valid, and work that uses the objects has
     /// finished before this is dropped.
     pub(crate) unsafe fn new(cuda: &Arc<CudaContext>, array: Handle) -> Self {
-        Self { array, cuda: cuda.clone(), surface: None, textures: Vec::new() }
+        let retired = VecDeque::new();
+        Self { array, cuda: cuda.clone(), surface: None, textures: Vec::new(), retired }
+    }
+
+    /// Starts over for a new mapping, whose array may have other storage even under the same handle.
+    ///
+    /// # Safety
+    /// As for [`new`](Self::new), and `stream` comes after all work on the objects so far.
+    pub(crate) unsafe fn remap(&mut self, array: Handle, stream: Stream<'_>) -> Result<()> {
+        while let Some((event, _)) = self.retired.front()
+            && (event.is_done()? || self.retired.len() >= MAX_RETIRED - 1)
+        {
+            event.finish()?;
+            self.retired.pop_front();
+        }
+        while self.surface.is_some() || !self.textures.is_empty() {
+            let event = Event::new(&self.cuda)?;
+            event.record(stream)?;
+            let object = self.surface.take().or_else(|| Some(self.textures.pop()?.1));
+            self.retired.extend(object.map(|object| (event, object)));
+        }
+        self.array = array;
+        Ok(())
+    }
+
+    /// Once, so that later frames allocate nothing.
+    fn make_room(&mut self) {
+        self.retired.reserve(MAX_RETIRED.saturating_sub(self.retired.len()));
     }
 
     pub(crate) fn array(&self) -> Handle {
@@ -48,7 +81,7 @@ impl ArrayObjects {
     }
 
     pub(crate) fn has_objects(&self) -> bool {
-        self.surface.is_some() || !self.textures.is_empty()
+        self.surface.is_some() || !self.textures.is_empty() || !self.retired.is_empty()
     }
 
     pub(crate) fn describe(&self) -> Result<ArrayDescriptor> {
@@ -71,6 +104,7 @@ impl ArrayObjects {
                 sys::cuSurfObjectDestroy,
             )
         }?;
+        self.make_room();
         Ok(self.surface.insert(surface).get())
     }
 
@@ -88,6 +122,7 @@ impl ArrayObjects {
             )
         }?;
         let handle = texture.get();
+        self.make_room();
         self.textures.push((sampling, texture));
         Ok(handle)
     }

@@ -52,7 +52,16 @@ pub(crate) fn device_name(device: i32) -> Result<String> {
     Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
 }
 
+/// Of a MIG instance, its own and not its card's.
 pub(crate) fn device_uuid(device: i32) -> Result<[u8; 16]> {
+    let mut uuid = [0; 16];
+    // SAFETY: a plain query.
+    unsafe { sys::cuDeviceGetUuid_v2(&mut uuid, device) }.map(|()| uuid)
+}
+
+/// The same for all MIG instances of one card.
+#[allow(dead_code, reason = "only `ipc` needs it")]
+pub(crate) fn card_uuid(device: i32) -> Result<[u8; 16]> {
     let mut uuid = [0; 16];
     // SAFETY: a plain query.
     unsafe { sys::cuDeviceGetUuid(&mut uuid, device) }.map(|()| uuid)
@@ -72,21 +81,35 @@ pub(crate) fn free_memory(cuda: &CudaContext) -> Result<usize> {
     unsafe { sys::cuMemGetInfo(&mut free, &mut total) }.map(|()| free)
 }
 
-/// Puts back the thread's earlier CUDA context when dropped.
+/// A scope for driver calls. Dropping it puts back the thread's CUDA context and capture mode.
 #[must_use]
-pub(crate) struct Bound(Option<Handle>);
+pub(crate) struct Bound {
+    context: Option<Handle>,
+    capture_mode: u32,
+}
+
+const RELAXED: u32 = 2;
 
 impl Bound {
+    /// While any thread captures a graph, CUDA fails such calls as an event query on every thread,
+    /// and spoils the capture. In relaxed mode it lets them through.
     pub(crate) fn remember() -> Result<Self> {
-        let mut current = Handle::NULL;
+        let (mut current, mut capture_mode) = (Handle::NULL, RELAXED);
         // SAFETY: a plain query.
-        unsafe { sys::cuCtxGetCurrent(&mut current) }.map(|()| Self(Some(current)))
+        unsafe { sys::cuCtxGetCurrent(&mut current) }?;
+        // SAFETY: it changes a setting of this thread, which the drop puts back.
+        log_failure(unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut capture_mode) });
+        Ok(Self { context: Some(current), capture_mode })
     }
 }
 
 impl Drop for Bound {
     fn drop(&mut self) {
-        if let Some(previous) = self.0 {
+        if self.capture_mode != RELAXED {
+            // SAFETY: the mode is one that the driver gave.
+            log_failure(unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut self.capture_mode) });
+        }
+        if let Some(previous) = self.context {
             // SAFETY: it was current on this thread a moment ago.
             log_failure(unsafe { sys::cuCtxSetCurrent(previous) });
         }
@@ -97,7 +120,7 @@ impl Drop for Bound {
 pub(crate) fn bind(cuda: &CudaContext) -> Result<Bound> {
     let wanted = Handle::from(cuda.cu_ctx());
     let mut bound = Bound::remember()?;
-    if bound.0.take_if(|current| *current == wanted).is_none() {
+    if bound.context.take_if(|current| *current == wanted).is_none() {
         // SAFETY: `cuda` keeps the context alive.
         unsafe { sys::cuCtxSetCurrent(wanted) }?;
     }

@@ -4,37 +4,67 @@ use std::sync::Arc;
 
 use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, SyncOnDrop};
 
-use super::context::log_failure;
+use super::context::{Bound, log_failure};
 use super::stream::{Event, Stream};
 use crate::error::Result;
+use crate::sys::cuda as sys;
 use crate::sys::cuda_types::DevicePointer;
 
 /// Drop it once the work is queued.
 pub(crate) struct Lease<'a> {
     pub pointer: DevicePointer,
-    _recorded: SyncOnDrop<'a>,
+    queued: SyncOnDrop<'a>,
     _bridge: Option<Bridge<'a>>,
+    /// cudarc makes its own context current, and leaves it so.
+    _bound: Bound,
 }
 
 impl<'a> Lease<'a> {
     pub(crate) fn read<T>(memory: &'a impl DevicePtr<T>, stream: &'a CudaStream) -> Result<Self> {
-        let _bridge = Bridge::new(memory.stream(), stream)?;
-        let (pointer, _recorded) = memory.device_ptr(stream);
-        Ok(Self { pointer, _recorded, _bridge })
+        Self::new(memory.stream().clone(), stream, || memory.device_ptr(stream))
     }
 
     pub(crate) fn write<T>(
         memory: &'a mut impl DevicePtrMut<T>,
         stream: &'a CudaStream,
     ) -> Result<Self> {
-        let _bridge = Bridge::new(memory.stream(), stream)?;
-        let (pointer, _recorded) = memory.device_ptr_mut(stream);
-        Ok(Self { pointer, _recorded, _bridge })
+        Self::new(memory.stream().clone(), stream, || memory.device_ptr_mut(stream))
+    }
+
+    fn new(
+        owner: Arc<CudaStream>,
+        stream: &'a CudaStream,
+        access: impl FnOnce() -> (DevicePointer, SyncOnDrop<'a>),
+    ) -> Result<Self> {
+        let user = Stream::within(stream, owner.context())?;
+        let _bound = user.bind()?;
+        let (pointer, queued) = access();
+        // cudarc stores a failure to wait, instead of returning it.
+        stream.context().check_err()?;
+        let is_tracked = owner.context().is_managing_stream_synchronization()
+            && !matches!(queued, SyncOnDrop::Record(None));
+        let is_ordered = is_tracked || Stream::from(&*owner).handle() == user.handle();
+        let _bridge = (!is_ordered).then(|| Bridge::new(owner, user)).transpose()?;
+        Ok(Self { pointer, queued, _bridge, _bound })
     }
 }
 
-/// Orders two streams where cudarc does not. It tracks a slice only once the slice's own
-/// `CudaContext` value has made a stream, and a program can have several values for one context.
+impl Drop for Lease<'_> {
+    /// cudarc records the memory's event only if the *stream's* `CudaContext` value tracks events,
+    /// and a program can have several values for one context.
+    fn drop(&mut self) {
+        if let SyncOnDrop::Record(target) = &mut self.queued
+            && let Some((event, stream)) = target.take()
+        {
+            // SAFETY: both are alive, and their context is bound.
+            let recorded =
+                unsafe { sys::cuEventRecord(event.cu_event().into(), stream.cu_stream().into()) };
+            log_failure(recorded.or_else(|_| Stream::from(stream).finish()));
+        }
+    }
+}
+
+/// Orders our stream and the memory's own, for memory that cudarc does not track.
 struct Bridge<'a> {
     owner: Arc<CudaStream>,
     user: Stream<'a>,
@@ -42,17 +72,11 @@ struct Bridge<'a> {
 }
 
 impl<'a> Bridge<'a> {
-    fn new(owner: &Arc<CudaStream>, user: &'a CudaStream) -> Result<Option<Self>> {
-        let (cuda, user) = (owner.context(), Stream::within(user, owner.context())?);
-        if cuda.is_managing_stream_synchronization()
-            || Stream::from(&**owner).handle() == user.handle()
-        {
-            return Ok(None);
-        }
-        let event = Event::new(cuda)?;
-        event.record((&**owner).into())?;
+    fn new(owner: Arc<CudaStream>, user: Stream<'a>) -> Result<Self> {
+        let event = Event::new(owner.context())?;
+        event.record((&*owner).into())?;
         user.wait(&event)?;
-        Ok(Some(Self { owner: owner.clone(), user, event }))
+        Ok(Self { owner, user, event })
     }
 }
 

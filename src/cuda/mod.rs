@@ -14,3 +14,4 @@ pub(crate) mod order;
 pub(crate) mod rows;
 pub(crate) mod stream;
 pub(crate) mod view;
+mod witness;

@@ -1,12 +1,12 @@
 //! The crate's own kernels.
 
 use std::ffi::{CStr, CString};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use cudarc::driver::CudaContext;
 
 use super::context::{Owned, bind, log_failure};
-use super::stream::{Stream, synchronize_context};
+use super::stream::{Event, Stream, StreamId};
 use crate::error::{Error, Result};
 use crate::sys::cuda as sys;
 use crate::sys::cuda_types::Handle;
@@ -23,7 +23,11 @@ const BLOCK: [u32; 2] = [64, 4];
 const MAX_GRID: u32 = 65_535;
 
 #[derive(Debug)]
-pub(crate) struct Module(Owned<Handle>);
+pub(crate) struct Module {
+    handle: Owned<Handle>,
+    /// Follows the last launch on each stream: the driver does not promise that unloading waits.
+    launches: Mutex<Vec<(StreamId, Event)>>,
+}
 
 impl Module {
     pub(crate) fn load(cuda: &Arc<CudaContext>, ptx: &str) -> Result<Self> {
@@ -36,11 +40,11 @@ impl Module {
                 sys::cuModuleUnload,
             )
         }
-        .map(Self)
+        .map(|handle| Self { handle, launches: Mutex::default() })
     }
 
     pub(crate) fn cuda(&self) -> &Arc<CudaContext> {
-        self.0.cuda()
+        self.handle.cuda()
     }
 
     /// Launches at least `threads` threads along x, y and z. Each of our kernels takes one structure.
@@ -62,7 +66,7 @@ impl Module {
         let (x, y) = (x.div_ceil(BLOCK[0]), y.div_ceil(BLOCK[1]));
         // SAFETY: the caller's promise; the driver copies the argument before it returns.
         unsafe {
-            sys::cuModuleGetFunction(&mut function, self.0.get(), name.as_ptr())?;
+            sys::cuModuleGetFunction(&mut function, self.handle.get(), name.as_ptr())?;
             sys::cuLaunchKernel(
                 function,
                 x,
@@ -76,13 +80,27 @@ impl Module {
                 arguments.as_mut_ptr(),
                 Handle::NULL,
             )
+        }?;
+        self.note_launch(stream).or_else(|_| stream.finish())
+    }
+
+    fn note_launch(&self, stream: Stream<'_>) -> Result<()> {
+        const MANY_STREAMS: usize = 64;
+        let mut launches = self.launches.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, event)) = launches.iter().find(|(id, _)| *id == stream.id()) {
+            return event.record(stream);
+        } else if launches.len() >= MANY_STREAMS {
+            launches.retain(|(_, event)| !event.is_done().unwrap_or(false));
         }
+        let event = Event::new(self.cuda())?;
+        event.record(stream).map(|()| launches.push((stream.id(), event)))
     }
 }
 
 impl Drop for Module {
     fn drop(&mut self) {
-        // The driver does not promise that unloading waits for queued kernels.
-        log_failure(synchronize_context(self.cuda()));
+        for (_, event) in self.launches.get_mut().unwrap_or_else(PoisonError::into_inner) {
+            log_failure(event.finish());
+        }
     }
 }

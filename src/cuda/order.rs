@@ -6,10 +6,11 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use cudarc::driver::{CudaContext, CudaStream, LaunchArgs, SyncOnDrop};
+use cudarc::driver::{CudaContext, CudaStream, LaunchArgs, PushKernelArg, SyncOnDrop};
 
 use super::launch_stream::launch_stream;
-use super::stream::{Event, Stream, synchronize_context};
+use super::stream::{Event, Stream, StreamId, synchronize_context};
+use super::witness::Witness;
 use crate::error::{Error, Result};
 use crate::sys::cuda_types::Handle;
 
@@ -27,10 +28,30 @@ struct Others {
     event: Event,
     /// Streams that we keep alive, and so can wait for one by one.
     tracked: Vec<Arc<CudaStream>>,
-    /// Another stream was used. It may be gone by now, so only the whole context can be waited for.
+    /// For streams that may be gone by now. Each lasts until the borrow ends.
+    witnesses: Vec<(StreamId, Witness)>,
+    /// A stream with no witness was used, so only the whole context can be waited for.
     untracked: bool,
     /// The first failure in a cudarc callback, which cannot return it.
     failure: Option<Error>,
+}
+
+impl Others {
+    fn witness(&mut self, stream: Stream<'_>, home: &Arc<CudaStream>) -> Option<&mut Witness> {
+        if !self.witnesses.iter().any(|(id, _)| *id == stream.id()) {
+            self.witnesses.push((stream.id(), Witness::new(home)?));
+        }
+        self.witnesses.iter_mut().find(|(id, _)| *id == stream.id()).map(|(_, witness)| witness)
+    }
+
+    fn add_unwitnessed(&mut self, stream: Stream<'_>, home: &Arc<CudaStream>) {
+        // The legacy default stream never ends, and it waits for every per-thread stream.
+        if stream.handle().0 > Handle::PER_THREAD_STREAM.0 {
+            self.untracked = true;
+        } else if !self.tracked.iter().any(|other| other.cu_stream().is_null()) {
+            self.tracked.push(home.context().default_stream());
+        }
+    }
 }
 
 impl StreamOrder {
@@ -38,6 +59,7 @@ impl StreamOrder {
         let others = Others {
             event: Event::new(cuda)?,
             tracked: Vec::new(),
+            witnesses: Vec::new(),
             untracked: false,
             failure: None,
         };
@@ -47,6 +69,12 @@ impl StreamOrder {
             left_home: AtomicBool::new(false),
             others: Mutex::new(others),
         })
+    }
+
+    /// Until then the home stream is the legacy one, whose use could spoil a graph capture.
+    #[allow(dead_code, reason = "only `ipc` needs it")]
+    pub(crate) fn was_used(&self) -> bool {
+        self.was_used
     }
 
     pub(crate) fn home(&self) -> &Arc<CudaStream> {
@@ -63,6 +91,7 @@ impl StreamOrder {
             self.check(stream)?;
             self.home = stream.clone();
         }
+        self.was_used = true;
         Ok(())
     }
 
@@ -74,7 +103,7 @@ impl StreamOrder {
             let others = self.others.lock().unwrap_or_else(PoisonError::into_inner);
             self.catch_up(&others, Stream::from(&**stream))?;
         }
-        self.begin(stream).map(|()| self.was_used = true)
+        self.begin(stream)
     }
 
     fn check(&self, stream: &CudaStream) -> Result<()> {
@@ -94,34 +123,64 @@ impl StreamOrder {
         Ok(())
     }
 
-    /// Before a kernel gets the memory as an argument.
-    pub(crate) fn before_launch(&self, launch: &LaunchArgs<'_>) {
-        match launch_stream(launch) {
-            Some(handle) => {
-                // SAFETY: `launch` borrows its stream.
-                self.before_work(unsafe { Stream::from_handle(handle, self.home.context()) })
+    /// Gives a kernel the memory's address or handle as its next argument.
+    pub(crate) fn push_argument<'a>(&'a self, launch: &mut LaunchArgs<'a>, value: &'a u64) {
+        let Some(handle) = launch_stream(launch) else {
+            self.before_unknown_work();
+            launch.arg(value);
+            return;
+        };
+        // SAFETY: `launch` borrows its stream.
+        let stream = unsafe { Stream::from_handle(handle, self.home.context()) };
+        let Some(mut others) = self.before_work(stream) else {
+            launch.arg(value);
+            return;
+        };
+        let is_witnessed = match others.witness(stream, &self.home) {
+            // SAFETY: the launch borrows a view of the memory, so the borrow cannot end before it.
+            Some(witness) => unsafe { witness.push(launch, *value) },
+            None => {
+                launch.arg(value);
+                false
             }
-            None => self.before_unknown_work(),
+        };
+        if !is_witnessed {
+            others.add_unwitnessed(stream, &self.home);
         }
     }
 
     /// Before `stream` gets the memory's address; the result is dropped once the work is queued.
-    pub(crate) fn before_access<'a>(&self, stream: &'a CudaStream) -> SyncOnDrop<'a> {
-        if let Ok(stream) = Stream::within(stream, self.home.context()) {
-            self.before_work(stream);
-            SyncOnDrop::Sync(None)
-        } else {
+    pub(crate) fn before_access<'a>(&'a self, stream: &'a CudaStream) -> SyncOnDrop<'a> {
+        let Ok(ours) = Stream::within(stream, self.home.context()) else {
             // No event of ours can be recorded in another context.
-            self.before_unknown_work();
-            SyncOnDrop::sync_stream(stream)
+            let mut others = self.leave_home();
+            if let Err(error) = self.catch_up(&others, stream.into()) {
+                others.failure.get_or_insert(error);
+            }
+            return SyncOnDrop::sync_stream(stream);
+        };
+        let Some(mut others) = self.before_work(ours) else { return SyncOnDrop::Sync(None) };
+        if stream.context().is_managing_stream_synchronization()
+            && let Some(witness) = others.witness(ours, &self.home)
+        {
+            // SAFETY: the result borrows a view of the memory, so the borrow cannot end before it.
+            return SyncOnDrop::Record(Some((unsafe { witness.lend_event() }, stream)));
         }
+        others.add_unwitnessed(ours, &self.home);
+        SyncOnDrop::Sync(None)
     }
 
-    pub(crate) fn before_work(&self, stream: Stream<'_>) {
+    /// Orders work of ours on the home stream after the uses so far.
+    pub(crate) fn before_home_work(&self) {
+        self.before_work(self.stream());
+    }
+
+    /// Orders `stream` after the uses so far. Returns the lock if the stream is not yet accounted for.
+    fn before_work(&self, stream: Stream<'_>) -> Option<MutexGuard<'_, Others>> {
         let is_home = stream.handle() == self.stream().handle();
         // Acquire pairs with `leave_home`, for a view that comes back from another thread.
         if is_home && !self.left_home.load(Ordering::Acquire) {
-            return;
+            return None;
         }
         let mut others = self.leave_home();
         if let Err(error) = self.catch_up(&others, stream) {
@@ -129,7 +188,7 @@ impl StreamOrder {
         }
         let is_tracked =
             others.tracked.iter().any(|other| Stream::from(&**other).handle() == stream.handle());
-        others.untracked |= !is_home && !is_tracked;
+        (!is_home && !is_tracked).then_some(others)
     }
 
     fn before_unknown_work(&self) {
@@ -148,6 +207,7 @@ impl StreamOrder {
         let mut others = self.leave_home();
         self.catch_up(&others, self.stream())?;
         others.tracked.clear();
+        others.witnesses.clear();
         others.untracked = false;
         self.left_home.store(false, Ordering::Release);
         others.failure.take().map_or(Ok(()), Err)
@@ -155,6 +215,9 @@ impl StreamOrder {
 
     /// Blocks until every use so far has finished.
     pub(crate) fn finish(&self) -> Result<()> {
+        if !self.was_used {
+            return Ok(());
+        }
         self.end()
             .and_then(|()| self.stream().synchronize())
             .or_else(|_| synchronize_context(self.home.context()))
@@ -166,6 +229,10 @@ impl StreamOrder {
             if others.untracked {
                 others.event.record_context()?;
                 return stream.wait(&others.event);
+            }
+            for (_, witness) in &others.witnesses {
+                // SAFETY: the witness keeps its event alive.
+                unsafe { stream.wait_raw(witness.event()) }?;
             }
             let earlier =
                 others.tracked.iter().chain([&self.home]).map(|other| Stream::from(&**other));

@@ -11,6 +11,8 @@ use crate::error::{CudaCode, Error, Result};
 use crate::sys::cuda as sys;
 use crate::sys::cuda_types::Handle;
 
+pub(crate) type StreamId = (Handle, Option<std::thread::ThreadId>);
+
 /// A live stream, ours or cudarc's.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Stream<'a> {
@@ -60,9 +62,22 @@ impl<'a> Stream<'a> {
     }
 
     pub(crate) fn wait(self, event: &Event) -> Result<()> {
+        // SAFETY: the event is alive.
+        unsafe { self.wait_raw(event.0.get()) }
+    }
+
+    /// # Safety
+    /// `event` is alive.
+    pub(crate) unsafe fn wait_raw(self, event: Handle) -> Result<()> {
         let _bound = self.bind()?;
         // SAFETY: both are alive.
-        unsafe { sys::cuStreamWaitEvent(self.handle, event.0.get(), 0) }
+        unsafe { sys::cuStreamWaitEvent(self.handle, event, 0) }
+    }
+
+    /// Tells streams apart: the per-thread stream has one handle for all threads.
+    pub(crate) fn id(self) -> StreamId {
+        let is_per_thread = self.handle == Handle::PER_THREAD_STREAM;
+        (self.handle, is_per_thread.then(|| std::thread::current().id()))
     }
 
     /// Runs `action` on the driver's thread once the work queued so far is done. It must not call CUDA.
@@ -112,6 +127,15 @@ impl PrivateStream {
         self.get().then(action)
     }
 
+    /// For work that takes cudarc's type.
+    ///
+    /// # Safety
+    /// The result is not used after this is dropped.
+    pub(crate) unsafe fn lend(&self) -> Arc<CudaStream> {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.cuda().wrap_borrowed_stream(self.0.get().0 as _) }
+    }
+
     pub(crate) fn get(&self) -> Stream<'_> {
         Stream { handle: self.0.get(), cuda: self.0.cuda() }
     }
@@ -137,7 +161,7 @@ impl Event {
         unsafe { sys::cuEventRecord(self.0.get(), stream.handle) }
     }
 
-    /// Captures the work of every stream in the context. Needs CUDA 12.5.
+    /// Captures the work of every stream in the context. Needs CUDA 12.5, and spoils any graph capture.
     pub(crate) fn record_context(&self) -> Result<()> {
         let _bound = bind(self.0.cuda())?;
         // SAFETY: both are alive.
@@ -153,14 +177,15 @@ impl Event {
         }
     }
 
-    pub(crate) fn synchronize(&self) -> Result<()> {
-        let _bound = bind(self.0.cuda())?;
+    /// Blocks until the event has passed. Memory may be freed next, so it tries a second way.
+    pub(crate) fn finish(&self) -> Result<()> {
         // SAFETY: the event is alive.
-        unsafe { sys::cuEventSynchronize(self.0.get()) }
+        let wait = |_bound| unsafe { sys::cuEventSynchronize(self.0.get()) };
+        bind(self.0.cuda()).and_then(wait).or_else(|_| synchronize_context(self.0.cuda()))
     }
 }
 
-/// Blocks until every stream of the context is idle.
+/// Blocks until every stream of the context is idle. A last resort: it spoils any graph capture.
 pub(crate) fn synchronize_context(cuda: &CudaContext) -> Result<()> {
     let _bound = bind(cuda)?;
     // SAFETY: a context is current.

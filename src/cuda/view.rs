@@ -84,10 +84,11 @@ macro_rules! readable_memory {
                     self.span.slice::<$element>(range).map(View::new)
                 }
 
-                /// Names another stream that will use this memory, so that only its work is waited for.
+                /// Names another stream that will use this memory, which makes ordering it cheaper.
                 ///
-                /// Any stream is ordered correctly without this, but then by waiting for all work
-                /// in the CUDA context; and drivers before CUDA 12.5 do that on the host.
+                /// Any stream is ordered correctly without this, through cudarc's event tracking.
+                /// Where that is off, it takes a wait for the whole CUDA context, which spoils a
+                /// graph that another thread is capturing.
                 pub fn track_stream(&self, stream: &Arc<CudaStream>) -> Result<()> {
                     self.span.order.track(stream)
                 }
@@ -112,8 +113,8 @@ macro_rules! readable_memory {
             // SAFETY: pushes a device pointer, stored in something that outlives the launch.
             unsafe impl<'launch, 'arg: 'launch, $($generics)*> PushKernelArg<&'arg $type> for LaunchArgs<'launch> {
                 fn arg(&mut self, memory: &'arg $type) -> &mut Self {
-                    memory.span.order.before_launch(self);
-                    self.arg(&memory.span.pointer)
+                    memory.span.order.push_argument(self, &memory.span.pointer);
+                    self
                 }
             }
         };

@@ -8,7 +8,6 @@ use super::object::{GlObject, Kind};
 use super::scope::Binding;
 use crate::element::zeroed;
 use crate::error::{Error, Result};
-use crate::sys::platform::descriptor::{self, Descriptor};
 
 const READ: Binding = Binding::Buffer(BufferTarget::CopyRead);
 const WRITE: Binding = Binding::Buffer(BufferTarget::CopyWrite);
@@ -44,51 +43,6 @@ fn allocate(gl: Gl<'_>, bytes: usize, data: Option<&[u8]>, usage: u32) -> Result
         )
     };
     if size(gl, &buffer) == bytes { Ok(buffer) } else { Err(gl.failure("glBufferData")) }
-}
-
-/// A buffer whose storage is the start of an exported CUDA allocation, and its memory object.
-pub(crate) fn import(
-    gl: Gl<'_>,
-    memory: Descriptor,
-    memory_bytes: usize,
-    bytes: usize,
-) -> Result<(GlObject, GlObject)> {
-    const OPAQUE_DESCRIPTOR: u32 = 0x9586;
-    const DEDICATED: u32 = 0x9581;
-    let raw = gl.raw();
-    let calls = raw
-        .glMemoryObjectParameterivEXT
-        .zip(raw.glImportMemoryFdEXT)
-        .zip(raw.glBufferStorageMemEXT);
-    let ((set, import), storage) =
-        calls.filter(|_| gl.features().memory_descriptors).ok_or_else(no_memory_objects)?;
-    let (memory_object, buffer) =
-        (GlObject::create(gl, Kind::Memory)?, GlObject::create(gl, Kind::Buffer)?);
-    let _bound = gl.bind(WRITE, buffer.name());
-    // SAFETY: the extension is there. GL takes the descriptor over; drivers differ in whether a
-    // failed import closes it, so it is never closed here.
-    unsafe {
-        // Without this, NVIDIA's driver 580 leaves about one small buffer in forty unbacked, in silence.
-        set(memory_object.name(), DEDICATED, &1);
-        import(
-            memory_object.name(),
-            memory_bytes as u64,
-            OPAQUE_DESCRIPTOR,
-            descriptor::give_away(memory),
-        );
-        storage(COPY_WRITE_BUFFER, bytes as isize, memory_object.name(), 0);
-    }
-    if size(gl, &buffer) == bytes {
-        Ok((buffer, memory_object))
-    } else {
-        Err(gl.failure("glBufferStorageMemEXT"))
-    }
-}
-
-pub(crate) fn no_memory_objects() -> Error {
-    Error::Unsupported(
-        "the Shared route needs Linux and the GL extension EXT_memory_object_fd".into(),
-    )
 }
 
 fn parameter(gl: Gl<'_>, buffer: &GlObject, name: u32) -> i64 {

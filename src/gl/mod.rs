@@ -15,6 +15,7 @@ pub(crate) mod format;
 #[cfg(feature = "headless")]
 pub(crate) mod headless;
 pub(crate) mod image;
+pub(crate) mod memory;
 pub(crate) mod object;
 pub(crate) mod scope;
 pub(crate) mod shape;

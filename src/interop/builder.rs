@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use cudarc::driver::CudaContext;
 
-use super::{Inner, Interop, Route, forced, probe};
+use super::{Inner, Interop, Route, forced, probe, stops_every_route};
 use crate::cuda::context::{Bound, cuda_context, devices};
 use crate::cuda::graphics::gl_devices;
 use crate::diagnose::explain::explain;
 use crate::diagnose::facts::{Facts, GlDevice};
-use crate::error::{Cause, Diagnosis, Error, Result};
+use crate::error::{Diagnosis, Error, Result};
 use crate::gl::context::{Gl, GlContext};
 
 /// Options for an [`Interop`].
@@ -102,7 +102,7 @@ impl InteropBuilder {
             cuda,
             forced: self.route,
             mapped_refusal,
-            shared_refusal: OnceCell::new(),
+            has_passed_self_test: false.into(),
             row_kernels: OnceCell::new(),
             handles: RefCell::default(),
         }));
@@ -114,7 +114,7 @@ impl InteropBuilder {
 
     /// The reason for falling back, or the error if that is not allowed or would not help.
     pub(super) fn fall_back(&self, mut diagnosis: Diagnosis) -> Result<Error> {
-        if matches!(diagnosis.cause, Cause::LowMemory | Cause::BrokenContext) {
+        if stops_every_route(diagnosis.cause) {
             return Err(diagnosis.into());
         } else if self.may_copy() {
             log::info!("falling back to host copies: {diagnosis}");

@@ -52,7 +52,7 @@ impl CudaHalf {
     pub(crate) fn exportable(&self) -> Result<&ExportableMemory> {
         match &self.memory {
             Memory::Shared(memory) => Ok(memory),
-            _ => Err(buffer::no_memory_objects()),
+            _ => Err(crate::gl::memory::no_memory_objects()),
         }
     }
 }
@@ -90,7 +90,7 @@ impl CudaHalf {
     }
 
     pub(crate) fn wait(&self) -> Result<()> {
-        self.done.synchronize().or_else(|_| synchronize_context(&self.cuda))
+        self.done.finish()
     }
 }
 
@@ -200,6 +200,11 @@ impl GlHalf {
             Memory::HostCopy(mirror) if load => unsafe {
                 mirror.host.with_bytes(|bytes| buffer::write(gl, self.object(), 0, bytes))
             },
+            Memory::Shared(_) if load => {
+                let imported = self.0.storage.imported.iter();
+                imported.for_each(|memory| memory.invalidate_host_copy(gl, self.object()));
+                Ok(())
+            }
             _ => self.0.set_mapped(false),
         }
     }

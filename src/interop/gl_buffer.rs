@@ -15,6 +15,7 @@ use crate::gl::buffer;
 use crate::gl::capture::{Attachment, PackTarget, Packer};
 use crate::gl::context::Gl;
 use crate::gl::format::Pixel;
+use crate::gl::memory::ImportedMemory;
 use crate::gl::object::GlObject;
 use crate::gl::transfer::buffer_texture;
 
@@ -23,7 +24,7 @@ pub(crate) struct GlStorage {
     // Deleted in this order.
     buffer_textures: RefCell<Vec<(u32, GlObject)>>,
     pub buffer: GlObject,
-    _memory_object: Option<GlObject>,
+    pub imported: Option<ImportedMemory>,
     pub bytes: usize,
 }
 
@@ -43,7 +44,7 @@ impl GlStorage {
         stream: Stream<'_>,
     ) -> Result<Rc<Self>> {
         const MARK: u8 = 0xa5;
-        let (buffer, memory_object) = buffer::import(gl, memory.export()?, memory.bytes(), bytes)?;
+        let (buffer, imported) = ImportedMemory::new(gl, memory.export()?, memory.bytes(), bytes)?;
         let mut seen = [0];
         // SAFETY: the caller's promise, and both writes are waited for.
         unsafe {
@@ -57,21 +58,16 @@ impl GlStorage {
                 "GL does not see the CUDA memory that it imported; force the Mapped route";
             return Err(Error::Unsupported(problem.into()));
         }
-        Self::new(buffer, Some(memory_object), bytes)
+        Self::new(buffer, Some(imported), bytes)
     }
 
     fn new(
         mut buffer: GlObject,
-        memory_object: Option<GlObject>,
+        imported: Option<ImportedMemory>,
         bytes: usize,
     ) -> Result<Rc<Self>> {
         buffer.claim()?;
-        Ok(Rc::new(Self {
-            buffer_textures: RefCell::default(),
-            buffer,
-            _memory_object: memory_object,
-            bytes,
-        }))
+        Ok(Rc::new(Self { buffer_textures: RefCell::default(), buffer, imported, bytes }))
     }
 }
 
@@ -138,8 +134,7 @@ impl<T: Element> GlBuffer<T> {
         Ok(glow::NativeTexture(textures[index].1.id()))
     }
 
-    /// Copies the buffer to the host, through GL. Use this and not `glGetBufferSubData`, which on
-    /// the Shared route can give an earlier frame.
+    /// Copies the buffer to the host, through GL.
     pub fn read(&self) -> Result<Vec<T>> {
         buffer::read_elements(self.enter()?, self.object(), self.len())
     }

@@ -71,15 +71,14 @@ impl ImageLink {
             .as_ref()
             .map(|resource| resource.array(part.level, part.layer))
             .transpose()?;
-        if parts
-            .get(&part)
-            .is_none_or(|known| mapped.is_some_and(|array| array != known.objects.array()))
-        {
-            if parts.get(&part).is_some_and(|known| known.objects.has_objects()) {
-                // Kernels of the last mapping may still use them, and this stream comes after those.
-                self.base.order.stream().synchronize()?;
+        match (parts.get_mut(&part), mapped) {
+            (None, _) => drop(parts.insert(part, self.new_part(part, mapped)?)),
+            (Some(known), Some(array)) => {
+                // SAFETY: the array is this mapping's, whose stream comes after the last one's work.
+                unsafe { known.objects.remap(array, self.base.order.stream()) }?;
+                self.check_array(part, &known.objects)?;
             }
-            parts.insert(part, self.new_part(part, mapped)?);
+            (Some(_), None) => {}
         }
         let Some(known) = parts.get_mut(&part) else { return Ok(()) };
         if let Some(pinned) = self.pinned.as_ref().filter(|_| self.base.keeps_contents()) {
@@ -93,40 +92,40 @@ impl ImageLink {
         Ok(())
     }
 
-    fn new_part(&self, part: Part, mapped: Option<Handle>) -> Result<PartArray> {
-        let Image { shape, format, object } = &self.image;
-        let cuda = self.base.order.home().context();
+    fn descriptor(&self, part: Part) -> ArrayDescriptor {
+        let Image { shape, format, .. } = &self.image;
         let [width, height, depth] = shape.extent(part.level).map(|side| side as usize);
         let gathers = self.base.flags.contains(RegisterFlags::TEXTURE_GATHER);
-        let wanted = ArrayDescriptor {
+        ArrayDescriptor {
             width,
             height,
             depth: if shape.target == ImageTarget::Texture3d { depth } else { 0 },
             format: format.array_format(),
             channels: format.channels as u32,
             flags: array::SURFACE_LOAD_STORE | if gathers { array::TEXTURE_GATHER } else { 0 },
-        };
-        let own = mapped.is_none().then(|| array::create(cuda, &wanted)).transpose()?;
-        let array = own.as_ref().map(Owned::get).or(mapped).unwrap_or_default();
-        // SAFETY: reached only through a mapping, and replaced or dropped only after a wait.
-        let objects = unsafe { ArrayObjects::new(cuda, array) };
-        let found = objects.describe()?;
-        if (found.width, found.height.max(1), found.channels) != (width, height, wanted.channels)
-            || found.depth.max(1) < depth
-        {
-            let describe = |array: ArrayDescriptor| {
-                format!(
-                    "{}x{}x{} of {} channel(s)",
-                    array.width, array.height, array.depth, array.channels
-                )
-            };
-            return Err(Error::StorageChanged {
-                name: object.name(),
-                registered: describe(wanted),
-                found: describe(found),
-            });
         }
-        Ok(PartArray { objects, _own: own, mapping: 0 })
+    }
+
+    fn new_part(&self, part: Part, mapped: Option<Handle>) -> Result<PartArray> {
+        let cuda = self.base.order.home().context();
+        let own =
+            mapped.is_none().then(|| array::create(cuda, &self.descriptor(part))).transpose()?;
+        let array = own.as_ref().map(Owned::get).or(mapped).unwrap_or_default();
+        // SAFETY: reached only through a mapping, and dropped only after a wait.
+        let objects = unsafe { ArrayObjects::new(cuda, array) };
+        self.check_array(part, &objects).map(|()| PartArray { objects, _own: own, mapping: 0 })
+    }
+
+    fn check_array(&self, part: Part, objects: &ArrayObjects) -> Result<()> {
+        let [wanted, found] = [self.descriptor(part), objects.describe()?]
+            .map(|array| (array.width, array.height.max(1), array.depth.max(1), array.channels));
+        if (found.0, found.1, found.3) == (wanted.0, wanted.1, wanted.3) && found.2 >= wanted.2 {
+            return Ok(());
+        }
+        let [registered, found] = [wanted, found].map(|(width, height, depth, channels)| {
+            format!("{width}x{height}x{depth} of {channels} channel(s)")
+        });
+        Err(Error::StorageChanged { name: self.image.object.name(), registered, found })
     }
 
     fn host_copy(

@@ -83,7 +83,7 @@ impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
         Region { origin: [0; 3], extent: self.extent() }
     }
 
-    /// A texture object for `tex2D`, or `tex3D` on a 3D texture. It is made once and then reused.
+    /// A texture object for `tex2D`, or `tex3D` on a 3D texture. It is made once in each mapping.
     pub fn texture(&self, sampling: Sampling) -> Result<TextureObject<'_>> {
         let descriptor = sampling.descriptor(P::FORMAT)?;
         Ok(TextureObject::new(
@@ -150,7 +150,7 @@ impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
         direction: Direction,
     ) -> Result<()> {
         let stream = self.order().stream();
-        self.order().before_work(stream);
+        self.order().before_home_work();
         let is_aligned =
             (pointer | copy.pitch as u64).is_multiple_of(copy.pixel_bytes.max(4) as u64);
         if order == RowOrder::BottomFirst && is_aligned && i32::try_from(copy.pitch).is_ok() {
@@ -178,21 +178,27 @@ impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
         self.link().with_objects(self.part, ArrayObjects::surface)
     }
 
-    fn as_rgba(&self, size: [u32; 2], stream: &CudaStream) -> Result<Rgba> {
+    fn lend_rgba(
+        &self,
+        size: [u32; 2],
+        stream: &CudaStream,
+        launch: impl FnOnce(Rgba) -> Result<()>,
+    ) -> Result<()> {
         if self.is_volume() || self.extent()[..2] != size {
             return Err(Error::invalid(
                 "layout",
                 format!("it is {size:?}, but the image is {:?}", self.extent()),
             ));
         }
-        self.order().before_work(Stream::within(stream, self.order().home().context())?);
-        Ok(Rgba { handle: self.surface_object()?, is_surface: true, order: RowOrder::BottomFirst })
+        let _bound = Stream::within(stream, self.order().home().context())?.bind()?;
+        let (handle, _queued) = (self.surface_object()?, self.order().before_access(stream));
+        launch(Rgba { handle, is_surface: true, order: RowOrder::BottomFirst })
     }
 }
 
 impl<P: Pixel> ImageView<'_, P, ReadWrite> {
     /// A surface object for `surf2Dwrite` and `surf2Dread`, or `surf3D…` on a 3D texture. It is
-    /// made once and then reused.
+    /// made once in each mapping.
     pub fn surface(&self) -> Result<SurfaceObject<'_>> {
         Ok(SurfaceObject::new(self.surface_object()?, self.order()))
     }
@@ -226,7 +232,7 @@ macro_rules! rgba_images {
         impl RgbaTarget<$channel> for &$holder<'_, pixels::$pixel, ReadWrite> {}
         impl<A: Access> RgbaSide<$channel> for &$holder<'_, pixels::$pixel, A> {
             fn with_rgba(self, size: [u32; 2], stream: &CudaStream, launch: impl FnOnce(Rgba) -> Result<()>) -> Result<()> {
-                launch(self.as_rgba(size, stream)?)
+                self.lend_rgba(size, stream, launch)
             }
         }
     };

@@ -20,7 +20,7 @@ pub(crate) mod report;
 pub(crate) mod sampling;
 pub(crate) mod shared_buffer;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::{CStr, c_void};
 use std::fmt;
 use std::rc::Rc;
@@ -98,7 +98,7 @@ struct Inner {
     forced: Option<Route>,
     /// Why registered objects go through host copies, if they do.
     mapped_refusal: Option<Error>,
-    shared_refusal: OnceCell<Option<Error>>,
+    has_passed_self_test: Cell<bool>,
     row_kernels: OnceCell<RowKernels>,
     /// Reused, so that mapping allocates nothing.
     handles: RefCell<Vec<Handle>>,
@@ -143,7 +143,7 @@ impl Interop {
 
     /// Why a route is passed over here, or `None` if nothing speaks against it.
     ///
-    /// The first question about [`Route::Shared`] runs its self-test.
+    /// Asking about [`Route::Shared`] runs its self-test, unless that has passed before.
     pub fn why_not(&self, route: Route) -> Option<Error> {
         match route {
             Route::HostCopy => None,
@@ -152,27 +152,22 @@ impl Interop {
         }
     }
 
-    /// An error here is a passing one, and is not remembered.
+    /// A shortage or a broken context is an error: it says nothing about the route.
     fn shared_refusal(&self) -> Result<Option<Error>> {
-        if let Some(known) = self.0.shared_refusal.get() {
-            return Ok(known.clone());
+        if let Some(refusal) = &self.0.mapped_refusal {
+            return Ok(Some(refusal.clone()));
+        } else if self.0.forced == Some(Route::Mapped) {
+            return Ok(Some(forced(Route::Mapped)));
+        } else if self.0.has_passed_self_test.get() {
+            return Ok(None);
         }
-        let refusal = match (&self.0.mapped_refusal, self.0.forced) {
-            (Some(refusal), _) => Some(refusal.clone()),
-            (None, Some(Route::Mapped)) => Some(forced(Route::Mapped)),
-            (None, _) => match probe::try_shared(self.0.gl.current()?, self.cuda()) {
-                Err(error)
-                    if matches!(
-                        Error::cause(&error),
-                        Some(Cause::LowMemory | Cause::BrokenContext)
-                    ) =>
-                {
-                    return Err(error);
-                }
-                result => result.err(),
-            },
-        };
-        Ok(self.0.shared_refusal.get_or_init(|| refusal).clone())
+        // Only success is remembered, because any failure may have a cause that passes.
+        let failure = probe::try_shared(self.0.gl.current()?, self.cuda()).err();
+        self.0.has_passed_self_test.set(failure.is_none());
+        match failure {
+            Some(error) if Error::cause(&error).is_some_and(stops_every_route) => Err(error),
+            failure => Ok(failure),
+        }
     }
 
     /// The route for storage that this crate makes itself.
@@ -195,6 +190,10 @@ impl Interop {
         let kernels = RowKernels::load(self.cuda())?;
         Ok(self.0.row_kernels.get_or_init(|| kernels))
     }
+}
+
+fn stops_every_route(cause: Cause) -> bool {
+    matches!(cause, Cause::LowMemory | Cause::LowDescriptors | Cause::BrokenContext)
 }
 
 fn forced(route: Route) -> Error {

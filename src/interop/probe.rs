@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::gl::buffer;
 use crate::gl::context::Gl;
 use crate::gl::fence::Fence;
+use crate::gl::memory::{no_memory_objects, read_through_host_copy};
 
 const BYTES: usize = 64 << 10;
 
@@ -23,10 +24,10 @@ pub(super) fn try_mapped(gl: Gl<'_>, cuda: &Arc<CudaContext>) -> Result<()> {
 }
 
 /// The extension asks for semaphores where this route uses fences and events, so it is tested:
-/// twice each way, since a stale cache would show only the second time.
+/// twice each way, since a stale host copy of GL's would show only the second time.
 pub(super) fn try_shared(gl: Gl<'_>, cuda: &Arc<CudaContext>) -> Result<()> {
     if crate::sys::platform::IS_WINDOWS || !gl.features().memory_descriptors {
-        return Err(buffer::no_memory_objects());
+        return Err(no_memory_objects());
     }
     let stream = Rc::new(PrivateStream::new(cuda)?);
     let storage =
@@ -56,14 +57,17 @@ pub(super) fn try_shared(gl: Gl<'_>, cuda: &Arc<CudaContext>) -> Result<()> {
         unsafe { memory::fill(pointer, value, BYTES, stream.get()) }?;
         storage.cuda().end(stream.get(), false)?;
         storage.cuda().wait()?;
-        buffer::read(gl, object, &mut seen)?;
+        // SAFETY: CUDA's work has just been waited for.
+        unsafe { storage.to_gl(gl, true) }?;
+        read_through_host_copy(gl, object, &mut seen)?;
         expect(&seen, value, "GL")?;
 
-        buffer::write(gl, object, 0, &vec![!value; BYTES])?;
+        buffer::write(gl, object, 0, &[!value; BYTES / 2])?;
         Fence::finish(gl)?;
         // SAFETY: the storage has that size.
         unsafe { memory::read(pointer, &mut seen, stream.get()) }?;
-        expect(&seen, !value, "CUDA")?;
+        expect(&seen[..BYTES / 2], !value, "CUDA")?;
+        expect(&seen[BYTES / 2..], value, "GL")?;
     }
     Ok(())
 }

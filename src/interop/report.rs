@@ -7,6 +7,8 @@ use std::time::Instant;
 
 use super::builder::explained;
 use super::{Interop, Route};
+use crate::cuda::context::bind;
+use crate::cuda::stream::PrivateStream;
 use crate::diagnose::facts::{CudaDevice, GlDevice, cuda_version, environment};
 use crate::error::{Cause, Diagnosis, Error, Result};
 use crate::gl::context::GlContext;
@@ -150,7 +152,9 @@ fn examine(context: &Rc<GlContext>) -> Result<ContextReport> {
 /// The best of a few, in microseconds.
 fn round_trip(interop: &Interop) -> Result<u64> {
     const WORDS: usize = 1 << 18;
-    let stream = interop.cuda().default_stream();
+    let (_bound, private) = (bind(interop.cuda())?, PrivateStream::new(interop.cuda())?);
+    // SAFETY: the buffer that uses it is dropped first.
+    let stream = unsafe { private.lend() };
     let mut shared = interop.create_shared_buffer::<u32>(WORDS)?;
     let mut best = u64::MAX;
     for round in 1..=5 {

@@ -124,8 +124,8 @@ macro_rules! kernel_object {
         // SAFETY: pushes the 64-bit object, stored in something that outlives the launch.
         unsafe impl<'launch, 'arg: 'launch> PushKernelArg<&'arg $name<'_>> for LaunchArgs<'launch> {
             fn arg(&mut self, object: &'arg $name<'_>) -> &mut Self {
-                object.order.before_launch(self);
-                self.arg(&object.handle)
+                object.order.push_argument(self, &object.handle);
+                self
             }
         }
     };

@@ -236,7 +236,7 @@ impl<T: Element> IpcBuffer<T> {
 
 impl<T> IpcBuffer<T> {
     fn end_work(&self) -> Result<()> {
-        let memory = self.memory.as_ref().filter(|_| self.has_turn);
+        let memory = self.memory.as_ref().filter(|_| self.has_turn && self.order.was_used());
         // Waiting first keeps the work of earlier turns and streams behind the one event.
         memory.map_or(Ok(()), |memory| {
             memory.begin(self.order.stream(), false).and(memory.end_all(&self.order, false))

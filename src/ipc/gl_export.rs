@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use cudarc::driver::CudaStream;
 
 use super::{Address, ExportOptions, FrameShape, IpcExport};
+use crate::cuda::stream::PrivateStream;
 use crate::element::Element;
 use crate::error::{Error, Result};
 use crate::gl::capture::{Attachment, Packer};
@@ -67,6 +68,7 @@ pub struct GlExport<T: Element> {
     export: IpcExport<T>,
     /// For the copy; `None` on the Shared route.
     stream: Option<Arc<CudaStream>>,
+    _private: PrivateStream,
     route: Route,
     interop: Interop,
 }
@@ -79,14 +81,16 @@ impl<T: Element> GlExport<T> {
         options: ExportOptions,
     ) -> Result<Self> {
         interop.enter()?;
-        let route = interop.fastest_route()?;
+        let (route, private) = (interop.fastest_route()?, PrivateStream::new(interop.cuda())?);
         Ok(Self {
             storages: Vec::new(),
             staging: None,
             fenced: VecDeque::new(),
             claimed: None,
             packer: Packer::default(),
-            stream: (route != Route::Shared).then(|| interop.cuda().new_stream()).transpose()?,
+            // SAFETY: the fields that use it are dropped first.
+            stream: (route != Route::Shared).then(|| unsafe { private.lend() }),
+            _private: private,
             export: IpcExport::new(interop.cuda(), address, options)?,
             route,
             interop: interop.clone(),

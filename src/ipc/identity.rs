@@ -6,7 +6,7 @@ use std::fmt;
 use cudarc::driver::CudaContext;
 
 use super::IpcError;
-use crate::cuda::context::device_uuid;
+use crate::cuda::context::{card_uuid, device_uuid};
 use crate::diagnose::facts::Uuid;
 use crate::element::{Element, byte_size};
 use crate::error::{Error, Result};
@@ -76,24 +76,34 @@ impl fmt::Display for ElementType {
 pub(super) struct Identity {
     pub element: ElementType,
     pub gpu: [u8; 16],
+    /// The MIG instance within that GPU, or zeros.
+    pub instance: [u8; 16],
 }
 
 impl Identity {
     pub(super) fn of<T: Element>(cuda: &CudaContext) -> Result<Self> {
-        Ok(Self { element: ElementType::of::<T>()?, gpu: device_uuid(cuda.cu_device())? })
+        let (gpu, device) = (card_uuid(cuda.cu_device())?, device_uuid(cuda.cu_device())?);
+        let instance = if device == gpu { [0; 16] } else { device };
+        Ok(Self { element: ElementType::of::<T>()?, gpu, instance })
     }
 
     /// Whether a reader that asks for this can use what a peer `has`.
     pub(super) fn accept(self, has: Self) -> Result<(), IpcError> {
         if self.element.bytes != 0 && self.element != has.element {
             let [ours, theirs] = [self.element, has.element].map(|element| element.to_string());
-            Err(IpcError::WrongElement { ours, theirs })
-        } else if self.gpu != [0; 16] && self.gpu != has.gpu {
-            let [ours, theirs] = [self.gpu, has.gpu].map(|gpu| Uuid(gpu).to_string());
-            Err(IpcError::WrongGpu { ours, theirs })
-        } else {
-            Ok(())
+            return Err(IpcError::WrongElement { ours, theirs });
         }
+        let is_given = |uuid| uuid != [0; 16];
+        let uuids = if is_given(self.gpu) && self.gpu != has.gpu {
+            [self.gpu, has.gpu]
+        } else if is_given(self.instance) && is_given(has.instance) && self.instance != has.instance
+        {
+            [self.instance, has.instance]
+        } else {
+            return Ok(());
+        };
+        let [ours, theirs] = uuids.map(|uuid| Uuid(uuid).to_string());
+        Err(IpcError::WrongGpu { ours, theirs })
     }
 }
 

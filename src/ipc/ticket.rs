@@ -28,7 +28,8 @@ impl Ticket {
     pub fn to_bytes(&self) -> [u8; Self::BYTES] {
         let mut out = Writer::new();
         out.preamble().identity(self.identity).u64(self.bytes as u64).bytes(&self.secret);
-        out.bytes(self.path.as_os_str().as_bytes());
+        let path = self.path.as_os_str().as_bytes();
+        out.bytes(path).bytes(&[0; MAX_PATH][path.len()..]).bytes(&self.identity.instance);
         out.bytes
     }
 
@@ -50,6 +51,7 @@ impl Ticket {
         }
         let (identity, bytes, secret) = (fields.identity()?, fields.size()?, fields.bytes()?);
         let padded = fields.bytes::<MAX_PATH>()?;
+        let identity = Identity { instance: fields.bytes()?, ..identity };
         let path = Path::new(OsStr::from_bytes(
             padded.split(|&byte| byte == 0).next().unwrap_or_default(),
         ));

@@ -82,7 +82,7 @@ impl<const N: usize> Writer<N> {
         self.bytes(&MAGIC).u32(VERSION)
     }
 
-    pub(super) fn identity(&mut self, Identity { element, gpu }: Identity) -> &mut Self {
+    pub(super) fn identity(&mut self, Identity { element, gpu, .. }: Identity) -> &mut Self {
         self.u32(element.scalar).u32(element.bytes).bytes(&gpu)
     }
 }
@@ -120,7 +120,7 @@ impl Reader<'_> {
 
     pub(super) fn identity(&mut self) -> Result<Identity, IpcError> {
         let element = ElementType { scalar: self.u32()?, bytes: self.u32()? };
-        Ok(Identity { element, gpu: self.bytes()? })
+        Ok(Identity { element, gpu: self.bytes()?, instance: [0; 16] })
     }
 
     pub(super) fn size(&mut self) -> Result<usize, IpcError> {
@@ -152,7 +152,12 @@ impl Message {
             }
             Self::Welcome { status, has, policy } => {
                 let policy = (policy == Policy::Every).into();
-                out.u32(WELCOME).preamble().u32(status as u32).identity(has).u32(policy)
+                out.u32(WELCOME)
+                    .preamble()
+                    .u32(status as u32)
+                    .identity(has)
+                    .u32(policy)
+                    .bytes(&has.instance)
             }
             Self::Frame(Frame { slot, sequence, time_ns, memory_bytes, shape, kept }) => {
                 out.u32(FRAME).u32(slot as u32).u64(sequence).u64(time_ns).u64(memory_bytes as u64);
@@ -181,11 +186,12 @@ impl Message {
                 let _reserved = fields.u32()?;
                 Self::Hello { wants: fields.identity()?, secret: fields.bytes()? }
             }
-            WELCOME => Self::Welcome {
-                status: fields.one_of(&[Accepted, WrongVersion, Mismatch, Denied, Full])?,
-                has: fields.identity()?,
-                policy: fields.one_of(&[Policy::Newest, Policy::Every])?,
-            },
+            WELCOME => {
+                let status = fields.one_of(&[Accepted, WrongVersion, Mismatch, Denied, Full])?;
+                let (has, policy) =
+                    (fields.identity()?, fields.one_of(&[Policy::Newest, Policy::Every])?);
+                Self::Welcome { status, has: Identity { instance: fields.bytes()?, ..has }, policy }
+            }
             FRAME => Self::Frame(Frame {
                 slot: fields.slot()?,
                 sequence: fields.u64()?,
@@ -229,7 +235,11 @@ mod tests {
     use super::*;
 
     fn samples() -> [Message; 5] {
-        let identity = Identity { element: ElementType { scalar: 1, bytes: 4 }, gpu: [7; 16] };
+        let identity = Identity {
+            element: ElementType { scalar: 1, bytes: 4 },
+            gpu: [7; 16],
+            instance: [0; 16],
+        };
         let shape =
             FrameShape::new(3, 2, RowOrder::BottomFirst).with_format::<crate::format::Rgba8>();
         [

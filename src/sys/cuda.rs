@@ -12,7 +12,7 @@ use super::cuda_types::{
     AccessDescriptor, AllocationProperties, ArrayDescriptor, ArrayResource, Copy3d, DevicePointer,
     Handle, HostFunction, TextureDescriptor,
 };
-use super::platform;
+use super::platform::{self, descriptor::blame_shortage};
 use crate::error::{Cause, CudaCode, Diagnosis, Error, Result};
 
 macro_rules! driver_calls {
@@ -43,7 +43,7 @@ macro_rules! driver_calls {
                 // SAFETY: the caller keeps the call's documented contract.
                 match unsafe { call($($argument),*) } {
                     0 => Ok(()),
-                    code => Err(Error::cuda(stringify!($name), CudaCode(code))),
+                    code => Err(blame_shortage(Error::cuda(stringify!($name), CudaCode(code)))),
                 }
             }
         )*
@@ -57,6 +57,8 @@ driver_calls! {
     cuDeviceGet(device: &mut i32, ordinal: i32);
     cuDeviceGetName(name: *mut c_char, capacity: i32, device: i32);
     cuDeviceGetUuid(uuid: &mut [u8; 16], device: i32);
+    cuDeviceGetUuid_v2(uuid: &mut [u8; 16], device: i32);
+    cuThreadExchangeStreamCaptureMode(mode: &mut u32);
     cuCtxGetCurrent(context: &mut Handle);
     cuCtxSetCurrent(context: Handle);
     cuCtxSynchronize();

@@ -93,6 +93,8 @@ pub(crate) fn has_nvidia_gl_libraries() -> bool {
 pub(crate) mod descriptor {
     use std::os::fd::{FromRawFd, IntoRawFd};
 
+    use crate::error::{CudaCode, Error};
+
     pub(crate) type Descriptor = std::os::fd::OwnedFd;
 
     /// # Safety
@@ -104,6 +106,29 @@ pub(crate) mod descriptor {
 
     pub(crate) fn give_away(descriptor: Descriptor) -> i32 {
         descriptor.into_raw_fd()
+    }
+
+    /// The drivers report a lack of descriptors as low memory, or with codes that say nothing.
+    #[cold]
+    pub(crate) fn blame_shortage(error: Error) -> Error {
+        const EMFILE: i32 = 24;
+        const ENFILE: i32 = 23;
+        // A failed call has closed the few that it did get.
+        let is_short = || {
+            let opened = [(); 4].map(|()| std::fs::File::open("/dev/null"));
+            let mut errors = opened.iter().filter_map(|file| file.as_ref().err());
+            errors.any(|error| matches!(error.raw_os_error(), Some(EMFILE | ENFILE)))
+        };
+        match error {
+            Error::OutOfMemory { call, code }
+            | Error::Gl { call, code }
+            | Error::Cuda { call, code: CudaCode(code @ (1 | 304 | 999)) }
+                if is_short() =>
+            {
+                Error::OutOfDescriptors { call, code }
+            }
+            error => error,
+        }
     }
 }
 
@@ -118,5 +143,9 @@ pub(crate) mod descriptor {
 
     pub(crate) fn give_away(descriptor: Descriptor) -> i32 {
         descriptor.0
+    }
+
+    pub(crate) fn blame_shortage(error: crate::error::Error) -> crate::error::Error {
+        error
     }
 }

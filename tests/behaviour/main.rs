@@ -15,6 +15,7 @@ mod convert;
 mod driver_facts;
 mod formats;
 mod gpu;
+mod host_copies;
 mod images;
 mod ipc;
 mod large_transfers;

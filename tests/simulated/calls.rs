@@ -45,14 +45,21 @@ fn other_streams_are_waited_for_on_the_gpu_if_the_driver_can() {
     on_route("mapped", |rig| {
         let (driver, other) = (TestDriver::get(), cuda().new_stream().unwrap());
         let mut buffer = rig.create_buffer::<u32>(64, Flags::NONE).unwrap();
-        for (stamp, is_tracked, is_old, expected) in
-            [(1, true, false, [0, 0]), (2, false, false, [1, 0]), (3, false, true, [1, 1])]
-        {
+        let without_events = cuda_gl_interop::cuda_context(0).unwrap();
+        unsafe { without_events.disable_event_tracking() };
+        let unseen = without_events.new_stream().unwrap();
+        for (stamp, other, is_tracked, is_old, expected) in [
+            (1, &other, true, false, [0, 0]),
+            (2, &other, false, false, [0, 0]),
+            (3, &unseen, true, false, [0, 0]),
+            (4, &unseen, false, false, [1, 0]),
+            (5, &unseen, false, true, [1, 1]),
+        ] {
             driver.fail(c"cuCtxRecordEvent", 0, is_old.into(), 801);
             let counts = driver.count(["cuCtxRecordEvent", "cuCtxSynchronize"], || {
                 let mut mapped = buffer.map(&rig.stream).unwrap();
                 if is_tracked {
-                    mapped.track_stream(&other).unwrap();
+                    mapped.track_stream(other).unwrap();
                 }
                 fill!(rig.kernels, other, mapped, stamp);
             });
@@ -76,8 +83,8 @@ fn sixty_four_textures_are_one_map_and_one_unmap() {
 }
 
 #[test]
-fn surface_and_texture_objects_are_reused_while_the_array_stays() {
-    for (is_stable, made) in [(1, 1), (0, 5)] {
+fn surface_and_texture_objects_last_for_one_mapping_even_if_the_array_keeps_its_handle() {
+    for is_stable in [1, 0] {
         on_route("mapped", |rig| {
             TestDriver::get().set(c"stable_arrays", is_stable);
             let mut image =
@@ -94,7 +101,7 @@ fn surface_and_texture_objects_are_reused_while_the_array_stays() {
                         });
                     }
                 });
-            assert_eq!(counts, [made; 2]);
+            assert_eq!(counts, [5; 2]);
         });
     }
 }

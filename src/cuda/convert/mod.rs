@@ -58,7 +58,7 @@ enum Way {
 
 /// The conversion kernels, loaded into one CUDA context. Needs no GL.
 ///
-/// Sizes are checked before anything is written. Dropping it waits for the context's queued work.
+/// Sizes are checked before anything is written. Dropping it waits for its queued conversions.
 #[derive(Debug)]
 pub struct Converter(Module);
 

@@ -1,0 +1,86 @@
+//! An event that cudarc records after the caller's work, on a stream that we cannot keep alive.
+//!
+//! Such a stream may be destroyed before the borrow ends, so we cannot record on it then. Waiting
+//! for the whole context instead would spoil any CUDA graph that another thread is capturing. But
+//! cudarc records a slice's event after each use, so the caller's work is given a view of a slice
+//! that owns nothing and spans all addresses.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use cudarc::driver::{
+    CudaEvent, CudaSlice, CudaStream, CudaView, DevicePtr, LaunchArgs, PushKernelArg, SyncOnDrop,
+};
+
+use super::context::bind;
+use crate::sys::cuda_types::Handle;
+
+#[derive(Debug)]
+pub(super) struct Witness {
+    /// One for each value that a kernel was given. A launch points into these.
+    views: BTreeMap<u64, Box<CudaView<'static, u8>>>,
+    event: NonNull<CudaEvent>,
+    /// `Some` until the drop. In an `Arc`, since moving a `Box` would end the borrows of it.
+    slice: Option<Arc<CudaSlice<u8>>>,
+}
+
+// SAFETY: `event` points into `slice`, and both types are `Send`.
+unsafe impl Send for Witness {}
+
+impl Witness {
+    /// `None` if cudarc's event tracking is off, or the driver gives no event.
+    pub(super) fn new(home: &Arc<CudaStream>) -> Option<Self> {
+        let (cuda, _bound) = (home.context(), bind(home.context()).ok()?);
+        // cudarc panics below if it has an error in store, or cannot make an event.
+        cuda.check_err().inspect_err(|&error| cuda.record_err::<()>(Err(error))).ok()?;
+        // SAFETY: nothing reads the slice, and the drop leaks it instead of freeing it.
+        let upgrade = || unsafe { home.upgrade_device_ptr(0, usize::MAX) };
+        let slice = Some(Arc::new(catch_unwind(AssertUnwindSafe(upgrade)).ok()?));
+        let mut witness = Self { views: BTreeMap::new(), event: NonNull::dangling(), slice };
+        witness.event = match &mut witness.slice.as_ref()?.device_ptr(home).1 {
+            SyncOnDrop::Record(target) => target.take()?.0.into(),
+            SyncOnDrop::Sync(_) => return None,
+        };
+        Some(witness)
+    }
+
+    pub(super) fn event(&self) -> Handle {
+        // SAFETY: the reference ends here.
+        unsafe { self.lend_event() }.cu_event().into()
+    }
+
+    /// # Safety
+    /// The witness outlives `'a`.
+    pub(super) unsafe fn lend_event<'a>(&self) -> &'a CudaEvent {
+        // SAFETY: it points into `slice`, which stays in place until the drop.
+        unsafe { self.event.as_ref() }
+    }
+
+    /// Pushes `value` as a kernel argument. Returns whether the launch will record the event.
+    ///
+    /// # Safety
+    /// The witness outlives the launch.
+    pub(super) unsafe fn push(&mut self, launch: &mut LaunchArgs<'_>, value: u64) -> bool {
+        let Some(slice) = self.slice.as_ref().map(Arc::as_ptr) else { return false };
+        // SAFETY: the drop clears `views` before it takes the slice.
+        let new = || Box::new(unsafe { &*slice }.slice(value as usize..));
+        let view: *const CudaView<'_, u8> =
+            &raw const **self.views.entry(value).or_insert_with(new);
+        // SAFETY: the box stays in place until the drop, which the caller promises comes later.
+        launch.arg(unsafe { &*view });
+        // It does so only if the context of its own stream tracks events.
+        format!("{launch:?}").contains(&format!("cu_event: {:#x},", self.event().0))
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        self.views.clear();
+        if let Some(slice) = self.slice.take().and_then(Arc::into_inner) {
+            let _bound = bind(slice.context());
+            slice.leak();
+        }
+    }
+}

@@ -47,6 +47,7 @@ mod gl;
 mod interop;
 #[cfg(all(feature = "ipc", target_os = "linux"))]
 pub mod ipc;
+mod layout;
 mod ring;
 mod sys;
 
@@ -54,18 +55,18 @@ pub use {bytemuck, cudarc, glow};
 
 pub use crate::cuda::context::cuda_context;
 pub use crate::cuda::convert;
-pub use crate::cuda::rows::RowOrder;
 pub use crate::cuda::view::{View, ViewMut};
 pub use crate::diagnose::facts::{CudaDevice, GlDevice, Uuid};
 pub use crate::element::Element;
 pub use crate::error::{Cause, CudaCode, Diagnosis, Error, Result};
-pub use crate::gl::binding::{BoundBuffer, BoundImage, BufferTarget};
-pub use crate::gl::capture::Attachment;
+pub use crate::gl::attachment::Attachment;
+pub use crate::gl::binding::{BoundBuffer, BoundImage};
 pub use crate::gl::format::{Pixel, pixels as format};
 #[cfg(feature = "headless")]
-pub use crate::gl::headless::HeadlessContext;
+pub use crate::gl::headless::{ContextKind, HeadlessContext};
 pub use crate::gl::object::GlName;
 pub use crate::gl::shape::{ImageShape, ImageTarget};
+pub use crate::gl::target::BufferTarget;
 pub use crate::interop::access::{Access, ReadOnly, ReadWrite, RegisterFlags};
 pub use crate::interop::batch::{Mappable, MappedBatch, Reading};
 pub use crate::interop::buffer::{MappedGuard, RegisteredBuffer};
@@ -78,6 +79,7 @@ pub use crate::interop::report::{ContextReport, Report, RouteReport};
 pub use crate::interop::sampling::{AddressMode, Filter, Sampling, SurfaceObject, TextureObject};
 pub use crate::interop::shared_buffer::{SharedBuffer, SharedGuard};
 pub use crate::interop::{Interop, Route};
+pub use crate::layout::RowOrder;
 
 #[cfg(all(doctest, feature = "headless", feature = "ipc", target_os = "linux"))]
 mod manual;

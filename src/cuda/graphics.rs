@@ -61,7 +61,7 @@ impl GraphicsResource {
         unsafe {
             sys::cuGraphicsResourceGetMappedPointer(&mut pointer, &mut mapped, self.handle())
         }?;
-        if mapped < bytes {
+        if !covers(mapped, bytes) {
             return Err(Error::StorageChanged {
                 name,
                 registered: format!("{bytes} bytes"),
@@ -78,6 +78,11 @@ impl GraphicsResource {
         unsafe { sys::cuGraphicsSubResourceGetMappedArray(&mut array, self.handle(), layer, level) }
             .map(|()| array)
     }
+}
+
+/// NVIDIA's driver maps all of a buffer of 4 GiB or more, but reports its size modulo 2³².
+fn covers(reported: usize, bytes: usize) -> bool {
+    reported >= bytes || reported == bytes as u32 as usize
 }
 
 /// Maps or unmaps with one driver call.
@@ -107,4 +112,13 @@ pub(crate) fn gl_devices() -> Result<Vec<i32>> {
     unsafe { sys::cuGLGetDevices(&mut count, devices.as_mut_ptr(), 16, ALL) }?;
     devices.truncate(count as usize);
     Ok(devices)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_mapped_size_may_have_wrapped() {
+        assert!(super::covers(1 << 29, 9 << 29) && super::covers(0, 1 << 32));
+        assert!(!super::covers(4, 8) && !super::covers(4, 9 << 29));
+    }
 }

@@ -1,4 +1,4 @@
-//! Row order, and the copies that the driver cannot do: those that turn a picture over.
+//! The copies that the driver cannot do: those that turn a picture over.
 
 use std::sync::Arc;
 
@@ -8,18 +8,8 @@ use super::array::{ArrayCopy, Direction};
 use super::module::{Module, embedded_ptx};
 use super::stream::Stream;
 use crate::error::{Error, Result};
+pub(crate) use crate::layout::RowOrder;
 use crate::sys::cuda_types::DevicePointer;
-
-/// Which row of a picture comes first in linear memory.
-///
-/// Row 0 of a GL image or framebuffer is taken to be the bottom of the picture, as GL draws it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum RowOrder {
-    /// As in image files, video and most models.
-    TopFirst,
-    /// As in GL: the rows keep their order.
-    BottomFirst,
-}
 
 /// The bytes that `rows` rows span, or an error if `pitch` is less than a row.
 pub(crate) fn pitched_size(row_bytes: usize, rows: usize, pitch: usize) -> Result<usize> {

@@ -4,13 +4,27 @@ use cudarc::driver::CudaContext;
 
 use super::explain::evidence;
 use super::facts::{CudaDevice, Facts, GlDevice};
-use crate::error::{Cause, Diagnosis, Result};
-use crate::gl::headless::HeadlessContext;
+use crate::error::{Cause, Diagnosis, Error, Result};
+use crate::gl::headless::{ContextKind, HeadlessContext, check_no_glx, no_egl_advice};
+use crate::sys::platform::IS_WINDOWS;
 
-pub(crate) fn on_device(cuda: &CudaContext) -> Result<HeadlessContext> {
+impl HeadlessContext {
+    /// A core context on the GPU that `cuda` runs on. EGL and CUDA number their devices differently,
+    /// so they are matched by UUID.
+    pub fn new(cuda: &CudaContext) -> Result<Self> {
+        on_device(cuda, ContextKind::Core)
+    }
+
+    /// [`new`](Self::new), for another variety of GL.
+    pub fn of_kind(cuda: &CudaContext, kind: ContextKind) -> Result<Self> {
+        on_device(cuda, kind)
+    }
+}
+
+fn on_device(cuda: &CudaContext, kind: ContextKind) -> Result<HeadlessContext> {
     let wanted = CudaDevice::of(cuda)?.uuid;
     let (mut seen, mut has_nvidia) = (Vec::new(), false);
-    match HeadlessContext::on_each_device() {
+    match HeadlessContext::of_kind_on_each_device(kind) {
         Err(error) => seen.push(error.to_string()),
         Ok(contexts) => {
             for context in contexts {
@@ -26,6 +40,11 @@ pub(crate) fn on_device(cuda: &CudaContext) -> Result<HeadlessContext> {
                 }
             }
         }
+    }
+    check_no_glx()?;
+    if IS_WINDOWS {
+        let advice = no_egl_advice(IS_WINDOWS);
+        return Err(Error::Unsupported(format!("no EGL device is the CUDA device; {advice}")));
     }
     let facts = Facts::gather(None, Some(cuda));
     let cause = match (facts.is_wsl, has_nvidia) {

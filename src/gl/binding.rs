@@ -1,61 +1,11 @@
 //! Bindings that the caller asks for, which last as long as their guard.
+#![allow(unsafe_code)]
 
 use super::context::{Gl, Progress};
-use super::features::{NEVER, Since};
-use super::object::GlObject;
+use super::object::{GlObject, Guards, Place};
 use super::scope::Binding;
+pub(crate) use super::target::BufferTarget;
 use crate::error::{Error, Result};
-
-macro_rules! buffer_targets {
-    ($($variant:ident = $target:ident, $query:ident, $since:expr;)*) => {
-        /// A binding point for buffers.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-        #[non_exhaustive]
-        pub enum BufferTarget {
-            $(#[doc = concat!("`GL_", stringify!($target), "`.")] $variant,)*
-        }
-
-        impl BufferTarget {
-            pub(crate) const ALL: &[Self] = &[$(Self::$variant),*];
-
-            /// The number that GL calls take.
-            pub fn gl_enum(self) -> u32 {
-                match self { $(Self::$variant => glow::$target,)* }
-            }
-
-            pub(crate) fn query(self) -> u32 {
-                match self { $(Self::$variant => glow::$query,)* }
-            }
-
-            pub(crate) fn name(self) -> &'static str {
-                match self { $(Self::$variant => concat!("GL_", stringify!($target)),)* }
-            }
-
-            pub(crate) fn since(self) -> Since {
-                match self { $(Self::$variant => $since,)* }
-            }
-        }
-    };
-}
-
-const ALWAYS: Since = [(0, 0); 2];
-
-buffer_targets! {
-    Array = ARRAY_BUFFER, ARRAY_BUFFER_BINDING, ALWAYS;
-    ElementArray = ELEMENT_ARRAY_BUFFER, ELEMENT_ARRAY_BUFFER_BINDING, ALWAYS;
-    PixelPack = PIXEL_PACK_BUFFER, PIXEL_PACK_BUFFER_BINDING, ALWAYS;
-    PixelUnpack = PIXEL_UNPACK_BUFFER, PIXEL_UNPACK_BUFFER_BINDING, ALWAYS;
-    CopyRead = COPY_READ_BUFFER, COPY_READ_BUFFER_BINDING, ALWAYS;
-    CopyWrite = COPY_WRITE_BUFFER, COPY_WRITE_BUFFER_BINDING, ALWAYS;
-    Uniform = UNIFORM_BUFFER, UNIFORM_BUFFER_BINDING, ALWAYS;
-    TransformFeedback = TRANSFORM_FEEDBACK_BUFFER, TRANSFORM_FEEDBACK_BUFFER_BINDING, ALWAYS;
-    Texture = TEXTURE_BUFFER, TEXTURE_BUFFER_BINDING, [(3, 1), (3, 2)];
-    DrawIndirect = DRAW_INDIRECT_BUFFER, DRAW_INDIRECT_BUFFER_BINDING, [(4, 0), (3, 1)];
-    AtomicCounter = ATOMIC_COUNTER_BUFFER, ATOMIC_COUNTER_BUFFER_BINDING, [(4, 2), (3, 1)];
-    DispatchIndirect = DISPATCH_INDIRECT_BUFFER, DISPATCH_INDIRECT_BUFFER_BINDING, [(4, 3), (3, 1)];
-    ShaderStorage = SHADER_STORAGE_BUFFER, SHADER_STORAGE_BUFFER_BINDING, [(4, 3), (3, 1)];
-    Query = QUERY_BUFFER, QUERY_BUFFER_BINDING, [(4, 4), NEVER];
-}
 
 impl BufferTarget {
     pub(crate) fn check_supported(self, gl: Gl<'_>) -> Result<()> {
@@ -67,25 +17,31 @@ impl BufferTarget {
     }
 }
 
-/// A binding point, on a texture unit if it is a texture's.
-type Place = (Binding, Option<u32>);
-
-/// Where guards have bound one object, and the number of the last guard that did so in each place.
-#[derive(Debug, Default)]
-pub(super) struct Guards {
-    newest: Vec<(Place, u64)>,
-    count: u64,
+impl Place {
+    /// Makes the place's texture unit or vertex array the active one for a while.
+    fn visit(self, gl: Gl<'_>) -> impl Sized {
+        let elsewhere = |&name: &u32| name != Binding::VertexArray.get(gl);
+        (
+            self.unit.map(|unit| gl.on_texture_unit(unit)),
+            self.vertex_array.filter(elsewhere).map(|name| gl.bind(Binding::VertexArray, name)),
+        )
+    }
 }
 
 impl GlObject {
-    /// Whether a forgotten guard still binds it. Only for when no guard is alive.
+    /// Whether a forgotten guard still binds this image. Only for when no guard is alive.
     pub(crate) fn is_left_bound(&self, gl: Gl<'_>) -> bool {
         let forgotten = &mut self.guards.borrow_mut().newest;
-        forgotten.retain(|&((binding, unit), _)| {
-            let _unit = unit.map(|unit| gl.on_texture_unit(unit));
-            binding.get(gl) == self.name()
+        forgotten.retain(|(place, _)| {
+            let _there = place.visit(gl);
+            place.binding.get(gl) == self.name()
         });
         !forgotten.is_empty()
+    }
+
+    /// Whether a guard that has ended made this the index buffer of the bound vertex array.
+    pub(super) fn belongs_to_vertex_array(&self, gl: Gl<'_>) -> bool {
+        self.guards.borrow().vertex_arrays.contains(&Binding::VertexArray.get(gl))
     }
 }
 
@@ -96,37 +52,52 @@ struct Held<'a> {
 }
 
 impl<'a> Held<'a> {
-    fn new(gl: Gl<'_>, object: &'a GlObject, binding: Binding, unit: Option<u32>) -> Self {
-        let _unit = unit.map(|unit| gl.on_texture_unit(unit));
-        binding.set(gl, object.name());
-        let Guards { newest, count } = &mut *object.guards.borrow_mut();
+    fn new(gl: Gl<'_>, object: &'a GlObject, place: Place) -> Self {
+        let _there = place.visit(gl);
+        place.binding.set(gl, object.name());
+        let Guards { newest, count, vertex_arrays } = &mut *object.guards.borrow_mut();
+        if place.vertex_array.is_some() {
+            // Deleted vertex arrays are forgotten before the list has to grow.
+            let is_full = vertex_arrays.len() == vertex_arrays.capacity();
+            vertex_arrays.retain(|&name| {
+                // SAFETY: a query that takes any name.
+                let exists = || unsafe { (gl.raw().glIsVertexArray)(name) != 0 };
+                Some(name) != place.vertex_array && (!is_full || exists())
+            });
+        }
         *count += 1;
-        let entry = ((binding, unit), *count);
-        newest.retain(|other| other.0 != entry.0);
+        let entry = (place, *count);
+        newest.retain(|other| other.0 != place);
         newest.push(entry);
         Self { object, entry }
     }
 
     fn unbind(&mut self) -> Result<()> {
         // Only the newest guard unbinds: `bound = buffer.bind(..)?` drops the old one last.
-        let newest = &mut self.object.guards.borrow_mut().newest;
+        let Guards { newest, vertex_arrays, .. } = &mut *self.object.guards.borrow_mut();
         let Some(index) = newest.iter().position(|&entry| entry == self.entry) else {
             return Ok(());
         };
-        let (((binding, unit), _), name) = (newest.swap_remove(index), self.object.name());
+        let ((place, _), name) = (newest.swap_remove(index), self.object.name());
+        if let Some(vertex_array @ 1..) = place.vertex_array {
+            // An index buffer is part of its vertex array, just as the attributes' buffers are.
+            vertex_arrays.push(vertex_array);
+            return Ok(());
+        }
         let clear = move |gl: Gl<'_>| {
-            let _unit = unit.map(|unit| gl.on_texture_unit(unit));
-            // Whatever was bound there since is not ours to unbind.
-            if binding.get(gl) == name {
-                binding.set(gl, 0);
+            if place.unit.is_some() {
+                gl.check_no_display_list()?;
             }
+            let _there = place.visit(gl);
+            // Whatever was bound there since is not ours to unbind.
+            if place.binding.get(gl) == name {
+                place.binding.set(gl, 0);
+            }
+            Ok(Progress::Done)
         };
         let context = self.object.context();
-        context.current().map(clear).inspect_err(|_| {
-            context.release(move |gl| {
-                clear(gl);
-                Ok(Progress::Done)
-            });
+        context.current().and_then(clear).map(drop).inspect_err(|_| {
+            context.release(move |gl| clear(gl).or(Ok(Progress::Later)));
         })
     }
 }
@@ -139,6 +110,9 @@ impl Drop for Held<'_> {
 }
 
 /// A buffer that is bound for GL to use. It cannot be mapped while this lives; dropping this unbinds it.
+///
+/// An [`ElementArray`](BufferTarget::ElementArray) buffer stays in the vertex array that was bound,
+/// unless that was vertex array 0.
 #[derive(Debug)]
 #[must_use = "the buffer is unbound when this is dropped"]
 pub struct BoundBuffer<'a>(Held<'a>);
@@ -146,7 +120,13 @@ pub struct BoundBuffer<'a>(Held<'a>);
 impl<'a> BoundBuffer<'a> {
     pub(crate) fn new(gl: Gl<'_>, buffer: &'a GlObject, target: BufferTarget) -> Result<Self> {
         target.check_supported(gl)?;
-        Ok(Self(Held::new(gl, buffer, Binding::Buffer(target), None)))
+        let vertex_array =
+            (target == BufferTarget::ElementArray).then(|| Binding::VertexArray.get(gl));
+        Ok(Self(Held::new(
+            gl,
+            buffer,
+            Place { binding: Binding::Buffer(target), unit: None, vertex_array },
+        )))
     }
 
     /// Unbinds, or says why that was put off.
@@ -167,9 +147,10 @@ impl<'a> BoundImage<'a> {
         binding: Binding,
         unit: u32,
     ) -> Result<Self> {
+        gl.check_no_display_list()?;
         let last_unit = gl.integer(glow::MAX_COMBINED_TEXTURE_IMAGE_UNITS).saturating_sub(1);
         Error::check_limit("the texture unit", unit.into(), last_unit.into())?;
-        Ok(Self(Held::new(gl, image, binding, Some(unit))))
+        Ok(Self(Held::new(gl, image, Place { binding, unit: Some(unit), vertex_array: None })))
     }
 
     /// Unbinds, or says why that was put off.

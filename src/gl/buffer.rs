@@ -1,11 +1,12 @@
 //! Buffer storage: making it, checking it and moving bytes through it.
+#![allow(unsafe_code)]
 
 use glow::{COPY_READ_BUFFER, COPY_WRITE_BUFFER, HasContext};
 
-use super::binding::BufferTarget;
 use super::context::Gl;
 use super::object::{GlObject, Kind};
 use super::scope::Binding;
+use super::target::BufferTarget;
 use crate::element::zeroed;
 use crate::error::{Error, Result};
 
@@ -15,15 +16,22 @@ const WRITE: Binding = Binding::Buffer(BufferTarget::CopyWrite);
 /// A buffer of `bytes` zeros. `bytes` is a valid `byte_size`.
 pub(crate) fn create(gl: Gl<'_>, bytes: usize) -> Result<GlObject> {
     let buffer = allocate(gl, bytes, None, glow::DYNAMIC_COPY)?;
-    // By doubling. NVIDIA's glClearBufferData on a new buffer takes twice its size in host memory, and keeps it.
-    let mut done = bytes.min(64 << 10);
-    write_in_order(gl, &buffer, 0, &zeroed(done)?)?;
+    zero(gl, &buffer, bytes)?;
+    Ok(buffer)
+}
+
+/// Zeroes the first `bytes` bytes, by doubling. NVIDIA's `glClearBufferData` on a new buffer takes
+/// twice its size in host memory, and keeps it.
+pub(super) fn zero(gl: Gl<'_>, buffer: &GlObject, bytes: usize) -> Result<()> {
+    static ZEROS: [u8; 64 << 10] = [0; 64 << 10];
+    let mut done = bytes.min(ZEROS.len());
+    write_in_order(gl, buffer, 0, &ZEROS[..done])?;
     while done < bytes {
         let more = done.min(bytes - done);
-        copy(gl, &buffer, &buffer, done, more);
+        copy_unshaded(gl, buffer, buffer, done, more);
         done += more;
     }
-    Ok(buffer)
+    Ok(())
 }
 
 pub(crate) fn create_from(gl: Gl<'_>, data: &[u8]) -> Result<GlObject> {
@@ -32,7 +40,7 @@ pub(crate) fn create_from(gl: Gl<'_>, data: &[u8]) -> Result<GlObject> {
 
 fn allocate(gl: Gl<'_>, bytes: usize, data: Option<&[u8]>, usage: u32) -> Result<GlObject> {
     let buffer = GlObject::create(gl, Kind::Buffer)?;
-    let _bound = gl.bind(WRITE, buffer.name());
+    let _state = (gl.bind(WRITE, buffer.name()), gl.set_error_aside());
     // SAFETY: the callers pass `data` of that length, or none.
     unsafe {
         (gl.raw().glBufferData)(
@@ -65,11 +73,24 @@ pub(crate) fn size(gl: Gl<'_>, buffer: &GlObject) -> usize {
     usize::try_from(parameter(gl, buffer, glow::BUFFER_SIZE)).unwrap_or(0)
 }
 
-/// Checks that the buffer still has its size, and that GL has not mapped it.
+/// Whether the host may keep the buffer mapped while GL uses it.
+pub(crate) fn is_persistent(gl: Gl<'_>, buffer: &GlObject) -> bool {
+    is_immutable(gl, buffer) && has_persistent_bit(gl, buffer, glow::BUFFER_STORAGE_FLAGS)
+}
+
+fn has_persistent_bit(gl: Gl<'_>, buffer: &GlObject, flags: u32) -> bool {
+    parameter(gl, buffer, flags) & i64::from(glow::MAP_PERSISTENT_BIT) != 0
+}
+
+/// Checks that the buffer still has its size, and that GL has not mapped it, except persistently.
 pub(crate) fn check_storage(gl: Gl<'_>, buffer: &GlObject, bytes: usize) -> Result<()> {
     let name = buffer.name();
+    let is_usable = || {
+        parameter(gl, buffer, glow::BUFFER_MAPPED) == 0
+            || has_persistent_bit(gl, buffer, glow::BUFFER_ACCESS_FLAGS)
+    };
     match buffer.exists(gl).then(|| size(gl, buffer)) {
-        Some(found) if found == bytes && parameter(gl, buffer, glow::BUFFER_MAPPED) == 0 => Ok(()),
+        Some(found) if found == bytes && is_usable() => Ok(()),
         Some(found) if found == bytes => Err(Error::MappedByGl { name }),
         found => Err(Error::StorageChanged {
             name,
@@ -81,7 +102,11 @@ pub(crate) fn check_storage(gl: Gl<'_>, buffer: &GlObject, bytes: usize) -> Resu
 
 pub(crate) fn check_unbound(gl: Gl<'_>, buffer: &GlObject) -> Result<()> {
     let name = buffer.name();
-    match gl.features().buffer_targets.iter().find(|target| gl.integer(target.query()) == name) {
+    let binds = |&&target: &&BufferTarget| {
+        gl.integer(target.query()) == name
+            && !(target == BufferTarget::ElementArray && buffer.belongs_to_vertex_array(gl))
+    };
+    match gl.features().buffer_targets.iter().find(binds) {
         Some(target) => Err(Error::StillBound { name, binding: target.name() }),
         None => Ok(()),
     }
@@ -100,6 +125,19 @@ pub(crate) fn copy(
     target_offset: usize,
     bytes: usize,
 ) {
+    gl.barrier(glow::BUFFER_UPDATE_BARRIER_BIT);
+    copy_unshaded(gl, source, target, target_offset, bytes);
+}
+
+/// [`copy`], where no shader can have run since the last barrier.
+fn copy_unshaded(
+    gl: Gl<'_>,
+    source: &GlObject,
+    target: &GlObject,
+    target_offset: usize,
+    bytes: usize,
+) {
+    target.has_queued_write.set(true);
     let _bound = (gl.bind(READ, source.name()), gl.bind(WRITE, target.name()));
     // SAFETY: GL checks the ranges.
     unsafe {
@@ -113,8 +151,8 @@ pub(crate) fn copy(
     };
 }
 
-/// Through a second buffer. On one that CUDA has registered, NVIDIA's `glBufferSubData` can
-/// overtake earlier work, of GL and of CUDA; a copy between buffers keeps its place.
+/// Through a second buffer. NVIDIA's `glBufferSubData` can overtake earlier work, of GL and of
+/// CUDA, on a buffer that is small or registered; a copy between buffers keeps its place.
 fn write_in_order(gl: Gl<'_>, buffer: &GlObject, offset: usize, data: &[u8]) -> Result<()> {
     if !data.is_empty() {
         copy(
@@ -130,9 +168,16 @@ fn write_in_order(gl: Gl<'_>, buffer: &GlObject, offset: usize, data: &[u8]) -> 
 
 /// For a buffer that CUDA has not registered. `data` is not empty.
 pub(crate) fn write(gl: Gl<'_>, buffer: &GlObject, offset: usize, data: &[u8]) -> Result<()> {
-    if is_immutable(gl, buffer) {
+    // Up to this size the second buffer costs little. Above it, our own copies are rare enough to wait for.
+    const SMALL: usize = 1 << 20;
+    if data.len() <= SMALL || is_immutable(gl, buffer) {
         write_in_order(gl, buffer, offset, data)?;
     } else {
+        gl.barrier(glow::BUFFER_UPDATE_BARRIER_BIT);
+        if buffer.has_queued_write.take() {
+            // SAFETY: the context is current.
+            unsafe { gl.finish() };
+        }
         let _bound = gl.bind(WRITE, buffer.name());
         // SAFETY: GL reads `data.len()` bytes before it returns.
         unsafe {
@@ -172,6 +217,8 @@ pub(crate) fn read(gl: Gl<'_>, buffer: &GlObject, data: &mut [u8]) -> Result<()>
         .transpose()?;
     if let Some(staging) = &staging {
         copy(gl, buffer, staging, 0, bytes);
+    } else {
+        gl.barrier(glow::BUFFER_UPDATE_BARRIER_BIT);
     }
     let _bound = gl.bind(READ, staging.as_ref().unwrap_or(buffer).name());
     // SAFETY: GL writes, or maps, exactly `bytes` bytes.
@@ -180,6 +227,7 @@ pub(crate) fn read(gl: Gl<'_>, buffer: &GlObject, data: &mut [u8]) -> Result<()>
             get(COPY_READ_BUFFER, 0, bytes as isize, data.as_mut_ptr());
             return Ok(());
         }
+        let _pending = gl.set_error_aside();
         let mapped =
             (gl.raw().glMapBufferRange)(COPY_READ_BUFFER, 0, bytes as isize, glow::MAP_READ_BIT);
         if mapped.is_null() {

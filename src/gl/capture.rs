@@ -1,229 +1,20 @@
 //! Packs a framebuffer's attachment into a buffer, on the GPU.
+#![allow(unsafe_code)]
 
 use glow::{HasContext, PixelPackData};
 
+pub(crate) use super::attachment::Attachment;
+use super::attachment::{Aspect, Source, refuse};
+use super::buffer;
 use super::context::Gl;
 use super::format::{Class, Format};
 use super::image::allocate;
-use super::object::{GlName, GlObject, Kind, plain_name};
+use super::object::{GlObject, Kind};
 use super::scope::{Binding, Undo};
 use super::shape::{ImageShape, ImageTarget, Part};
-use super::transfer::{attach, blit, can_read_as, is_complete};
-use crate::cuda::rows::RowOrder;
+use super::transfer::{attach, blit, is_complete};
 use crate::error::{Error, Result};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Aspect {
-    Color(u32),
-    Depth,
-    Stencil,
-}
-
-/// What to capture: one attachment of a framebuffer. `None` or 0 is the window's framebuffer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Attachment {
-    framebuffer: u32,
-    aspect: Aspect,
-}
-
-impl Attachment {
-    /// Colour attachment `index`; of the window, 0 is the back buffer.
-    ///
-    /// Normalised and float formats convert to each other; integers only to integers of their sign.
-    pub fn color(framebuffer: impl GlName<glow::Framebuffer>, index: u32) -> Self {
-        Self { framebuffer: plain_name(framebuffer), aspect: Aspect::Color(index) }
-    }
-
-    /// Window-space depth from 0 to 1, as `R32F` or `R16`. Desktop GL only.
-    pub fn depth(framebuffer: impl GlName<glow::Framebuffer>) -> Self {
-        Self { framebuffer: plain_name(framebuffer), aspect: Aspect::Depth }
-    }
-
-    /// Stencil values, as `R8Ui`. Desktop GL only.
-    pub fn stencil(framebuffer: impl GlName<glow::Framebuffer>) -> Self {
-        Self { framebuffer: plain_name(framebuffer), aspect: Aspect::Stencil }
-    }
-
-    /// The attachment point, with the framebuffer bound for drawing.
-    fn point(self, gl: Gl<'_>) -> Result<u32> {
-        Ok(match (self.aspect, self.framebuffer) {
-            (Aspect::Depth, 0) => glow::DEPTH,
-            (Aspect::Depth, _) => glow::DEPTH_ATTACHMENT,
-            (Aspect::Stencil, 0) => glow::STENCIL,
-            (Aspect::Stencil, _) => glow::STENCIL_ATTACHMENT,
-            (Aspect::Color(0), 0) if gl.features().is_es => glow::BACK,
-            (Aspect::Color(0), 0) if gl.integer(glow::DOUBLEBUFFER) == 0 => glow::FRONT_LEFT,
-            (Aspect::Color(0), 0) => glow::BACK_LEFT,
-            (Aspect::Color(index), 1..) if index < gl.integer(glow::MAX_COLOR_ATTACHMENTS) => {
-                glow::COLOR_ATTACHMENT0 + index
-            }
-            (Aspect::Color(index), _) => {
-                return Err(refuse(format!("there is no colour attachment {index}")));
-            }
-        })
-    }
-}
-
-fn refuse(problem: impl Into<String>) -> Error {
-    Error::invalid("attachment", problem)
-}
-
-/// Asks about an attachment of the framebuffer that is bound for reading.
-#[derive(Clone, Copy)]
-struct Source<'a> {
-    gl: Gl<'a>,
-    point: u32,
-    aspect: Aspect,
-}
-
-impl Source<'_> {
-    fn get(self, name: u32) -> u32 {
-        // SAFETY: see the module.
-        unsafe {
-            self.gl.get_framebuffer_attachment_parameter_i32(
-                glow::READ_FRAMEBUFFER,
-                self.point,
-                name,
-            ) as u32
-        }
-    }
-
-    fn object_type(self) -> u32 {
-        self.get(glow::FRAMEBUFFER_ATTACHMENT_OBJECT_TYPE)
-    }
-
-    fn component(self) -> u32 {
-        self.get(glow::FRAMEBUFFER_ATTACHMENT_COMPONENT_TYPE)
-    }
-
-    /// GL cannot tell a window's size, nor before 4.5 that of a texture whose target is unknown.
-    fn size(self) -> Option<[i32; 2]> {
-        let gl = self.gl;
-        let name = || self.get(glow::FRAMEBUFFER_ATTACHMENT_OBJECT_NAME);
-        // SAFETY: see the module.
-        unsafe {
-            match self.object_type() {
-                glow::RENDERBUFFER => {
-                    let _bound = gl.bind(Binding::Renderbuffer, name());
-                    let sides = [glow::RENDERBUFFER_WIDTH, glow::RENDERBUFFER_HEIGHT];
-                    Some(
-                        sides.map(|side| {
-                            gl.get_renderbuffer_parameter_i32(glow::RENDERBUFFER, side)
-                        }),
-                    )
-                }
-                glow::TEXTURE => {
-                    let query = gl
-                        .raw()
-                        .glGetTextureLevelParameteriv
-                        .filter(|_| gl.features().direct_state_access)?;
-                    let (mut size, level) =
-                        ([0; 2], self.get(glow::FRAMEBUFFER_ATTACHMENT_TEXTURE_LEVEL) as i32);
-                    query(name(), level, glow::TEXTURE_WIDTH, &mut size[0]);
-                    query(name(), level, glow::TEXTURE_HEIGHT, &mut size[1]);
-                    Some(size)
-                }
-                _ => None,
-            }
-        }
-    }
-
-    /// The `format` and `type` that read it as `format`.
-    fn transfer(self, format: Format) -> Result<(u32, u32)> {
-        let (layout, channel) = format.transfer();
-        let is_es = self.gl.features().is_es;
-        match (self.aspect, format.internal) {
-            (Aspect::Depth | Aspect::Stencil, _) if is_es => Err(Error::Unsupported(
-                "GLES cannot read depth or stencil; draw depth into an R32F attachment".into(),
-            )),
-            (Aspect::Depth, glow::R32F | glow::R16) => Ok((glow::DEPTH_COMPONENT, channel)),
-            (Aspect::Depth, _) => Err(format.refuse("Capture depth as R32F or R16.")),
-            (Aspect::Stencil, glow::R8UI) => Ok((glow::STENCIL_INDEX, channel)),
-            (Aspect::Stencil, _) => Err(format.refuse("Capture stencil as R8Ui.")),
-            (Aspect::Color(_), _) => {
-                let (class, fits, kind) = match self.component() {
-                    glow::UNSIGNED_INT => {
-                        (Class::Uint, format.class == Class::Uint, "unsigned integers")
-                    }
-                    glow::INT => (Class::Sint, format.class == Class::Sint, "signed integers"),
-                    glow::FLOAT => (Class::Float, !format.is_integer(), "floats"),
-                    _ => (Class::Unorm, !format.is_integer(), "normalised values"),
-                };
-                if !fits {
-                    Err(format.refuse(format!(
-                        "The attachment holds {kind}; capture it in a format of that kind."
-                    )))
-                } else if !can_read_as(self.gl, format, class) {
-                    Err(format.refuse(
-                        "This GLES context cannot read the attachment so; use four channels.",
-                    ))
-                } else {
-                    Ok((layout, channel))
-                }
-            }
-        }
-    }
-
-    /// The format of a renderbuffer that a blit can copy this attachment to, unchanged.
-    fn internal_format(self) -> Result<u32> {
-        use glow::*;
-        let found = if let Aspect::Color(_) = self.aspect {
-            let sizes = [
-                FRAMEBUFFER_ATTACHMENT_RED_SIZE,
-                FRAMEBUFFER_ATTACHMENT_GREEN_SIZE,
-                FRAMEBUFFER_ATTACHMENT_BLUE_SIZE,
-                FRAMEBUFFER_ATTACHMENT_ALPHA_SIZE,
-            ];
-            color_format(
-                sizes.map(|size| self.get(size)),
-                self.component(),
-                self.get(FRAMEBUFFER_ATTACHMENT_COLOR_ENCODING) == SRGB,
-            )
-        } else {
-            // The window's depth and stencil are asked for one by one, but blit together.
-            let in_window = matches!(self.point, DEPTH | STENCIL);
-            let side = |point| if in_window { Self { point, ..self } } else { self };
-            let bits =
-                |side: Self, name| if side.object_type() == NONE { 0 } else { side.get(name) };
-            let depth = bits(side(DEPTH), FRAMEBUFFER_ATTACHMENT_DEPTH_SIZE);
-            match (depth, bits(side(STENCIL), FRAMEBUFFER_ATTACHMENT_STENCIL_SIZE)) {
-                (0, 8) => Some(STENCIL_INDEX8),
-                (16, 0) => Some(DEPTH_COMPONENT16),
-                (24, 0) => Some(DEPTH_COMPONENT24),
-                (24, 8) => Some(DEPTH24_STENCIL8),
-                (32, 0) if self.component() == FLOAT => Some(DEPTH_COMPONENT32F),
-                (32, 0) => Some(DEPTH_COMPONENT32),
-                (32, 8) => Some(DEPTH32F_STENCIL8),
-                _ => None,
-            }
-        };
-        found.ok_or_else(|| refuse("its format cannot be resolved or turned over; capture it single-sampled and bottom first"))
-    }
-}
-
-fn color_format(bits: [u32; 4], component: u32, is_srgb: bool) -> Option<u32> {
-    use glow::*;
-    let by_channels = match (component, bits) {
-        (UNSIGNED_NORMALIZED, [8, 8, 8, _]) if is_srgb => return Some(SRGB8_ALPHA8),
-        (UNSIGNED_NORMALIZED, [10, 10, 10, 2]) => return Some(RGB10_A2),
-        (UNSIGNED_NORMALIZED, [10, 10, 10, 0]) => return Some(RGB10),
-        (UNSIGNED_NORMALIZED, [5, 6, 5, 0]) => return Some(RGB565),
-        (UNSIGNED_INT, [10, 10, 10, 2]) => return Some(RGB10_A2UI),
-        (FLOAT, [11, 11, 10, 0]) => return Some(R11F_G11F_B10F),
-        (UNSIGNED_NORMALIZED, [8, ..]) => [R8, RG8, RGB8, RGBA8],
-        (UNSIGNED_NORMALIZED, [16, ..]) => [R16, RG16, RGB16, RGBA16],
-        (FLOAT, [16, ..]) => [R16F, RG16F, RGB16F, RGBA16F],
-        (FLOAT, [32, ..]) => [R32F, RG32F, RGB32F, RGBA32F],
-        (UNSIGNED_INT, [8, ..]) => [R8UI, RG8UI, RGB8UI, RGBA8UI],
-        (UNSIGNED_INT, [16, ..]) => [R16UI, RG16UI, RGB16UI, RGBA16UI],
-        (UNSIGNED_INT, [32, ..]) => [R32UI, RG32UI, RGB32UI, RGBA32UI],
-        (INT, [8, ..]) => [R8I, RG8I, RGB8I, RGBA8I],
-        (INT, [16, ..]) => [R16I, RG16I, RGB16I, RGBA16I],
-        (INT, [32, ..]) => [R32I, RG32I, RGB32I, RGBA32I],
-        _ => return None,
-    };
-    Some(by_channels[bits.iter().filter(|&&size| size > 0).count() - 1])
-}
+use crate::layout::RowOrder;
 
 /// A framebuffer of ours that a blit resolves or flips into.
 #[derive(Debug)]
@@ -257,7 +48,8 @@ impl Stage {
             Part::default(),
         );
         if point != glow::COLOR_ATTACHMENT0 {
-            // SAFETY: see the module. Before GL 4.1 it would be incomplete otherwise.
+            // Before GL 4.1 it would be incomplete otherwise.
+            // SAFETY: GL reads the one value that is given.
             unsafe {
                 gl.draw_buffers(&[glow::NONE]);
                 gl.read_buffer(glow::NONE);
@@ -267,6 +59,20 @@ impl Stage {
             return Err(refuse("GL cannot make a framebuffer of its format"));
         }
         Ok(Self { framebuffer, _storage: storage, key: (size, internal) })
+    }
+}
+
+/// Zeroes an aspect of the bound draw framebuffer, which can be read as `format`.
+fn clear(gl: Gl<'_>, aspect: Aspect, format: Format) {
+    // SAFETY: GL reads four values for a colour, and one otherwise.
+    unsafe {
+        match (aspect, format.class) {
+            (Aspect::Depth, _) => gl.clear_buffer_f32_slice(glow::DEPTH, 0, &[0.0]),
+            (Aspect::Stencil, _) => gl.clear_buffer_i32_slice(glow::STENCIL, 0, &[0]),
+            (_, Class::Uint) => gl.clear_buffer_u32_slice(glow::COLOR, 0, &[0; 4]),
+            (_, Class::Sint) => gl.clear_buffer_i32_slice(glow::COLOR, 0, &[0; 4]),
+            _ => gl.clear_buffer_f32_slice(glow::COLOR, 0, &[0.0; 4]),
+        }
     }
 }
 
@@ -287,6 +93,8 @@ pub(crate) struct PackTarget<'a> {
 
 impl Packer {
     /// Packs the lower left `target.size` pixels. GL's state is as it was afterwards.
+    ///
+    /// GL skips pixels that the source lacks, so where its size is unknown the target is zeroed first.
     pub(crate) fn pack(
         &mut self,
         gl: Gl<'_>,
@@ -300,6 +108,7 @@ impl Packer {
             gl.integer(glow::MAX_RENDERBUFFER_SIZE).into(),
         )?;
         let Attachment { framebuffer, aspect } = attachment;
+        gl.check_no_display_list()?;
         GlObject::borrow_framebuffer(gl, framebuffer)?;
         let _bound = (
             gl.bind(Binding::ReadFramebuffer, framebuffer),
@@ -312,16 +121,11 @@ impl Packer {
         let [width, height] = size.map(|side| side as i32);
         if source.object_type() == glow::NONE {
             return Err(refuse("nothing is attached there"));
-        } else if let Some([has_width, has_height]) =
-            source.size().filter(|has| has[0] < width || has[1] < height)
-        {
-            return Err(refuse(format!(
-                "it is {has_width}x{has_height}, less than the {width}x{height} to capture"
-            )));
         }
+        let is_large_enough = source.check_size([width, height])?;
 
         let read_buffer = gl.integer(glow::READ_BUFFER);
-        // SAFETY: see the module.
+        // SAFETY: no pointer is involved.
         let select = |buffer| unsafe { gl.read_buffer(buffer) };
         // A single-buffered surface can report GL_BACK, and yet refuse to have it selected again.
         let is_selected = read_buffer == source.point || read_buffer == glow::BACK;
@@ -339,10 +143,10 @@ impl Packer {
         };
         let (layout, channel) = source.transfer(format)?;
 
-        let _state = (gl.plain_transfers(), gl.pack_into(buffer.name()));
+        let _state = gl.pack_into(buffer.name())?;
         let steps = [gl.integer(glow::SAMPLE_BUFFERS) > 0, order == RowOrder::TopFirst];
         if steps.contains(&true) {
-            let internal = source.internal_format()?;
+            let (internal, _plain) = (source.internal_format()?, gl.plain_blits()?);
             for (step, kept) in self.stages.iter_mut().enumerate().filter(|&(step, _)| steps[step])
             {
                 let stage = match kept.take().filter(|stage| stage.key == (size, internal)) {
@@ -350,9 +154,14 @@ impl Packer {
                     None => Stage::new(gl, size, internal)?,
                 };
                 Binding::DrawFramebuffer.set(gl, stage.framebuffer.name());
+                if !is_large_enough {
+                    clear(gl, aspect, format);
+                }
                 blit(gl, size, mask, step == 1);
                 Binding::ReadFramebuffer.set(gl, kept.insert(stage).framebuffer.name());
             }
+        } else if !is_large_enough {
+            buffer::zero(gl, buffer, size[0] as usize * size[1] as usize * format.pixel_bytes())?;
         }
         // SAFETY: the target is a buffer, whose range GL checks.
         unsafe {

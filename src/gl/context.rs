@@ -1,4 +1,5 @@
 //! The gate that every GL call goes through, and the releases that wait behind it.
+#![allow(unsafe_code)]
 
 use std::any::Any;
 use std::cell::{OnceCell, RefCell};
@@ -6,13 +7,13 @@ use std::collections::HashSet;
 use std::ops::Deref;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::{fmt, mem};
 
 use glow::HasContext;
 
 use super::features::{Features, check_version, gl_string};
-use super::object::Kind;
+use super::marker::Marker;
+use super::target::Kind;
 use crate::error::{Error, Result};
 use crate::sys::gl::{Loader, RawGl};
 use crate::sys::platform::NativeContext;
@@ -33,19 +34,14 @@ struct Release {
     has_failed: bool,
 }
 
-/// A context's handle can be reused after the context is destroyed. A sampler with a value that no
-/// other has tells the two apart, and can be read without binding anything.
-struct Marker {
-    sampler: glow::Sampler,
-    value: f32,
-}
-
 pub(crate) struct GlContext {
     native: NativeContext,
     marker: Marker,
     glow: Arc<glow::Context>,
     raw: RawGl,
     features: Features,
+    /// A finished occlusion query, with which conditional rendering is detected.
+    pub(super) idle_query: OnceCell<glow::Query>,
     pub registered: RefCell<HashSet<(Kind, u32)>>,
     postponed: RefCell<Vec<Release>>,
     first_error: RefCell<Option<Error>>,
@@ -71,24 +67,20 @@ impl GlContext {
             Error::Unsupported(format!("the GL loader has no {name}; GL 3.3 or GLES 3.0 is needed"))
         };
         // SAFETY: the caller's promise, and a context is current.
-        let (raw, glow, marker) = unsafe {
+        let (raw, glow, features, marker) = unsafe {
             let raw = RawGl::load(loader).map_err(missing)?;
             check_version(&gl_string(&raw, glow::VERSION).ok_or(Error::NoGlContext)?)?;
             let glow = glow::Context::from_loader_function_cstr(loader);
-            let sampler = glow
-                .create_sampler()
-                .map_err(|_| Error::Gl { call: "glGenSamplers", code: glow.get_error() })?;
-            static MARKERS: AtomicU32 = AtomicU32::new(0);
-            // Exact in an `f32`, and far from anything that a program would set.
-            let serial = MARKERS.fetch_add(1, Ordering::Relaxed) % 4_000_000;
-            glow.sampler_parameter_f32(sampler, glow::TEXTURE_MAX_LOD, (7_654_321 + serial) as f32);
-            let value = glow.get_sampler_parameter_f32(sampler, glow::TEXTURE_MAX_LOD);
-            (raw, glow, Marker { sampler, value })
+            let features = Features::of(&glow);
+            check_no_display_list(&glow, &features)?;
+            let marker = Marker::new(&glow)?;
+            (raw, glow, features, marker)
         };
         let context = Rc::new(Self {
             native,
             marker,
-            features: Features::of(&glow),
+            features,
+            idle_query: OnceCell::new(),
             glow: Arc::new(glow),
             raw,
             registered: RefCell::default(),
@@ -96,6 +88,8 @@ impl GlContext {
             first_error: RefCell::default(),
             owner: OnceCell::new(),
         });
+        // Now, because later the application may always have a query of its own running.
+        Gl(&context).idle_query();
         let _thread_is_ending = KNOWN.try_with(|known| {
             let mut known = known.borrow_mut();
             known.retain(|other| other.strong_count() > 0);
@@ -109,13 +103,9 @@ impl GlContext {
     }
 
     fn is_current(&self) -> bool {
-        let Marker { sampler, value } = self.marker;
-        // SAFETY: reached only when a context with our handle is current.
+        // SAFETY: the marker is looked for only when a context with our handle is current.
         self.native.is_current()
-            && unsafe {
-                (self.raw.glIsSampler)(sampler.0.get()) != 0
-                    && self.glow.get_sampler_parameter_f32(sampler, glow::TEXTURE_MAX_LOD) == value
-            }
+            && unsafe { self.marker.is_here(&self.glow, &self.raw, &self.features) }
     }
 
     /// The gate alone, for finishing what was begun.
@@ -162,10 +152,25 @@ impl GlContext {
 impl Drop for GlContext {
     fn drop(&mut self) {
         if self.is_current() {
-            // SAFETY: our own object, in its context.
-            unsafe { self.glow.delete_sampler(self.marker.sampler) };
+            // SAFETY: our own objects, in their context.
+            unsafe {
+                self.marker.delete(&self.glow);
+                self.idle_query.get().into_iter().for_each(|&query| self.glow.delete_query(query));
+            }
         }
     }
+}
+
+/// # Safety
+/// The context of `gl` is current.
+unsafe fn check_no_display_list(gl: &glow::Context, features: &Features) -> Result<()> {
+    const LIST_INDEX: u32 = 0x0b33;
+    // SAFETY: the caller's promise, and the index is one value.
+    if features.is_compatibility && unsafe { gl.get_parameter_i32(LIST_INDEX) } != 0 {
+        let problem = "a display list is open, and would record this call's GL commands; call glEndList first";
+        return Err(Error::Unsupported(problem.into()));
+    }
+    Ok(())
 }
 
 impl fmt::Debug for GlContext {
@@ -201,6 +206,22 @@ impl<'a> Gl<'a> {
         unsafe { gl_string(self.raw(), name) }.unwrap_or_default()
     }
 
+    /// For before commands on textures and framebuffers. Those on buffers never go into a list.
+    pub(crate) fn check_no_display_list(self) -> Result<()> {
+        // SAFETY: the context is current.
+        unsafe { check_no_display_list(&self, self.features()) }
+    }
+
+    /// Makes the commands that `bits` name wait for what shaders have stored so far.
+    pub(crate) fn barrier(self, bits: u32) {
+        if let Some(barrier) =
+            self.raw().glMemoryBarrier.filter(|_| self.features().memory_barriers)
+        {
+            // SAFETY: the context has the call.
+            unsafe { barrier(bits) };
+        }
+    }
+
     pub(crate) fn device_uuid(self) -> Option<[u8; 16]> {
         const DEVICE_UUID: u32 = 0x9597;
         let query =
@@ -211,8 +232,8 @@ impl<'a> Gl<'a> {
         Some(uuid)
     }
 
-    /// The error of a call that is known to have failed. Only this reads GL's error flags, so on
-    /// success the application's own pending errors are left alone.
+    /// The error of a call that is known to have failed. It empties GL's error flags, so
+    /// [`set_error_aside`](Self::set_error_aside) should come before that call.
     pub(crate) fn failure(self, call: &'static str) -> Error {
         // SAFETY: the context is current. The bound is for a lost context, which never stops.
         let pending = std::iter::repeat_with(|| unsafe { self.get_error() }).take(8);

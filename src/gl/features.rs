@@ -1,52 +1,94 @@
 //! What a GL context is, and what it can do.
+#![allow(unsafe_code)]
 
 use std::ffi::CStr;
 
 use glow::HasContext;
 
-use super::binding::BufferTarget;
+use super::target::{BufferTarget, NEVER, Since};
 use crate::error::{Error, Result};
 use crate::sys::gl::RawGl;
 
 #[derive(Debug)]
 pub(crate) struct Features {
     pub is_es: bool,
+    pub is_compatibility: bool,
+    /// False in a `KHR_no_error` context.
+    pub reports_errors: bool,
     pub direct_state_access: bool,
     pub clear_texture: bool,
+    pub copy_image: bool,
     pub immutable_buffers: bool,
     pub texture_storage: bool,
+    pub buffer_textures: bool,
     pub level_queries: bool,
+    pub memory_barriers: bool,
     pub memory_objects: bool,
     pub memory_descriptors: bool,
+    pub conditional_render: bool,
+    pub conservative_queries: bool,
+    pub viewport_arrays: bool,
+    pub indexed_masks: bool,
+    pub exclusive_scissor: bool,
+    pub window_rectangles: bool,
+    pub srgb_write_control: bool,
+    pub imaging: bool,
+    pub pack_invert: bool,
+    pub pack_reverse: bool,
     pub buffer_targets: Vec<BufferTarget>,
 }
 
-/// The first versions of GL and of GLES that have something.
-pub(crate) type Since = [(u32, u32); 2];
-pub(crate) const NEVER: (u32, u32) = (u32::MAX, 0);
-
 impl Features {
-    pub(crate) fn of(gl: &glow::Context) -> Self {
+    /// # Safety
+    /// The context of `gl` is current.
+    pub(crate) unsafe fn of(gl: &glow::Context) -> Self {
+        const NO_ERROR_FLAG: u32 = 0x8;
         let version = gl.version();
-        let since = |first: Since| {
-            (version.major, version.minor) >= first[usize::from(version.is_embedded)]
-        };
+        let is_es = version.is_embedded;
+        let since = |first: Since| (version.major, version.minor) >= first[usize::from(is_es)];
         let has = |extension: &str| gl.supported_extensions().contains(extension);
+        // SAFETY: the caller's promise, and each of these is one value.
+        let has_bit = |name, bit| unsafe { gl.get_parameter_i32(name) } as u32 & bit != 0;
+        let is_compatibility =
+            !is_es && has_bit(glow::CONTEXT_PROFILE_MASK, glow::CONTEXT_COMPATIBILITY_PROFILE_BIT);
+        let indexed_state = since([(3, 0), (3, 2)]);
         Self {
-            is_es: version.is_embedded,
-            direct_state_access: since([(4, 5), NEVER]),
+            is_es,
+            is_compatibility,
+            reports_errors: !(since([(3, 0), (3, 2)])
+                && has_bit(glow::CONTEXT_FLAGS, NO_ERROR_FLAG)),
+            direct_state_access: since([(4, 5), NEVER]) || has("GL_ARB_direct_state_access"),
             clear_texture: since([(4, 4), NEVER]),
+            copy_image: since([(4, 3), (3, 2)]) || has("GL_ARB_copy_image"),
             immutable_buffers: since([(4, 4), NEVER])
                 || has("GL_ARB_buffer_storage")
                 || has("GL_EXT_buffer_storage"),
             texture_storage: since([(4, 2), (3, 0)]) || has("GL_ARB_texture_storage"),
+            buffer_textures: since(BufferTarget::Texture.since()),
             level_queries: since([(3, 3), (3, 1)]),
+            memory_barriers: since([(4, 2), (3, 1)]) || has("GL_ARB_shader_image_load_store"),
             memory_objects: has("GL_EXT_memory_object"),
             memory_descriptors: has("GL_EXT_memory_object_fd"),
+            conditional_render: !is_es || has("GL_NV_conditional_render"),
+            conservative_queries: since([(4, 3), (3, 0)]) || has("GL_ARB_ES3_compatibility"),
+            viewport_arrays: since([(4, 1), NEVER])
+                || indexed_state
+                    && ["GL_ARB_viewport_array", "GL_OES_viewport_array", "GL_NV_viewport_array"]
+                        .into_iter()
+                        .any(has),
+            indexed_masks: indexed_state,
+            exclusive_scissor: has("GL_NV_scissor_exclusive"),
+            window_rectangles: has("GL_EXT_window_rectangles"),
+            srgb_write_control: has("GL_EXT_sRGB_write_control"),
+            imaging: is_compatibility && has("GL_ARB_imaging"),
+            pack_invert: has("GL_MESA_pack_invert"),
+            pack_reverse: has("GL_ANGLE_pack_reverse_row_order"),
             buffer_targets: BufferTarget::ALL
                 .iter()
                 .copied()
-                .filter(|target| since(target.since()))
+                .filter(|target| {
+                    since(target.since()) || target.extensions().iter().any(|name| has(name))
+                })
                 .collect(),
         }
     }

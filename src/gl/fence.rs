@@ -1,4 +1,5 @@
 //! Fences: how the host learns that GL has finished with something.
+#![allow(unsafe_code)]
 
 use std::rc::Rc;
 use std::time::Duration;

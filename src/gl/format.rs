@@ -58,6 +58,7 @@ impl Format {
             (2, true) => glow::RG_INTEGER,
             (_, true) => glow::RGBA_INTEGER,
         };
+        let layout = legacy(self.internal).map_or(layout, |(_, layout)| layout);
         let channel = match (self.class, self.channel_bytes) {
             (Class::Float, 2) => glow::HALF_FLOAT,
             (Class::Float, _) => glow::FLOAT,
@@ -155,6 +156,51 @@ const REFUSED: &[(u32, &str, &str)] = refused! {
     | COMPRESSED_RGB_BPTC_UNSIGNED_FLOAT =>
         "CUDA cannot register compressed formats. Draw it into an RGBA8 texture first.",
 };
+
+/// For a compatibility context's alpha, intensity, luminance or luminance-alpha format: the `R…` or
+/// `RG…` format with the same bits, and the `format` of its transfers.
+pub(super) fn legacy(internal: u32) -> Option<(u32, u32)> {
+    use glow::*;
+    const PLAIN: [u32; 4] = [ALPHA, LUMINANCE, LUMINANCE, LUMINANCE_ALPHA];
+    const INTEGER: [u32; 4] = [0x8d97, 0x8d9c, 0x8d9c, 0x8d9d];
+    // Each row has the four formats in the order above.
+    const FAMILIES: &[([u32; 4], [u32; 2], [u32; 4])] = &[
+        ([0x803c, 0x804b, 0x8040, 0x8045], [R8, RG8], PLAIN),
+        ([0x803e, 0x804d, 0x8042, 0x8048], [R16, RG16], PLAIN),
+        ([0x881c, 0x881d, 0x881e, 0x881f], [R16F, RG16F], PLAIN),
+        ([0x8816, 0x8817, 0x8818, 0x8819], [R32F, RG32F], PLAIN),
+        ([0x8d7e, 0x8d7f, 0x8d80, 0x8d81], [R8UI, RG8UI], INTEGER),
+        ([0x8d78, 0x8d79, 0x8d7a, 0x8d7b], [R16UI, RG16UI], INTEGER),
+        ([0x8d72, 0x8d73, 0x8d74, 0x8d75], [R32UI, RG32UI], INTEGER),
+        ([0x8d90, 0x8d91, 0x8d92, 0x8d93], [R8I, RG8I], INTEGER),
+        ([0x8d8a, 0x8d8b, 0x8d8c, 0x8d8d], [R16I, RG16I], INTEGER),
+        ([0x8d84, 0x8d85, 0x8d86, 0x8d87], [R32I, RG32I], INTEGER),
+    ];
+    FAMILIES.iter().find_map(|(family, modern, layouts)| {
+        let index = family.iter().position(|&member| member == internal)?;
+        Some((modern[index / 3], layouts[index]))
+    })
+}
+
+/// For an unsized format, as much code makes and GL may report: its form with 8 bits, and the
+/// texture query that tells whether it has that many.
+pub(super) fn sized(internal: u32, is_compatibility: bool) -> Option<(u32, u32)> {
+    use glow::*;
+    const LUMINANCE_SIZE: u32 = 0x8060;
+    const INTENSITY: u32 = 0x8049;
+    const INTENSITY_SIZE: u32 = 0x8061;
+    Some(match (internal, is_compatibility) {
+        (RED, _) => (R8, TEXTURE_RED_SIZE),
+        (RG, _) => (RG8, TEXTURE_RED_SIZE),
+        (RGBA | 4, _) => (RGBA8, TEXTURE_RED_SIZE),
+        (SRGB_ALPHA, _) => (SRGB8_ALPHA8, TEXTURE_RED_SIZE),
+        (ALPHA, true) => (0x803c, TEXTURE_ALPHA_SIZE),
+        (INTENSITY, true) => (0x804b, INTENSITY_SIZE),
+        (LUMINANCE | 1, true) => (0x8040, LUMINANCE_SIZE),
+        (LUMINANCE_ALPHA | 2, true) => (0x8045, LUMINANCE_SIZE),
+        _ => return None,
+    })
+}
 
 pub(crate) fn supported(internal: u32) -> Option<Format> {
     SUPPORTED.iter().copied().find(|format| format.internal == internal)

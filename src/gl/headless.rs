@@ -1,21 +1,22 @@
 //! A GL context with no window.
+#![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_void};
 use std::rc::Rc;
 
-use cudarc::driver::CudaContext;
 use glutin::api::egl::context::PossiblyCurrentContext;
 use glutin::api::egl::device::Device;
 use glutin::api::egl::display::Display;
-use glutin::config::{ConfigSurfaceTypes, ConfigTemplateBuilder};
+use glutin::config::{Api, ConfigSurfaceTypes, ConfigTemplateBuilder};
 use glutin::context::{ContextApi, ContextAttributesBuilder, GlProfile, Version};
 use glutin::display::GetGlDisplay;
 use glutin::prelude::*;
 
 use super::context::GlContext;
 use crate::error::{Error, Result};
+use crate::sys::platform::{IS_WINDOWS, is_glx_current};
 
-/// A desktop GL context with no window, through EGL. Draw into framebuffers of your own.
+/// A GL context with no window, through EGL. Draw into framebuffers of your own.
 ///
 /// It is current on this thread from the start. It lives on while any [`Interop`](crate::Interop)
 /// or object that was made on it does.
@@ -37,39 +38,86 @@ impl Drop for Egl {
     }
 }
 
+/// A variety of GL.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
+#[non_exhaustive]
+pub enum ContextKind {
+    /// Desktop GL's core profile.
+    #[default]
+    Core,
+    /// Desktop GL with its old functions, which renderers such as MuJoCo's need.
+    Compatibility,
+    /// GLES 3.
+    Gles,
+}
+
+/// A thread cannot have an EGL context and a GLX context current at once.
+pub(crate) fn check_no_glx() -> Result<()> {
+    let problem = "a GLX context is current on this thread, so no headless (EGL) context can be; \
+                   release it first, use another thread, or give it to `Interop::new`";
+    if is_glx_current() { Err(Error::Unsupported(problem.into())) } else { Ok(()) }
+}
+
 fn failed(error: glutin::error::Error) -> Error {
-    Error::Unsupported(format!(
-        "EGL gives no headless GL context ({error}); install libEGL and the GPU's graphics libraries"
-    ))
+    let advice = no_egl_advice(IS_WINDOWS);
+    check_no_glx().err().unwrap_or_else(|| {
+        Error::Unsupported(format!("EGL gives no headless GL context ({error}); {advice}"))
+    })
+}
+
+pub(crate) fn no_egl_advice(is_windows: bool) -> &'static str {
+    if is_windows {
+        "Windows drivers have none, so make a hidden window and use `Interop::new`"
+    } else {
+        "install libEGL and the GPU's graphics libraries"
+    }
 }
 
 impl HeadlessContext {
-    /// A context on the GPU that `cuda` runs on. EGL and CUDA number their devices differently, so
-    /// they are matched by UUID.
-    pub fn new(cuda: &CudaContext) -> Result<Self> {
-        crate::diagnose::headless::on_device(cuda)
+    /// A core context on the first device that gives one, which may be a software renderer.
+    pub fn any() -> Result<Self> {
+        Self::any_of_kind(ContextKind::Core)
     }
 
-    /// A context on the first device that gives one, which may be a software renderer.
-    pub fn any() -> Result<Self> {
-        let first = Self::on_each_device()?.find_map(Result::ok);
+    /// [`any`](Self::any), for another variety of GL.
+    pub fn any_of_kind(kind: ContextKind) -> Result<Self> {
+        let first = Self::of_kind_on_each_device(kind)?.find_map(Result::ok);
         first.ok_or_else(|| failed(glutin::error::ErrorKind::NotFound.into()))
     }
 
-    /// Makes each context as it is asked for.
     pub(crate) fn on_each_device() -> Result<impl Iterator<Item = Result<Self>>> {
-        Ok(Device::query_devices().map_err(failed)?.map(|device| Self::on_device(&device)))
+        Self::of_kind_on_each_device(ContextKind::Core)
     }
 
-    fn on_device(device: &Device) -> Result<Self> {
-        let template =
-            ConfigTemplateBuilder::new().with_surface_type(ConfigSurfaceTypes::empty()).build();
-        let core = |major, minor| {
-            let api = ContextApi::OpenGl(Some(Version::new(major, minor)));
-            ContextAttributesBuilder::new()
-                .with_context_api(api)
-                .with_profile(GlProfile::Core)
-                .build(None)
+    /// Makes each context as it is asked for.
+    pub(crate) fn of_kind_on_each_device(
+        kind: ContextKind,
+    ) -> Result<impl Iterator<Item = Result<Self>>> {
+        let devices = Device::query_devices().map_err(failed)?;
+        Ok(devices.map(move |device| Self::on_device(&device, kind)))
+    }
+
+    fn on_device(device: &Device, kind: ContextKind) -> Result<Self> {
+        let template = ConfigTemplateBuilder::new()
+            .with_surface_type(ConfigSurfaceTypes::empty())
+            .with_api(if kind == ContextKind::Gles { Api::GLES3 } else { Api::OPENGL })
+            .build();
+        let attributes = |major, minor| {
+            let builder = ContextAttributesBuilder::new();
+            let desktop = ContextApi::OpenGl(Some(Version::new(major, minor)));
+            match kind {
+                ContextKind::Core => {
+                    builder.with_context_api(desktop).with_profile(GlProfile::Core)
+                }
+                ContextKind::Compatibility => {
+                    builder.with_context_api(desktop).with_profile(GlProfile::Compatibility)
+                }
+                // Drivers give their newest GLES 3.
+                ContextKind::Gles => {
+                    builder.with_context_api(ContextApi::Gles(Some(Version::new(3, 0))))
+                }
+            }
+            .build(None)
         };
         // SAFETY: no native display or window is involved.
         let context = unsafe {
@@ -78,7 +126,7 @@ impl HeadlessContext {
             let config =
                 config.ok_or_else(|| failed(glutin::error::ErrorKind::BadConfig.into()))?;
             // NVIDIA gives exactly the version that is asked for.
-            let create = |major, minor| display.create_context(&config, &core(major, minor));
+            let create = |major, minor| display.create_context(&config, &attributes(major, minor));
             create(4, 6).or_else(|_| create(4, 5)).or_else(|_| create(3, 3)).map_err(failed)?
         };
         let egl = Rc::new(Egl(context.make_current_surfaceless().map_err(failed)?));
@@ -101,5 +149,13 @@ impl HeadlessContext {
 
     pub(crate) fn context(&self) -> &Rc<GlContext> {
         &self.gl
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn windows_is_not_told_to_install_egl() {
+        assert!(!super::no_egl_advice(true).contains("libEGL"));
     }
 }

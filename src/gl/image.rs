@@ -1,10 +1,12 @@
 //! Texture and renderbuffer storage: making it, and finding out what it is.
+#![allow(unsafe_code)]
 
-use glow::HasContext;
+use glow::{HasContext, PixelUnpackData};
 
 use super::context::Gl;
-use super::format::{Format, format_name, mismatch};
+use super::format::{Format, format_name, legacy, mismatch, sized, supported};
 use super::object::GlObject;
+use super::scope::Binding;
 use super::shape::{ImageShape, ImageTarget, Part};
 use crate::element::{element_count, zeroed};
 use crate::error::{Error, Result};
@@ -26,7 +28,7 @@ struct Level {
 }
 
 impl Image {
-    /// Zeroed, with immutable storage and sampling that works with any number of levels.
+    /// Zeroed, with immutable storage where GL has it, and sampling that works with any number of levels.
     pub(crate) fn create(gl: Gl<'_>, shape: ImageShape, format: Format) -> Result<Self> {
         let image = Self { object: allocate(gl, shape, format.internal)?, shape, format };
         let is_texture = shape.target != ImageTarget::Renderbuffer;
@@ -34,7 +36,7 @@ impl Image {
             let _bound = gl.bind(shape.target.binding(), image.object.name());
             set_default_sampling(gl, shape.target.gl_enum(), format, shape.levels);
         }
-        let (layout, channel) = format.transfer();
+        let ((layout, channel), _state) = (format.transfer(), gl.unpack_from(0)?);
         for level in 0..shape.levels {
             if let Some(clear) =
                 gl.raw().glClearTexImage.filter(|_| is_texture && gl.features().clear_texture)
@@ -64,13 +66,17 @@ impl Image {
                 "GLES 3.0 cannot tell a texture's format; use GLES 3.1, or `create_image`".into(),
             ));
         }
-        let _bound = bind_as(gl, &object, target).ok_or_else(|| {
-            let hint = "a multisampled texture cannot be registered: read it with a `Capture`";
-            Error::invalid(
-                "target",
-                format!("texture {} is no {} ({hint})", object.name(), target.name()),
-            )
-        })?;
+        gl.check_no_display_list()?;
+        let _bound = bind_as(gl, &object, target.binding())
+            .ok_or_else(|| wrong_target(gl, &object, target))?;
+        let is_texture = target != ImageTarget::Renderbuffer;
+        // SAFETY: the base level is one value.
+        let base_level =
+            || unsafe { gl.get_tex_parameter_i32(target.gl_enum(), glow::TEXTURE_BASE_LEVEL) };
+        if is_texture && base_level() != 0 {
+            let problem = "the texture's GL_TEXTURE_BASE_LEVEL is not 0, and CUDA would see none of its pixels; set it to 0";
+            return Err(Error::invalid("name", problem));
+        }
         let first = query_level(gl, target, Part::default());
         if first.shape.width == 0 {
             return Err(Error::ZeroSize);
@@ -80,9 +86,13 @@ impl Image {
                 "CUDA cannot register multisampled images. A `Capture` resolves and reads them."
                     .into();
             return Err(Error::UnsupportedFormat { format, advice });
-        } else if first.internal != format.internal {
-            return Err(mismatch(first.internal, format));
         }
+        let old = legacy(first.internal).filter(|_| is_texture && gl.features().is_compatibility);
+        let modern = old.map_or(first.internal, |(modern, _)| modern);
+        if modern != format.internal {
+            return Err(mismatch(modern, format));
+        }
+        let format = Format { internal: first.internal, ..format };
         let levels = count_levels(gl, first.shape, format, first.shape.most_levels());
         if levels == 0 {
             return Err(Error::invalid("name", "the cube map's faces differ in size or format"));
@@ -102,12 +112,14 @@ impl Image {
             let registered = format!("{} {shape}", format.name);
             Err(Error::StorageChanged { name: object.name(), registered, found })
         };
+        gl.check_no_display_list()?;
+        let is_texture = shape.target != ImageTarget::Renderbuffer;
         if !object.exists(gl) {
             return changed("deleted".into());
-        } else if object.is_owned() && shape.target != ImageTarget::Renderbuffer {
+        } else if object.is_owned() && is_texture && gl.features().texture_storage {
             return Ok(()); // Its storage is immutable.
         }
-        let Some(_bound) = bind_as(gl, object, shape.target) else {
+        let Some(_bound) = bind_as(gl, object, shape.target.binding()) else {
             return changed("another kind of texture".into());
         };
         match count_levels(gl, *shape, *format, shape.levels) {
@@ -147,20 +159,16 @@ pub(crate) fn check_size(gl: Gl<'_>, shape: ImageShape) -> Result<()> {
     )
 }
 
-/// Storage of any format, with undefined contents.
+/// Storage with undefined contents. A renderbuffer can have any format, a texture a supported one.
 pub(crate) fn allocate(gl: Gl<'_>, shape: ImageShape, internal: u32) -> Result<GlObject> {
     check_size(gl, shape)?;
-    if !gl.features().texture_storage {
-        return Err(Error::Unsupported(
-            "creating images needs GL 4.2 or ARB_texture_storage".into(),
-        ));
-    }
+    gl.check_no_display_list()?;
     let object = GlObject::create(gl, shape.target.kind())?;
-    let _bound = gl.bind(shape.target.binding(), object.name());
+    let _state = (gl.bind(shape.target.binding(), object.name()), gl.set_error_aside());
     let target = shape.target.gl_enum();
     let [levels, width, height, stack] =
         [shape.levels, shape.width, shape.height, shape.stack()].map(|n| n as i32);
-    // SAFETY: see the module.
+    // SAFETY: the context has each call that is reached, and each query is one value.
     let (call, made) = unsafe {
         if shape.target == ImageTarget::Renderbuffer {
             gl.renderbuffer_storage(target, internal, width, height);
@@ -168,6 +176,10 @@ pub(crate) fn allocate(gl: Gl<'_>, shape: ImageShape, internal: u32) -> Result<G
                 "glRenderbufferStorage",
                 gl.get_renderbuffer_parameter_i32(target, glow::RENDERBUFFER_WIDTH),
             )
+        } else if let Some(format) = supported(internal).filter(|_| !gl.features().texture_storage)
+        {
+            define_levels(gl, shape, format)?;
+            ("glTexImage", (count_levels(gl, shape, format, shape.levels) == shape.levels).into())
         } else {
             if shape.target.is_stacked() {
                 gl.tex_storage_3d(target, levels, internal, width, height, stack);
@@ -187,6 +199,57 @@ pub(crate) fn allocate(gl: Gl<'_>, shape: ImageShape, internal: u32) -> Result<G
     }
 }
 
+/// What `glTexStorage` does to the bound texture, for a context that lacks it.
+fn define_levels(gl: Gl<'_>, shape: ImageShape, format: Format) -> Result<()> {
+    let _state = gl.unpack_from(0)?;
+    let (target, internal, (layout, channel)) =
+        (shape.target, format.internal as i32, format.transfer());
+    let none = || PixelUnpackData::Slice(None);
+    // SAFETY: no pixels are given, and no unpack buffer is bound.
+    unsafe {
+        for level in 0..shape.levels {
+            let [width, height, depth] = shape.extent(level).map(|side| side as i32);
+            let (level, stack) = (level as i32, depth * shape.layers as i32);
+            if target.is_stacked() {
+                gl.tex_image_3d(
+                    target.gl_enum(),
+                    level,
+                    internal,
+                    width,
+                    height,
+                    stack,
+                    0,
+                    layout,
+                    channel,
+                    none(),
+                );
+            } else {
+                for face in (0..shape.layers).map(|layer| target.face(layer)) {
+                    gl.tex_image_2d(
+                        face,
+                        level,
+                        internal,
+                        width,
+                        height,
+                        0,
+                        layout,
+                        channel,
+                        none(),
+                    );
+                }
+            }
+        }
+        if target != ImageTarget::Rectangle {
+            gl.tex_parameter_i32(
+                target.gl_enum(),
+                glow::TEXTURE_MAX_LEVEL,
+                shape.levels as i32 - 1,
+            );
+        }
+    }
+    Ok(())
+}
+
 /// For the texture that is bound to `target`.
 pub(crate) fn set_default_sampling(gl: Gl<'_>, target: u32, format: Format, levels: u32) {
     let (magnify, minify) = match (format.is_integer(), levels > 1) {
@@ -202,20 +265,51 @@ pub(crate) fn set_default_sampling(gl: Gl<'_>, target: u32, format: Format, leve
         (glow::TEXTURE_WRAP_T, glow::CLAMP_TO_EDGE),
         (glow::TEXTURE_WRAP_R, glow::CLAMP_TO_EDGE),
     ] {
-        // SAFETY: see the module.
+        // SAFETY: no pointer is involved.
         unsafe { gl.tex_parameter_i32(target, name, value as i32) };
     }
 }
 
 /// Binds the object, unless it is a texture of another target, which GL refuses.
-fn bind_as<'a>(gl: Gl<'a>, object: &GlObject, target: ImageTarget) -> Option<impl Sized + use<'a>> {
-    let bound = gl.bind(target.binding(), object.name());
-    if target.binding().get(gl) == object.name() {
-        Some(bound)
-    } else {
-        let _our_own_error = gl.failure("glBindTexture");
-        None
+fn bind_as<'a>(gl: Gl<'a>, object: &GlObject, binding: Binding) -> Option<impl Sized + use<'a>> {
+    let _pending = gl.set_error_aside();
+    let bound = gl.bind(binding, object.name());
+    if binding.get(gl) == object.name() {
+        return Some(bound);
     }
+    drop(bound);
+    let _our_own_error = gl.failure("glBindTexture");
+    None
+}
+
+/// Names the target that a texture really has. Before GL 4.5 only binding it can tell.
+fn wrong_target(gl: Gl<'_>, texture: &GlObject, wanted: ImageTarget) -> Error {
+    macro_rules! targets {
+        ($($($target:ident $query:ident),* => $advice:expr;)*) => {
+            [$($((Binding::Texture { target: glow::$target, query: glow::$query }, stringify!($target), $advice),)*)*]
+        };
+    }
+    let targets = targets! {
+        TEXTURE_2D TEXTURE_BINDING_2D, TEXTURE_RECTANGLE TEXTURE_BINDING_RECTANGLE,
+        TEXTURE_2D_ARRAY TEXTURE_BINDING_2D_ARRAY, TEXTURE_CUBE_MAP TEXTURE_BINDING_CUBE_MAP,
+        TEXTURE_3D TEXTURE_BINDING_3D => "adopt it with that target";
+        TEXTURE_2D_MULTISAMPLE TEXTURE_BINDING_2D_MULTISAMPLE,
+        TEXTURE_2D_MULTISAMPLE_ARRAY TEXTURE_BINDING_2D_MULTISAMPLE_ARRAY =>
+            "CUDA cannot register a multisampled texture, so read it with a `Capture`";
+        TEXTURE_BUFFER TEXTURE_BINDING_BUFFER => "adopt its buffer";
+        TEXTURE_1D TEXTURE_BINDING_1D, TEXTURE_1D_ARRAY TEXTURE_BINDING_1D_ARRAY,
+        TEXTURE_CUBE_MAP_ARRAY TEXTURE_BINDING_CUBE_MAP_ARRAY =>
+            "CUDA cannot register that, so use a 2D texture or an array of them";
+    };
+    let (name, wanted) = (texture.name(), wanted.name());
+    let problem = match targets.into_iter().find(|target| bind_as(gl, texture, target.0).is_some())
+    {
+        Some((_, found, advice)) => {
+            format!("texture {name} is a GL_{found}, not a {wanted}; {advice}")
+        }
+        None => format!("texture {name} is no {wanted}"),
+    };
+    Error::invalid("target", problem)
 }
 
 /// How many of the bound image's first `most` levels have the sizes of `shape`, and that format.
@@ -235,16 +329,17 @@ fn count_levels(gl: Gl<'_>, shape: ImageShape, format: Format, most: u32) -> u32
 
 fn query_level(gl: Gl<'_>, target: ImageTarget, part: Part) -> Level {
     if target == ImageTarget::Renderbuffer {
-        // SAFETY: see the module.
+        // SAFETY: each of these is one value.
         let get =
             |name| unsafe { gl.get_renderbuffer_parameter_i32(glow::RENDERBUFFER, name) as u32 };
         let shape =
             ImageShape::renderbuffer(get(glow::RENDERBUFFER_WIDTH), get(glow::RENDERBUFFER_HEIGHT));
-        let internal =
-            sized(get(glow::RENDERBUFFER_INTERNAL_FORMAT), || get(glow::RENDERBUFFER_RED_SIZE));
+        let internal = get(glow::RENDERBUFFER_INTERNAL_FORMAT);
+        let eight_bits = sized(internal, false).filter(|_| get(glow::RENDERBUFFER_RED_SIZE) == 8);
+        let internal = eight_bits.map_or(internal, |(sized, _)| sized);
         return Level { shape, internal, samples: get(glow::RENDERBUFFER_SAMPLES) };
     }
-    // SAFETY: `adopt` checked for level queries, and our own textures are never asked about.
+    // SAFETY: `adopt` checked for level queries, and our own textures are asked about only on desktop GL.
     let get = |name| unsafe {
         gl.get_tex_level_parameter_i32(target.face(part.layer), part.level as i32, name) as u32
     };
@@ -254,21 +349,8 @@ fn query_level(gl: Gl<'_>, target: ImageTarget, part: Part) -> Level {
         get(glow::TEXTURE_HEIGHT),
         get(glow::TEXTURE_DEPTH),
     );
-    Level {
-        shape,
-        internal: sized(get(glow::TEXTURE_INTERNAL_FORMAT), || get(glow::TEXTURE_RED_SIZE)),
-        samples: 0,
-    }
-}
-
-/// Much code makes textures as plain `GL_RGBA`, and GL may report them so.
-fn sized(internal: u32, red_bits: impl FnOnce() -> u32) -> u32 {
-    let eight_bits = match internal {
-        glow::RED => glow::R8,
-        glow::RG => glow::RG8,
-        glow::RGBA => glow::RGBA8,
-        glow::SRGB_ALPHA => glow::SRGB8_ALPHA8,
-        _ => return internal,
-    };
-    if red_bits() == 8 { eight_bits } else { internal }
+    let internal = get(glow::TEXTURE_INTERNAL_FORMAT);
+    let eight_bits =
+        sized(internal, gl.features().is_compatibility).filter(|&(_, bits)| get(bits) == 8);
+    Level { shape, internal: eight_bits.map_or(internal, |(sized, _)| sized), samples: 0 }
 }

@@ -1,4 +1,5 @@
 //! A buffer whose storage is a CUDA allocation, through `EXT_memory_object_fd`.
+#![allow(unsafe_code)]
 
 use glow::{COPY_READ_BUFFER, COPY_WRITE_BUFFER};
 
@@ -45,7 +46,7 @@ impl ImportedMemory {
             calls.filter(|_| gl.features().memory_descriptors).ok_or_else(no_memory_objects)?;
         let (object, buffer) =
             (GlObject::create(gl, Kind::Memory)?, GlObject::create(gl, Kind::Buffer)?);
-        let _bound = gl.bind(WRITE, buffer.name());
+        let _state = (gl.bind(WRITE, buffer.name()), gl.set_error_aside());
         // SAFETY: the extension is there. GL takes the descriptor over; drivers differ in whether a
         // failed import closes it, so it is never closed here.
         unsafe {

@@ -1,22 +1,31 @@
 //! The current-context gate, and owning types for GL objects.
 //!
+//! `context` is the gate, and `object` owns or borrows a name. `scope`, `state` and `errors` set the
+//! application's bindings, pixel state and pending error aside for the length of a call. `buffer`,
+//! `image`, `transfer`, `readback` and `capture` make storage and move bytes with them.
+//!
 //! A GL call is sound when its context is current, the function exists in that context, and its
 //! pointers are valid. A [`Gl`](context::Gl) proves the first. The calls here are in GL 3.3 and
 //! GLES 3.0, or are guarded by [`Features`](features::Features). SAFETY comments cover the rest.
-#![allow(unsafe_code)]
 
+pub(crate) mod attachment;
 pub(crate) mod binding;
 pub(crate) mod buffer;
 pub(crate) mod capture;
 pub(crate) mod context;
+mod errors;
 pub(crate) mod features;
 pub(crate) mod fence;
 pub(crate) mod format;
 #[cfg(feature = "headless")]
 pub(crate) mod headless;
 pub(crate) mod image;
+mod marker;
 pub(crate) mod memory;
 pub(crate) mod object;
+mod readback;
 pub(crate) mod scope;
 pub(crate) mod shape;
+mod state;
+pub(crate) mod target;
 pub(crate) mod transfer;

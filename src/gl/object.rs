@@ -1,13 +1,15 @@
 //! Named GL objects: ours, which are deleted on drop, and the caller's, which are not.
+#![allow(unsafe_code)]
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::num::NonZeroU32;
 use std::rc::Rc;
 
 use glow::{HasContext, NativeBuffer, NativeFramebuffer, NativeRenderbuffer, NativeTexture};
 
-use super::binding::Guards;
 use super::context::{Gl, GlContext, Progress};
+use super::scope::Binding;
+pub(crate) use super::target::Kind;
 use crate::error::{Error, Result};
 
 mod sealed {
@@ -55,13 +57,23 @@ glow_names!(
     NativeFramebuffer => NativeFramebuffer
 );
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Kind {
-    Buffer,
-    Texture,
-    Renderbuffer,
-    Framebuffer,
-    Memory,
+/// Where a guard has bound an object.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Place {
+    pub binding: Binding,
+    /// A texture's.
+    pub unit: Option<u32>,
+    /// An index buffer's.
+    pub vertex_array: Option<u32>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Guards {
+    /// The number of the last guard in each place.
+    pub newest: Vec<(Place, u64)>,
+    pub count: u64,
+    /// The vertex arrays in which a guard has left the object as the index buffer.
+    pub vertex_arrays: Vec<u32>,
 }
 
 #[derive(Debug)]
@@ -72,11 +84,13 @@ pub(crate) struct GlObject {
     owned: bool,
     claimed: bool,
     pub(super) guards: RefCell<Guards>,
+    /// Whether a copy of ours into this buffer may still be waiting in GL's queue.
+    pub(super) has_queued_write: Cell<bool>,
 }
 
 impl GlObject {
     pub(crate) fn create(gl: Gl<'_>, kind: Kind) -> Result<Self> {
-        // SAFETY: see the module; memory objects are made only where the extension is.
+        // SAFETY: each call writes one name; memory objects are made only where the extension is.
         let name = unsafe {
             match kind {
                 Kind::Buffer => gl.create_buffer().ok().map(|object| object.0),
@@ -96,7 +110,15 @@ impl GlObject {
 
     fn new(gl: Gl<'_>, kind: Kind, name: NonZeroU32, owned: bool) -> Self {
         let context = gl.context().clone();
-        Self { context, kind, name, owned, claimed: false, guards: RefCell::default() }
+        Self {
+            context,
+            kind,
+            name,
+            owned,
+            claimed: false,
+            guards: RefCell::default(),
+            has_queued_write: Cell::new(false),
+        }
     }
 
     pub(crate) fn borrow<K>(gl: Gl<'_>, kind: Kind, name: impl GlName<K>) -> Result<Self> {
@@ -118,7 +140,7 @@ impl GlObject {
     }
 
     pub(crate) fn exists(&self, gl: Gl<'_>) -> bool {
-        // SAFETY: see the module.
+        // SAFETY: these queries take any name.
         unsafe {
             match self.kind {
                 Kind::Buffer => gl.is_buffer(NativeBuffer(self.name)),

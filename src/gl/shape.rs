@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::object::Kind;
 use super::scope::Binding;
+use super::target::Kind;
 use crate::error::{Error, Result};
 
 /// The kinds of GL image that CUDA can register.

@@ -1,8 +1,8 @@
-//! Pixels between images, buffers and the host.
+//! Pixels into images, from the host and from buffers.
+#![allow(unsafe_code)]
 
-use glow::{HasContext, NativeRenderbuffer, NativeTexture, PixelPackData, PixelUnpackData};
+use glow::{HasContext, NativeRenderbuffer, NativeTexture, PixelUnpackData};
 
-use super::binding::BufferTarget;
 use super::context::Gl;
 use super::format::{Class, Format};
 use super::image::{Image, allocate, check_size, set_default_sampling};
@@ -21,7 +21,7 @@ pub(crate) fn attach(
     part: Part,
 ) {
     let (texture, level) = (Some(NativeTexture(image.id())), part.level as i32);
-    // SAFETY: see the module.
+    // SAFETY: no pointer is involved.
     unsafe {
         if target == ImageTarget::Renderbuffer {
             gl.framebuffer_renderbuffer(
@@ -39,30 +39,34 @@ pub(crate) fn attach(
 }
 
 pub(crate) fn is_complete(gl: Gl<'_>, slot: u32) -> bool {
-    // SAFETY: see the module.
+    // SAFETY: no pointer is involved.
     unsafe { gl.check_framebuffer_status(slot) == glow::FRAMEBUFFER_COMPLETE }
+}
+
+/// The `format` and `type` in which GLES can always read a buffer that holds `class`.
+pub(super) fn promised(class: Class) -> (u32, u32) {
+    match class {
+        Class::Unorm | Class::Srgb => (glow::RGBA, glow::UNSIGNED_BYTE),
+        Class::Uint => (glow::RGBA_INTEGER, glow::UNSIGNED_INT),
+        Class::Sint => (glow::RGBA_INTEGER, glow::INT),
+        Class::Float => (glow::RGBA, glow::FLOAT),
+    }
 }
 
 /// Whether the bound read buffer, which holds `class`, can be read as `format`. GLES offers only
 /// two choices: one that it promises for the class, and one of the driver's.
 pub(crate) fn can_read_as(gl: Gl<'_>, format: Format, class: Class) -> bool {
-    let promised = match class {
-        Class::Unorm | Class::Srgb => (glow::RGBA, glow::UNSIGNED_BYTE),
-        Class::Uint => (glow::RGBA_INTEGER, glow::UNSIGNED_INT),
-        Class::Sint => (glow::RGBA_INTEGER, glow::INT),
-        Class::Float => (glow::RGBA, glow::FLOAT),
-    };
     let chosen = || {
         (
             gl.integer(glow::IMPLEMENTATION_COLOR_READ_FORMAT),
             gl.integer(glow::IMPLEMENTATION_COLOR_READ_TYPE),
         )
     };
-    !gl.features().is_es || format.transfer() == promised || format.transfer() == chosen()
+    !gl.features().is_es || format.transfer() == promised(class) || format.transfer() == chosen()
 }
 
 impl Image {
-    fn check_len(&self, part: Part, len: usize) -> Result<()> {
+    pub(super) fn check_len(&self, part: Part, len: usize) -> Result<()> {
         match self.part_bytes(part.level)? {
             bytes if bytes == len => Ok(()),
             bytes => Err(Error::invalid(
@@ -72,7 +76,7 @@ impl Image {
         }
     }
 
-    fn attach_slice(&self, gl: Gl<'_>, slot: u32, part: Part) -> Result<()> {
+    pub(super) fn attach_slice(&self, gl: Gl<'_>, slot: u32, part: Part) -> Result<()> {
         attach(gl, slot, glow::COLOR_ATTACHMENT0, &self.object, self.shape.target, part);
         if is_complete(gl, slot) {
             Ok(())
@@ -83,41 +87,6 @@ impl Image {
         }
     }
 
-    /// Reads tight rows, bottom first.
-    pub(crate) fn read(&self, gl: Gl<'_>, part: Part, data: &mut [u8]) -> Result<()> {
-        self.check_len(part, data.len())?;
-        let [width, height, depth] = self.shape.extent(part.level);
-        let framebuffer = GlObject::create(gl, Kind::Framebuffer)?;
-        let _state = (
-            gl.bind(Binding::ReadFramebuffer, framebuffer.name()),
-            gl.pack_into(0),
-            gl.plain_transfers(),
-        );
-        let (layout, channel) = self.format.transfer();
-        let slice_bytes = data.len() / depth as usize;
-        for (slice, z) in data.chunks_exact_mut(slice_bytes).zip(0..) {
-            self.attach_slice(gl, glow::READ_FRAMEBUFFER, Part { layer: part.layer + z, ..part })?;
-            if !can_read_as(gl, self.format, self.format.class) {
-                return Err(self
-                    .format
-                    .refuse("This GLES context cannot read it to the host; use four channels."));
-            }
-            // SAFETY: rows are tight, and the slice has exactly that many bytes.
-            unsafe {
-                gl.read_pixels(
-                    0,
-                    0,
-                    width as i32,
-                    height as i32,
-                    layout,
-                    channel,
-                    PixelPackData::Slice(Some(slice)),
-                )
-            };
-        }
-        Ok(())
-    }
-
     /// Writes tight rows, bottom first.
     pub(crate) fn write(&self, gl: Gl<'_>, part: Part, data: &[u8]) -> Result<()> {
         self.check_len(part, data.len())?;
@@ -125,7 +94,11 @@ impl Image {
         if target == ImageTarget::Renderbuffer {
             return self.write_through_texture(gl, data);
         }
-        let _state = (gl.bind(target.binding(), self.object.name()), gl.unpack_from(0));
+        const GENERATE_MIPMAP: u32 = 0x8191;
+        let _state = (gl.unpack_from(0)?, gl.bind(target.binding(), self.object.name()));
+        // Otherwise an upload to level 0 would replace the other levels.
+        let _levels_kept = (gl.features().is_compatibility && self.shape.levels > 1)
+            .then(|| gl.with_texture_parameter(target.gl_enum(), GENERATE_MIPMAP, 0));
         let [width, height, depth] = self.shape.extent(part.level).map(|side| side as i32);
         let (layout, channel) = self.format.transfer();
         let (face, level, data) =
@@ -160,6 +133,43 @@ impl Image {
         let texture =
             Self { object: allocate(gl, shape, self.format.internal)?, shape, format: self.format };
         texture.write(gl, Part::default(), data)?;
+        // A copy is better than a blit, because conditional rendering cannot drop it.
+        if gl.features().copy_image {
+            let (source, target) =
+                (NativeTexture(texture.object.id()), NativeTexture(self.object.id()));
+            let _pending = gl.set_error_aside();
+            // SAFETY: the context has the call, and GL checks the ranges.
+            unsafe {
+                {
+                    // Only a texture that its filter could sample can be copied.
+                    let _bound = gl.bind(shape.target.binding(), texture.object.name());
+                    set_default_sampling(gl, glow::TEXTURE_2D, self.format, 1);
+                }
+                let [width, height] = [width, height].map(|side| side as i32);
+                gl.copy_image_sub_data(
+                    source,
+                    glow::TEXTURE_2D,
+                    0,
+                    0,
+                    0,
+                    0,
+                    target,
+                    glow::RENDERBUFFER,
+                    0,
+                    0,
+                    0,
+                    0,
+                    width,
+                    height,
+                    1,
+                );
+                // A renderbuffer of an unsized format may be refused.
+                if gl.get_error() == glow::NO_ERROR {
+                    return Ok(());
+                }
+            }
+        }
+        let _plain = gl.plain_blits()?;
         let (source, target) =
             (GlObject::create(gl, Kind::Framebuffer)?, GlObject::create(gl, Kind::Framebuffer)?);
         let _bound = (
@@ -168,7 +178,6 @@ impl Image {
         );
         texture.attach_slice(gl, glow::READ_FRAMEBUFFER, Part::default())?;
         self.attach_slice(gl, glow::DRAW_FRAMEBUFFER, Part::default())?;
-        let _plain = gl.plain_transfers();
         blit(gl, [width, height], glow::COLOR_BUFFER_BIT, false);
         Ok(())
     }
@@ -178,7 +187,7 @@ impl Image {
 pub(crate) fn blit(gl: Gl<'_>, size: [u32; 2], mask: u32, flip: bool) {
     let [width, height] = size.map(|side| side as i32);
     let (bottom, top) = if flip { (height, 0) } else { (0, height) };
-    // SAFETY: see the module.
+    // SAFETY: no pointer is involved, and GL clips the rectangles.
     unsafe { gl.blit_framebuffer(0, 0, width, height, 0, bottom, width, top, mask, glow::NEAREST) };
 }
 
@@ -202,8 +211,8 @@ impl UploadTexture {
         format: Format,
     ) -> Result<()> {
         let _state = (
+            gl.unpack_from(buffer.name())?,
             gl.bind(ImageTarget::Texture2d.binding(), self.object.name()),
-            gl.unpack_from(buffer.name()),
         );
         let [width, height] = size.map(|side| side as i32);
         let ((layout, channel), start) = (format.transfer(), PixelUnpackData::BufferOffset(0));
@@ -228,6 +237,7 @@ impl UploadTexture {
         if self.storage.take().is_none_or(|(_, before)| before != format) {
             set_default_sampling(gl, glow::TEXTURE_2D, format, 1);
         }
+        let _pending = gl.set_error_aside();
         // SAFETY: as above.
         unsafe {
             gl.tex_image_2d(
@@ -260,11 +270,10 @@ pub(crate) fn buffer_texture(
     len: usize,
     format: Format,
 ) -> Result<GlObject> {
-    BufferTarget::Texture.check_supported(gl)?;
-    let attach = gl
-        .raw()
-        .glTexBuffer
-        .ok_or_else(|| Error::Unsupported("the GL loader has no glTexBuffer".into()))?;
+    gl.check_no_display_list()?;
+    let attach = gl.raw().glTexBuffer.filter(|_| gl.features().buffer_textures);
+    let attach = attach
+        .ok_or_else(|| Error::Unsupported("buffer textures need desktop GL or GLES 3.2".into()))?;
     if format.internal == glow::SRGB8_ALPHA8 {
         return Err(
             format.refuse("Buffer textures have no sRGB; use Rgba8 and decode in the shader.")

@@ -44,6 +44,9 @@ impl Interop {
 
     /// Registers a buffer of yours, whose size is a whole number of elements. It is never deleted for you.
     ///
+    /// Storage with `GL_MAP_PERSISTENT_BIT` may stay mapped by GL, and goes through host copies on
+    /// every route. While CUDA has it mapped, leave the host's pointer alone.
+    ///
     /// # Safety
     /// Until the result is dropped, you must not do these things, which no check can see:
     /// - delete the buffer, or give it new storage of the same size;
@@ -66,6 +69,10 @@ impl Interop {
             return Err(Error::invalid("T", problem));
         }
         buffer::check_storage(gl, &object, bytes)?;
+        if buffer::is_persistent(gl, &object) {
+            // NVIDIA's driver registers such a buffer, but cuts the host's pointer off from it in silence.
+            return RegisteredBuffer::new(&self.with_host_copies(), object, bytes, flags);
+        }
         RegisteredBuffer::new(self, object, bytes, flags)
     }
 }

@@ -7,11 +7,11 @@ use cudarc::driver::CudaStream;
 use super::Interop;
 use super::access::{ReadOnly, RegisterFlags};
 use super::buffer::{MappedGuard, RegisteredBuffer};
-use crate::cuda::rows::RowOrder;
 use crate::element::element_count;
 use crate::error::Result;
 use crate::gl::capture::{Attachment, PackTarget, Packer};
 use crate::gl::format::Pixel;
+use crate::layout::RowOrder;
 
 impl Interop {
     /// Makes room for capturing `width` × `height` pixels as `P`.
@@ -28,6 +28,9 @@ impl Interop {
 ///
 /// It also serves what CUDA cannot register: depth, stencil, multisampled and packed formats, and
 /// the window. The lower left corner is captured. GL's state is as it was afterwards.
+///
+/// A source that is smaller than the capture is an error, or where GL cannot tell its size, gives
+/// zeros for the rest. A window's hidden pixels are undefined.
 ///
 /// ```no_run
 /// # use cuda_gl_interop::{Attachment, Interop, Result, RowOrder, format::R32F, glow};

@@ -11,7 +11,6 @@ use super::access::{Access, ReadOnly, ReadWrite, RegisterFlags};
 use super::image_link::ImageLink;
 use super::image_view::ImageView;
 use super::registration::{Link, Mapping, Registration, Request};
-use crate::cuda::rows::RowOrder;
 use crate::element::{element_count, zeroed};
 use crate::error::{Error, Result};
 use crate::gl::binding::BoundImage;
@@ -19,6 +18,7 @@ use crate::gl::format::Pixel;
 use crate::gl::image::Image;
 use crate::gl::object::{GlName, GlObject};
 use crate::gl::shape::{ImageShape, ImageTarget};
+use crate::layout::RowOrder;
 
 impl Interop {
     /// Creates a zeroed texture or renderbuffer, and registers it.
@@ -33,6 +33,9 @@ impl Interop {
     }
 
     /// Registers a texture or renderbuffer of yours, whose format must be `P`. It is never deleted for you.
+    ///
+    /// A texture's base level must be 0. In a compatibility context, luminance, alpha and intensity
+    /// textures are the `R…` types, and luminance-alpha the `Rg…` types.
     ///
     /// # Safety
     /// Until the result is dropped, you must not do these things, which no check can see:

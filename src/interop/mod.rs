@@ -175,6 +175,19 @@ impl Interop {
         Ok(if self.shared_refusal()?.is_none() { Route::Shared } else { self.route() })
     }
 
+    /// The same pair of contexts, for an object that must not be registered with the driver.
+    fn with_host_copies(&self) -> Self {
+        Self(Rc::new(Inner {
+            gl: self.0.gl.clone(),
+            cuda: self.0.cuda.clone(),
+            forced: Some(Route::HostCopy),
+            mapped_refusal: Some(forced(Route::HostCopy)),
+            has_passed_self_test: Cell::new(false),
+            row_kernels: OnceCell::new(),
+            handles: RefCell::default(),
+        }))
+    }
+
     pub(crate) fn context(&self) -> &Rc<GlContext> {
         &self.0.gl
     }

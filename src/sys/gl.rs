@@ -45,7 +45,11 @@ macro_rules! gl_calls {
 gl_calls! {
     required {
         glGetString: unsafe extern "system" fn(u32) -> *const c_char;
-        glIsSampler: unsafe extern "system" fn(u32) -> u8;
+        glIsVertexArray: unsafe extern "system" fn(u32) -> u8;
+        glGetVertexAttribiv: unsafe extern "system" fn(u32, u32, &mut i32);
+        glGetIntegeri_v: unsafe extern "system" fn(u32, u32, *mut i32);
+        glGetQueryiv: unsafe extern "system" fn(u32, u32, &mut i32);
+        glGenBuffers: unsafe extern "system" fn(i32, &mut u32);
         glBufferData: unsafe extern "system" fn(u32, isize, *const u8, u32);
         glBufferSubData: unsafe extern "system" fn(u32, isize, isize, *const u8);
         glCopyBufferSubData: unsafe extern "system" fn(u32, u32, isize, isize, isize);
@@ -56,6 +60,17 @@ gl_calls! {
         glGetBufferSubData: unsafe extern "system" fn(u32, isize, isize, *mut u8);
         glGetNamedBufferParameteri64v: unsafe extern "system" fn(u32, u32, &mut i64);
         glGetTextureLevelParameteriv: unsafe extern "system" fn(u32, i32, u32, &mut i32);
+        glGetVertexArrayIndexediv: unsafe extern "system" fn(u32, u32, u32, &mut i32);
+        glMemoryBarrier: unsafe extern "system" fn(u32);
+        glClampColor: unsafe extern "system" fn(u32, u32);
+        glPixelTransferf: unsafe extern "system" fn(u32, f32);
+        glMatrixMode: unsafe extern "system" fn(u32);
+        glLoadMatrixf: unsafe extern "system" fn(&[f32; 16]);
+        glWindowRectanglesEXT: unsafe extern "system" fn(u32, i32, *const [i32; 4]);
+        glBeginConditionalRender: unsafe extern "system" fn(u32, u32);
+        glBeginConditionalRenderNV: unsafe extern "system" fn(u32, u32);
+        glEndConditionalRender: unsafe extern "system" fn();
+        glEndConditionalRenderNV: unsafe extern "system" fn();
         glClearTexImage: unsafe extern "system" fn(u32, i32, u32, u32, *const u8);
         glTexBuffer: unsafe extern "system" fn(u32, u32, u32);
         glGetUnsignedBytei_vEXT: unsafe extern "system" fn(u32, u32, &mut [u8; 16]);

@@ -53,7 +53,13 @@ pub(crate) struct NativeContext {
 
 impl NativeContext {
     pub(crate) fn current() -> Option<Self> {
-        CONTEXT_QUERIES.iter().find_map(|&(library, symbol)| {
+        Self::current_of("")
+    }
+
+    /// Asks only the window systems whose functions start with `prefix`.
+    fn current_of(prefix: &str) -> Option<Self> {
+        let mut queries = CONTEXT_QUERIES.iter().filter(|query| query.1.starts_with(prefix));
+        queries.find_map(|&(library, symbol)| {
             let library = open_loaded(library)?;
             // SAFETY: each of these takes nothing and returns a handle, on any thread.
             let query: unsafe extern "system" fn() -> Handle =
@@ -68,6 +74,11 @@ impl NativeContext {
         // SAFETY: see `current`; the library is kept loaded.
         unsafe { (self.query)() == self.handle }
     }
+}
+
+#[cfg(feature = "headless")]
+pub(crate) fn is_glx_current() -> bool {
+    NativeContext::current_of("glX").is_some()
 }
 
 pub(crate) fn is_wsl() -> bool {

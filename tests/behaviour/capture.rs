@@ -5,7 +5,7 @@ use cuda_gl_interop::{Attachment, Error, Interop, Pixel, RowOrder};
 
 use crate::assert_error;
 use crate::support::gl::{DESKTOP, ES, OwnContext};
-use crate::support::{Rig, each_route, gl};
+use crate::support::{Rig, each_route, gl, is_gles};
 
 const ORDERS: [RowOrder; 2] = [RowOrder::BottomFirst, RowOrder::TopFirst];
 
@@ -80,11 +80,27 @@ fn colour_depth_and_stencil_with_and_without_multisampling() {
                 );
             });
             let both = (&rig.interop, rig);
-            check::<Rgba16>(both, Attachment::color(scene, 0), |pixel, is_bottom| {
-                pixel[0].abs_diff(if is_bottom { 21845 } else { 65535 }) < 2
-            });
             check::<Rgba8>(both, Attachment::color(scene, 1), |pixel, is_bottom| {
                 pixel == color(is_bottom)
+            });
+            if is_gles() {
+                let mut wide = rig.create_capture::<Rgba16>(1, 1).unwrap();
+                assert_error!(
+                    wide.pack(Attachment::color(scene, 0), ORDERS[0]),
+                    Error::UnsupportedFormat { .. }
+                );
+                assert_error!(
+                    wide.pack(Attachment::depth(scene), ORDERS[0]),
+                    Error::Unsupported(_)
+                );
+                assert_error!(
+                    wide.pack(Attachment::stencil(scene), ORDERS[0]),
+                    Error::Unsupported(_)
+                );
+                continue;
+            }
+            check::<Rgba16>(both, Attachment::color(scene, 0), |pixel, is_bottom| {
+                pixel[0].abs_diff(if is_bottom { 21845 } else { 65535 }) < 2
             });
             check::<R32F>(both, Attachment::depth(scene), |pixel, is_bottom| {
                 (pixel - depth(is_bottom)).abs() < 1e-6
@@ -120,6 +136,10 @@ fn ids_and_depth_in_one_batch_leave_awkward_state_as_it_was() {
         let (mut ids, mut depths) =
             (rig.create_capture::<R32Ui>(9, 9).unwrap(), rig.create_capture::<R32F>(1, 2).unwrap());
         ids.resize(1, 2).unwrap();
+        if is_gles() {
+            assert_error!(depths.pack(Attachment::depth(scene), ORDERS[0]), Error::Unsupported(_));
+            return assert_eq!(gl::state(gl), before);
+        }
         let packed = (
             ids.pack(Attachment::color(scene, 1), RowOrder::TopFirst).unwrap(),
             depths.pack(Attachment::depth(scene), ORDERS[0]).unwrap(),
@@ -188,7 +208,11 @@ fn what_cannot_be_captured_is_refused() {
         let mut capture = rig.create_capture::<Rgba8>(4, 4).unwrap();
         let mut read = |attachment| capture.map(attachment, ORDERS[0], &rig.stream).map(drop);
         assert_error!(read(Attachment::color(scene, 0)), Error::UnsupportedFormat { .. });
-        assert_error!(read(Attachment::depth(scene)), Error::UnsupportedFormat { .. });
+        if is_gles() {
+            assert_error!(read(Attachment::depth(scene)), Error::Unsupported(_));
+        } else {
+            assert_error!(read(Attachment::depth(scene)), Error::UnsupportedFormat { .. });
+        }
         for missing in [
             Attachment::color(scene, 1),
             Attachment::color(scene, u32::MAX),

@@ -119,16 +119,8 @@ fn frames_in_flight_keep_their_size_and_the_texture_its_name() {
         for (stamp, (width, height)) in [(1, (3, 2)), (2, (3, 2)), (3, (5, 7))] {
             assert_eq!(next(&mut receiver), (stamp, (width, height)));
             names.push(receiver.current().unwrap().texture::<R32Ui>().unwrap());
-            let mut seen = vec![0u32; (width * height) as usize];
-            rig.gl().bind_texture(glow::TEXTURE_2D, names.last().copied());
-            let target = glow::PixelPackData::Slice(Some(bytemuck::cast_slice_mut(&mut seen)));
-            rig.gl().get_tex_image(
-                glow::TEXTURE_2D,
-                0,
-                glow::RED_INTEGER,
-                glow::UNSIGNED_INT,
-                target,
-            );
+            let seen =
+                crate::support::gl::read_words(rig.gl(), names[names.len() - 1], width, height);
             assert_eq!(seen, pattern(seen.len(), stamp));
         }
         assert_eq!(names, [names[0]; 3]);

@@ -1,9 +1,10 @@
 //! Every format and target, byte for byte, in both directions.
 
 use cuda_gl_interop::format::*;
-use cuda_gl_interop::{ImageShape, Pixel, RegisterFlags as Flags, RowOrder};
+use cuda_gl_interop::{Error, ImageShape, Pixel, RegisterFlags as Flags, RowOrder};
 
-use crate::support::{Rig, each_route};
+use crate::assert_error;
+use crate::support::{Rig, each_route, is_gles};
 
 /// No byte makes a NaN or a denormal, which a blit or a clear may change.
 fn bytes(len: usize, seed: u64) -> Vec<u8> {
@@ -84,7 +85,14 @@ fn texture_2d() {
 
 #[test]
 fn rectangle() {
-    every_format(&[ImageShape::rectangle(33, 7)]);
+    let shape = ImageShape::rectangle(33, 7);
+    if is_gles() {
+        each_route(|rig| {
+            _ = assert_error!(rig.create_image::<R8>(shape, Flags::NONE), Error::Unsupported(_))
+        });
+    } else {
+        every_format(&[shape]);
+    }
 }
 
 #[test]

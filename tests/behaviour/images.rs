@@ -244,7 +244,7 @@ fn an_adopted_texture_is_checked_at_each_map() {
                 side,
                 0,
                 glow::RGBA,
-                glow::UNSIGNED_BYTE,
+                if internal == glow::RGBA16 { glow::UNSIGNED_SHORT } else { glow::UNSIGNED_BYTE },
                 none,
             );
             gl.bind_texture(glow::TEXTURE_2D, None);

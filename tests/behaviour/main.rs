@@ -1,5 +1,5 @@
 //! The conformance suite: real GL, with the test driver in CI and the real one on a GPU host.
-//! `INTEROP_TEST_ROUTES` names the routes that it runs over.
+//! `INTEROP_TEST_ROUTES` names the routes that it runs over, and `INTEROP_TEST_GL` the variety of GL.
 
 #[path = "../support/mod.rs"]
 mod support;

@@ -20,7 +20,24 @@ struct Resource {
     std::map<std::pair<unsigned, unsigned>, std::shared_ptr<Array>> arrays;
     std::set<std::pair<unsigned, unsigned>> in_use;
     Stream* stream = nullptr;
+    std::shared_ptr<void> helper;
 };
+
+// GLES lacks the calls that images need here, and a compatibility context's state would change their
+// results. For those two, `work` runs in a fresh desktop context that shares the current one's objects.
+static void with_desktop_gl(Resource& r, std::function<void()> work) {
+    void *display = gl<void*>("eglGetCurrentDisplay"), *current = gl<void*>("eglGetCurrentContext");
+    const char* version = gl<const char*>("glGetString", 0x1F02);
+    if (!current || !(strstr(version, "OpenGL ES") || strstr(version, "Compatibility"))) return work();
+    gl("glFinish");
+    std::thread([&] {
+        gl("eglBindAPI", 0x30A2);
+        if (!r.helper) r.helper = {gl<void*>("eglCreateContext", display, nullptr, current, nullptr), [=](void* context) { gl("eglDestroyContext", display, context); }};
+        gl("eglMakeCurrent", display, nullptr, nullptr, r.helper.get());
+        work();
+        gl("glFinish"), gl("eglReleaseThread");
+    }).join();
+}
 
 void gl_uuid(unsigned char* uuid) {
     static unsigned char found[16];
@@ -45,17 +62,21 @@ EXPORT int cuGLGetDevices_v2(unsigned* count, int* devices, unsigned, int) {
     return *devices < setting("devices") ? 0 : 100;
 }
 
-static size_t buffer_size(unsigned name) {
+static size_t buffer_parameter(unsigned name, unsigned which) {
     if (!gl<bool>("glIsBuffer", name)) return 0;
     BufferBinding bound(COPY_READ, COPY_READ, name);
-    int64_t bytes = 0;
-    gl("glGetBufferParameteri64v", COPY_READ, 0x8764, &bytes);
-    return bytes;
+    int64_t value = 0;
+    gl("glGetBufferParameteri64v", COPY_READ, which, &value);
+    return value;
 }
+
+static size_t buffer_size(unsigned name) { return buffer_parameter(name, 0x8764); }
 
 // Through a second buffer, because the storage may be immutable.
 static void move_buffer(const Resource& r, char* data, bool to_gl) {
     if (buffer_size(r.name) != r.bytes) return;
+    // The real driver cuts a persistent mapping off from what CUDA sees.
+    if (buffer_parameter(r.name, 0x88BC /* mapped */)) return;
     unsigned staging;
     gl("glGenBuffers", 1, &staging);
     {
@@ -100,11 +121,21 @@ static bool find_format(Resource& r) {
     Resource probe{r.target == RENDERBUFFER ? new_texture(r.internal, 1, 1) : r.name, TEXTURE_2D, 0};
     int bits = parameter(probe, 0, 0x805C, 0), kind = parameter(probe, 0, 0x8C10, 0), compressed = parameter(probe, 0, 0x86A1, 0);
     r.channels = parameter(probe, 0, 0x805E, 0) ? 4 : parameter(probe, 0, 0x805D, 0) ? 2 : 1;
+    // Luminance, intensity and alpha count as one channel, and luminance with alpha as two.
+    bool is_legacy = !bits && strstr(gl<const char*>("glGetString", 0x1F02), "Compatibility");
+    int luminance = is_legacy ? parameter(probe, 0, 0x8060, 0) : 0, intensity = is_legacy ? parameter(probe, 0, 0x8061, 0) : 0;
+    int alpha = is_legacy && !intensity ? parameter(probe, 0, 0x805F, 0) : 0;
+    if (is_legacy) {
+        bits = luminance | intensity | alpha, r.channels = luminance && alpha ? 2 : 1;
+        kind = parameter(probe, 0, luminance ? 0x8C14 : intensity ? 0x8C15 : 0x8C13, 0);
+    }
     if (r.target == RENDERBUFFER) gl("glDeleteTextures", 1, &probe.name);
     if (compressed || kind == 0x8F9C /* snorm */ || (bits != 8 && bits != 16 && bits != 32)) return false;
     bool is_float = kind == 0x1406, is_signed = kind == 0x1404, is_integer = is_signed || kind == 0x1405;
     const unsigned layouts[2][3] = {{0x1903, 0x8227, 0x1908}, {0x8D94, 0x8228, 0x8D99}};
     r.layout = layouts[is_integer][r.channels / 2];
+    const unsigned legacy_layouts[2][3] = {{0x1909, 0x1906, 0x190A}, {0x8D9C, 0x8D97, 0x8D9D}};
+    if (is_legacy) r.layout = legacy_layouts[is_integer][alpha ? r.channels : 0];
     r.type = is_float ? (bits == 16 ? 0x140B : 0x1406) : 0x1400 + bits / 16 * 2 + !is_signed;
     r.format = is_float ? bits : (is_signed ? 8 : 1) + bits / 16;
     return true;
@@ -129,7 +160,9 @@ EXPORT int cuGraphicsGLRegisterImage(Resource** handle, unsigned name, unsigned 
     if (!current_gl_context()) return 1;
     if (!gl<bool>(target == RENDERBUFFER ? "glIsRenderbuffer" : "glIsTexture", name)) return 400;
     Resource resource{name, target, flags};
-    return find_format(resource) ? keep(handle, resource) : 1;
+    bool is_known = false;
+    with_desktop_gl(resource, [&] { is_known = find_format(resource); });
+    return is_known ? keep(handle, resource) : 1;
 }
 
 EXPORT int cuGraphicsUnregisterResource(Resource* r) {
@@ -179,7 +212,7 @@ EXPORT int cuGraphicsUnmapResources(unsigned count, Resource** resources, Stream
         if (!r.target) retire_pages(r.memory, r.bytes);
         for (auto part : std::exchange(r.in_use, {})) {
             Array& array = *r.arrays[part];
-            if (writes) move_image(r, part.first, part.second, array, array.data, true);
+            if (writes) with_desktop_gl(r, [&] { move_image(r, part.first, part.second, array, array.data, true); });
             retire_array(&array);
         }
     }
@@ -189,20 +222,29 @@ EXPORT int cuGraphicsUnmapResources(unsigned count, Resource** resources, Stream
 EXPORT int cuGraphicsResourceGetMappedPointer_v2(char** pointer, size_t* bytes, Resource* r) {
     ENTER_CONTEXT;
     if (!r->mapped) return 211;
-    *pointer = r->memory, *bytes = r->bytes;
+    *pointer = r->memory, *bytes = uint32_t(r->bytes);  // The real driver's size wraps too.
     return r->target ? 213 : 0;
 }
 
 EXPORT int cuGraphicsSubResourceGetMappedArray(Array** handle, Resource* r, unsigned layer, unsigned level) {
     ENTER_CONTEXT;
     if (!r->mapped) return 211;
-    size_t width = parameter(*r, level, 0x1000, 0x8D42), height = parameter(*r, level, 0x1001, 0x8D43);
-    if (!width) return 1;
+    size_t width = 0, height = 0, depth = 0;
+    unsigned base_level = 0;
+    with_desktop_gl(*r, [&] {
+        width = parameter(*r, level, 0x1000, 0x8D42), height = parameter(*r, level, 0x1001, 0x8D43);
+        if (r->target == TEXTURE_3D) depth = parameter(*r, level, 0x8071, 0);
+        if (r->target != RENDERBUFFER) gl("glGetTextureParameteriv", r->name, 0x813C, &base_level);
+    });
+    // With a base level, the real driver refuses the levels below it, and the others do not hold GL's pixels.
+    if (!width || level < base_level) return 1;
     auto& array = r->arrays[{level, layer}];
     if (r->in_use.insert({level, layer}).second) {
         if (!array || !setting("stable_arrays"))
-            array = new_array(width, height, r->target == TEXTURE_3D ? parameter(*r, level, 0x8071, 0) : 0, r->format, r->channels);
-        fill_later(*r, array->data, array->bytes(), [&](char* data) { move_image(*r, level, layer, *array, data, false); });
+            array = new_array(width, height, depth, r->format, r->channels);
+        fill_later(*r, array->data, array->bytes(), [&](char* data) {
+            if (!base_level) with_desktop_gl(*r, [&] { move_image(*r, level, layer, *array, data, false); });
+        });
     }
     *handle = array.get();
     return 0;

@@ -85,10 +85,62 @@ pub fn texture(gl: &glow::Context, internal: u32, width: i32, height: i32) -> gl
     unsafe {
         let texture = gl.create_texture().unwrap();
         gl.bind_texture(glow::TEXTURE_2D, Some(texture));
-        gl.tex_storage_2d(glow::TEXTURE_2D, 1, internal, width, height);
+        let (layout, channel) = match internal {
+            glow::DEPTH24_STENCIL8 => (glow::DEPTH_STENCIL, glow::UNSIGNED_INT_24_8),
+            glow::R32UI => (glow::RED_INTEGER, glow::UNSIGNED_INT),
+            _ => (glow::RGBA, glow::UNSIGNED_BYTE),
+        };
+        if gl.version().is_embedded || gl.supported_extensions().contains("GL_ARB_texture_storage")
+        {
+            gl.tex_storage_2d(glow::TEXTURE_2D, 1, internal, width, height);
+        } else {
+            let none = glow::PixelUnpackData::Slice(None);
+            gl.tex_image_2d(
+                glow::TEXTURE_2D,
+                0,
+                internal as i32,
+                width,
+                height,
+                0,
+                layout,
+                channel,
+                none,
+            );
+        }
         gl.bind_texture(glow::TEXTURE_2D, None);
         texture
     }
+}
+
+/// Level 0 of an `R32UI` texture, in a way that GLES has too.
+pub fn read_words(gl: &glow::Context, texture: glow::Texture, width: u32, height: u32) -> Vec<u32> {
+    let mut pixels = vec![[0u32; 4]; (width * height) as usize];
+    unsafe {
+        let (slot, before) =
+            (glow::READ_FRAMEBUFFER, gl.get_parameter_framebuffer(glow::READ_FRAMEBUFFER_BINDING));
+        let framebuffer = gl.create_framebuffer().unwrap();
+        gl.bind_framebuffer(slot, Some(framebuffer));
+        gl.framebuffer_texture_2d(
+            slot,
+            glow::COLOR_ATTACHMENT0,
+            glow::TEXTURE_2D,
+            Some(texture),
+            0,
+        );
+        let target = glow::PixelPackData::Slice(Some(bytemuck::cast_slice_mut(&mut pixels)));
+        gl.read_pixels(
+            0,
+            0,
+            width as i32,
+            height as i32,
+            glow::RGBA_INTEGER,
+            glow::UNSIGNED_INT,
+            target,
+        );
+        gl.bind_framebuffer(slot, before);
+        gl.delete_framebuffer(framebuffer);
+    }
+    pixels.into_iter().map(|pixel| pixel[0]).collect()
 }
 
 pub fn renderbuffer(
@@ -135,11 +187,17 @@ pub fn framebuffer(
 /// Draws one triangle over the viewport with `fragment`. Left in use, with an empty vertex array bound.
 pub fn full_screen_program(gl: &glow::Context, fragment: &str) -> glow::Program {
     let vertex = "void main() { gl_Position = vec4(gl_VertexID % 2 * 4 - 1, gl_VertexID / 2 * 4 - 1, 0, 1); }";
+    let header = if gl.version().is_embedded {
+        "320 es\nprecision highp float; precision highp int; precision highp sampler2D; precision highp usampler2D;
+        precision highp samplerBuffer; precision highp usamplerBuffer;"
+    } else {
+        "330"
+    };
     unsafe {
         let program = gl.create_program().unwrap();
         for (kind, source) in [(glow::VERTEX_SHADER, vertex), (glow::FRAGMENT_SHADER, fragment)] {
             let shader = gl.create_shader(kind).unwrap();
-            gl.shader_source(shader, &format!("#version 330\n{source}"));
+            gl.shader_source(shader, &format!("#version {header}\n{source}"));
             gl.compile_shader(shader);
             assert!(gl.get_shader_compile_status(shader), "{}", gl.get_shader_info_log(shader));
             gl.attach_shader(program, shader);

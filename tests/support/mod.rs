@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use cuda_gl_interop::cudarc::driver::{CudaContext, CudaStream};
 use cuda_gl_interop::glow::HasContext;
-use cuda_gl_interop::{HeadlessContext, Interop, InteropBuilder, Route, cuda_context};
+use cuda_gl_interop::{ContextKind, HeadlessContext, Interop, InteropBuilder, Route, cuda_context};
 
 pub use self::kernels::Kernels;
 
@@ -52,6 +52,20 @@ pub fn cuda() -> Arc<CudaContext> {
         .clone()
 }
 
+/// The rig's variety of GL, which `INTEROP_TEST_GL` chooses.
+pub fn context_kind() -> ContextKind {
+    match std::env::var("INTEROP_TEST_GL").as_deref() {
+        Err(_) | Ok("core") => ContextKind::Core,
+        Ok("compatibility") => ContextKind::Compatibility,
+        Ok("gles") => ContextKind::Gles,
+        Ok(other) => panic!("INTEROP_TEST_GL is {other}, not core, compatibility or gles"),
+    }
+}
+
+pub fn is_gles() -> bool {
+    context_kind() == ContextKind::Gles
+}
+
 pub struct Rig {
     pub interop: Interop,
     pub stream: Arc<CudaStream>,
@@ -63,13 +77,19 @@ pub struct Rig {
 impl Rig {
     /// `route` is a route's name, or "fallback" where interop must fail and host copies take over.
     pub fn new(route: &str) -> Self {
+        Self::of_kind(route, context_kind())
+    }
+
+    pub fn of_kind(route: &str, kind: ContextKind) -> Self {
         let builder = Interop::builder().cuda(cuda());
         let builder = if route == "fallback" {
             builder.allow_host_copy(true)
         } else {
             builder.route(route.parse::<Route>().unwrap())
         };
-        let context = HeadlessContext::new(&cuda()).or_else(|_| HeadlessContext::any()).unwrap();
+        let context = HeadlessContext::of_kind(&cuda(), kind)
+            .or_else(|_| HeadlessContext::any_of_kind(kind))
+            .unwrap();
         let interop = builder.clone().build_on(&context).unwrap();
         assert_eq!(interop.route() == Route::HostCopy, matches!(route, "fallback" | "host-copy"));
         Self {

@@ -12,7 +12,7 @@ use cuda_gl_interop::Report;
 #[derive(Debug, Parser)]
 #[command(name = "cuda-gl-doctor", version)]
 struct Options {
-    /// Check the context that a desktop program would get, instead of the headless ones
+    /// Check the context that a desktop program would get, instead of the headless ones (always so on Windows)
     #[arg(long)]
     window: bool,
     /// Print the report as JSON
@@ -22,7 +22,9 @@ struct Options {
 
 fn main() -> ExitCode {
     let options = Options::parse();
-    let report = if options.window { window::report() } else { Report::headless() };
+    // Windows drivers have no EGL, and so no headless contexts.
+    let report =
+        if options.window || cfg!(windows) { window::report() } else { Report::headless() };
     let mut out = std::io::stdout();
     let printed = if options.json {
         serde_json::to_writer_pretty(&out, &report).map_err(Into::into).and_then(|()| writeln!(out))

@@ -19,7 +19,8 @@ pub fn report() -> Report {
         if let Some(problem) = &mut report.problem {
             problem.evidence.push(format!("no window could be opened: {error}"));
             if !report.cuda_devices.is_empty() {
-                problem.advice = "Run this in a desktop session, or leave out --window.".into();
+                let otherwise = if cfg!(windows) { "" } else { ", or leave out --window" };
+                problem.advice = format!("Run this in a desktop session{otherwise}.");
             }
         }
         report

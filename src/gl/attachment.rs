@@ -1,0 +1,250 @@
+//! A framebuffer's attachments, and what GL can tell about them.
+#![allow(unsafe_code)]
+
+use glow::HasContext;
+
+use super::context::Gl;
+use super::format::{Class, Format};
+use super::object::{GlName, plain_name};
+use super::scope::Binding;
+use super::transfer::can_read_as;
+use crate::error::{Error, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Aspect {
+    Color(u32),
+    Depth,
+    Stencil,
+}
+
+/// What to capture: one attachment of a framebuffer. `None` or 0 is the window's framebuffer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Attachment {
+    pub(super) framebuffer: u32,
+    pub(super) aspect: Aspect,
+}
+
+impl Attachment {
+    /// Colour attachment `index`; of the window, 0 is the back buffer.
+    ///
+    /// Normalised and float formats convert to each other; integers only to integers of their sign.
+    pub fn color(framebuffer: impl GlName<glow::Framebuffer>, index: u32) -> Self {
+        Self { framebuffer: plain_name(framebuffer), aspect: Aspect::Color(index) }
+    }
+
+    /// Window-space depth from 0 to 1, as `R32F` or `R16`. Desktop GL only.
+    pub fn depth(framebuffer: impl GlName<glow::Framebuffer>) -> Self {
+        Self { framebuffer: plain_name(framebuffer), aspect: Aspect::Depth }
+    }
+
+    /// Stencil values, as `R8Ui`. Desktop GL only.
+    pub fn stencil(framebuffer: impl GlName<glow::Framebuffer>) -> Self {
+        Self { framebuffer: plain_name(framebuffer), aspect: Aspect::Stencil }
+    }
+
+    /// The attachment point, with the framebuffer bound for drawing.
+    pub(super) fn point(self, gl: Gl<'_>) -> Result<u32> {
+        Ok(match (self.aspect, self.framebuffer) {
+            (Aspect::Depth, 0) => glow::DEPTH,
+            (Aspect::Depth, _) => glow::DEPTH_ATTACHMENT,
+            (Aspect::Stencil, 0) => glow::STENCIL,
+            (Aspect::Stencil, _) => glow::STENCIL_ATTACHMENT,
+            (Aspect::Color(0), 0) if gl.features().is_es => glow::BACK,
+            (Aspect::Color(0), 0) if gl.integer(glow::DOUBLEBUFFER) == 0 => glow::FRONT_LEFT,
+            (Aspect::Color(0), 0) => glow::BACK_LEFT,
+            (Aspect::Color(index), 1..) if index < gl.integer(glow::MAX_COLOR_ATTACHMENTS) => {
+                glow::COLOR_ATTACHMENT0 + index
+            }
+            (Aspect::Color(index), _) => {
+                return Err(refuse(format!("there is no colour attachment {index}")));
+            }
+        })
+    }
+}
+
+pub(super) fn refuse(problem: impl Into<String>) -> Error {
+    Error::invalid("attachment", problem)
+}
+
+/// Asks about an attachment of the framebuffer that is bound for reading.
+#[derive(Clone, Copy)]
+pub(super) struct Source<'a> {
+    pub gl: Gl<'a>,
+    pub point: u32,
+    pub aspect: Aspect,
+}
+
+impl Source<'_> {
+    fn get(self, name: u32) -> u32 {
+        // SAFETY: each of these parameters is one value.
+        unsafe {
+            self.gl.get_framebuffer_attachment_parameter_i32(
+                glow::READ_FRAMEBUFFER,
+                self.point,
+                name,
+            ) as u32
+        }
+    }
+
+    pub(super) fn object_type(self) -> u32 {
+        self.get(glow::FRAMEBUFFER_ATTACHMENT_OBJECT_TYPE)
+    }
+
+    fn component(self) -> u32 {
+        self.get(glow::FRAMEBUFFER_ATTACHMENT_COMPONENT_TYPE)
+    }
+
+    /// Refuses a framebuffer that is smaller than `size`, and gives whether it is known not to be.
+    /// GL reads only where all of its attachments overlap.
+    pub(super) fn check_size(self, [width, height]: [i32; 2]) -> Result<bool> {
+        if self.object_type() == glow::FRAMEBUFFER_DEFAULT {
+            return Ok(false);
+        }
+        let colors =
+            (glow::COLOR_ATTACHMENT0..).take(self.gl.integer(glow::MAX_COLOR_ATTACHMENTS) as usize);
+        let all = colors
+            .chain([glow::DEPTH_ATTACHMENT, glow::STENCIL_ATTACHMENT])
+            .map(|point| Self { point, ..self });
+        let mut is_known = true;
+        for other in all.filter(|other| other.object_type() != glow::NONE) {
+            match other.size() {
+                Some([has_width, has_height]) if has_width < width || has_height < height => {
+                    let which = if other.point == self.point { "it" } else { "another attachment" };
+                    return Err(refuse(format!(
+                        "{which} is {has_width}x{has_height}, less than the {width}x{height} to capture"
+                    )));
+                }
+                size => is_known &= size.is_some(),
+            }
+        }
+        Ok(is_known)
+    }
+
+    /// GL cannot tell a window's size, nor before 4.5 that of a texture whose target is unknown.
+    fn size(self) -> Option<[i32; 2]> {
+        let gl = self.gl;
+        let name = || self.get(glow::FRAMEBUFFER_ATTACHMENT_OBJECT_NAME);
+        // SAFETY: each of these parameters is one value, and the context has each call that is reached.
+        unsafe {
+            match self.object_type() {
+                glow::RENDERBUFFER => {
+                    let _bound = gl.bind(Binding::Renderbuffer, name());
+                    let sides = [glow::RENDERBUFFER_WIDTH, glow::RENDERBUFFER_HEIGHT];
+                    Some(
+                        sides.map(|side| {
+                            gl.get_renderbuffer_parameter_i32(glow::RENDERBUFFER, side)
+                        }),
+                    )
+                }
+                glow::TEXTURE => {
+                    let query = gl
+                        .raw()
+                        .glGetTextureLevelParameteriv
+                        .filter(|_| gl.features().direct_state_access)?;
+                    let (mut size, level) =
+                        ([0; 2], self.get(glow::FRAMEBUFFER_ATTACHMENT_TEXTURE_LEVEL) as i32);
+                    query(name(), level, glow::TEXTURE_WIDTH, &mut size[0]);
+                    query(name(), level, glow::TEXTURE_HEIGHT, &mut size[1]);
+                    Some(size)
+                }
+                _ => None,
+            }
+        }
+    }
+
+    /// The `format` and `type` that read it as `format`.
+    pub(super) fn transfer(self, format: Format) -> Result<(u32, u32)> {
+        let (layout, channel) = format.transfer();
+        let is_es = self.gl.features().is_es;
+        match (self.aspect, format.internal) {
+            (Aspect::Depth | Aspect::Stencil, _) if is_es => Err(Error::Unsupported(
+                "GLES cannot read depth or stencil; draw depth into an R32F attachment".into(),
+            )),
+            (Aspect::Depth, glow::R32F | glow::R16) => Ok((glow::DEPTH_COMPONENT, channel)),
+            (Aspect::Depth, _) => Err(format.refuse("Capture depth as R32F or R16.")),
+            (Aspect::Stencil, glow::R8UI) => Ok((glow::STENCIL_INDEX, channel)),
+            (Aspect::Stencil, _) => Err(format.refuse("Capture stencil as R8Ui.")),
+            (Aspect::Color(_), _) => {
+                let (class, fits, kind) = match self.component() {
+                    glow::UNSIGNED_INT => {
+                        (Class::Uint, format.class == Class::Uint, "unsigned integers")
+                    }
+                    glow::INT => (Class::Sint, format.class == Class::Sint, "signed integers"),
+                    glow::FLOAT => (Class::Float, !format.is_integer(), "floats"),
+                    _ => (Class::Unorm, !format.is_integer(), "normalised values"),
+                };
+                if !fits {
+                    Err(format.refuse(format!(
+                        "The attachment holds {kind}; capture it in a format of that kind."
+                    )))
+                } else if !can_read_as(self.gl, format, class) {
+                    Err(format.refuse(
+                        "This GLES context cannot read the attachment so; use four channels.",
+                    ))
+                } else {
+                    Ok((layout, channel))
+                }
+            }
+        }
+    }
+
+    /// The format of a renderbuffer that a blit can copy this attachment to, unchanged.
+    pub(super) fn internal_format(self) -> Result<u32> {
+        use glow::*;
+        let found = if let Aspect::Color(_) = self.aspect {
+            let sizes = [
+                FRAMEBUFFER_ATTACHMENT_RED_SIZE,
+                FRAMEBUFFER_ATTACHMENT_GREEN_SIZE,
+                FRAMEBUFFER_ATTACHMENT_BLUE_SIZE,
+                FRAMEBUFFER_ATTACHMENT_ALPHA_SIZE,
+            ];
+            color_format(
+                sizes.map(|size| self.get(size)),
+                self.component(),
+                self.get(FRAMEBUFFER_ATTACHMENT_COLOR_ENCODING) == SRGB,
+            )
+        } else {
+            // The window's depth and stencil are asked for one by one, but blit together.
+            let in_window = matches!(self.point, DEPTH | STENCIL);
+            let side = |point| if in_window { Self { point, ..self } } else { self };
+            let bits =
+                |side: Self, name| if side.object_type() == NONE { 0 } else { side.get(name) };
+            let depth = bits(side(DEPTH), FRAMEBUFFER_ATTACHMENT_DEPTH_SIZE);
+            match (depth, bits(side(STENCIL), FRAMEBUFFER_ATTACHMENT_STENCIL_SIZE)) {
+                (0, 8) => Some(STENCIL_INDEX8),
+                (16, 0) => Some(DEPTH_COMPONENT16),
+                (24, 0) => Some(DEPTH_COMPONENT24),
+                (24, 8) => Some(DEPTH24_STENCIL8),
+                (32, 0) if self.component() == FLOAT => Some(DEPTH_COMPONENT32F),
+                (32, 0) => Some(DEPTH_COMPONENT32),
+                (32, 8) => Some(DEPTH32F_STENCIL8),
+                _ => None,
+            }
+        };
+        found.ok_or_else(|| refuse("its format cannot be resolved or turned over; capture it single-sampled and bottom first"))
+    }
+}
+
+fn color_format(bits: [u32; 4], component: u32, is_srgb: bool) -> Option<u32> {
+    use glow::*;
+    let by_channels = match (component, bits) {
+        (UNSIGNED_NORMALIZED, [8, 8, 8, _]) if is_srgb => return Some(SRGB8_ALPHA8),
+        (UNSIGNED_NORMALIZED, [10, 10, 10, 2]) => return Some(RGB10_A2),
+        (UNSIGNED_NORMALIZED, [10, 10, 10, 0]) => return Some(RGB10),
+        (UNSIGNED_NORMALIZED, [5, 6, 5, 0]) => return Some(RGB565),
+        (UNSIGNED_INT, [10, 10, 10, 2]) => return Some(RGB10_A2UI),
+        (FLOAT, [11, 11, 10, 0]) => return Some(R11F_G11F_B10F),
+        (UNSIGNED_NORMALIZED, [8, ..]) => [R8, RG8, RGB8, RGBA8],
+        (UNSIGNED_NORMALIZED, [16, ..]) => [R16, RG16, RGB16, RGBA16],
+        (FLOAT, [16, ..]) => [R16F, RG16F, RGB16F, RGBA16F],
+        (FLOAT, [32, ..]) => [R32F, RG32F, RGB32F, RGBA32F],
+        (UNSIGNED_INT, [8, ..]) => [R8UI, RG8UI, RGB8UI, RGBA8UI],
+        (UNSIGNED_INT, [16, ..]) => [R16UI, RG16UI, RGB16UI, RGBA16UI],
+        (UNSIGNED_INT, [32, ..]) => [R32UI, RG32UI, RGB32UI, RGBA32UI],
+        (INT, [8, ..]) => [R8I, RG8I, RGB8I, RGBA8I],
+        (INT, [16, ..]) => [R16I, RG16I, RGB16I, RGBA16I],
+        (INT, [32, ..]) => [R32I, RG32I, RGB32I, RGBA32I],
+        _ => return None,
+    };
+    Some(by_channels[bits.iter().filter(|&&size| size > 0).count() - 1])
+}

@@ -1,9 +1,12 @@
 """Compiles kernels/*.cu to the PTX beside them, with NVRTC. With --check, only compares.
 
-Run it through scripts/ptx, which installs NVRTC 11.8: a driver refuses PTX newer than itself.
+Run it through scripts/ptx, which installs NVRTC and ptxas 11.8.
 """
 
 import ctypes
+import os
+import re
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
@@ -11,6 +14,9 @@ from pathlib import Path
 KERNELS = Path(__file__).resolve().parent.parent / "kernels"
 HEADER = KERNELS / "common.cuh"
 OPTIONS = [b"--gpu-architecture=compute_50", b"--std=c++17"]
+TOOLS = Path(sysconfig.get_paths()["purelib"]) / "nvidia"
+# A driver refuses PTX newer than itself, and NVRTC declares its own version whatever the code uses.
+VERSION = "6.0"
 
 
 def fingerprint(source: Path) -> int:
@@ -22,7 +28,7 @@ def fingerprint(source: Path) -> int:
 
 
 def load_nvrtc() -> ctypes.CDLL:
-    folder = Path(sysconfig.get_paths()["purelib"]) / "nvidia/cuda_nvrtc/lib"
+    folder = TOOLS / "cuda_nvrtc/lib"
     ctypes.CDLL(str(folder / "libnvrtc-builtins.so.11.8"))
     return ctypes.CDLL(str(folder / "libnvrtc.so.11.2"))
 
@@ -47,18 +53,26 @@ def compile_kernel(nvrtc: ctypes.CDLL, source: Path) -> str:
     )
     if nvrtc.nvrtcCompileProgram(program, len(OPTIONS), strings(*OPTIONS)):
         sys.exit(fetch("ProgramLog"))
-    return f"// source {fingerprint(source):016x}\n{fetch('PTX').rstrip()}\n"
+    ptx = re.sub(r"(?m)^\.version .*", f".version {VERSION}", fetch("PTX").rstrip())
+    return f"// source {fingerprint(source):016x}\n{ptx}\n"
+
+
+def assemble(path: Path) -> None:
+    """Proves the declared version: ptxas refuses an instruction that came after it."""
+    command = [str(TOOLS / "cuda_nvcc/bin/ptxas"), "-arch=sm_50", "-O0", "-o", os.devnull]
+    if subprocess.run([*command, str(path)]).returncode:
+        sys.exit(f"{path.name} is not valid PTX {VERSION}")
 
 
 def main() -> None:
     nvrtc = load_nvrtc()
     for source in sorted(KERNELS.glob("*.cu")):
         ptx, target = compile_kernel(nvrtc, source), source.with_suffix(".ptx")
-        if target.exists() and target.read_text() == ptx:
-            continue
-        if "--check" in sys.argv:
-            sys.exit(f"{target.name} was not made from the present {source.name}: run scripts/ptx")
-        target.write_text(ptx)
+        if not target.exists() or target.read_text() != ptx:
+            if "--check" in sys.argv:
+                sys.exit(f"{target.name} is not from the present {source.name}: run scripts/ptx")
+            target.write_text(ptx)
+        assemble(target)
 
 
 if __name__ == "__main__":

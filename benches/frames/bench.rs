@@ -12,6 +12,7 @@ use cuda_gl_interop::{Interop, Route};
 use crate::measure::{Samples, micros};
 use crate::support::{Rig, cuda, gl, raw};
 
+pub const WRITE_DISCARD: u32 = 2;
 const LOG_WORDS: usize = 8192;
 type CopyBuffer = unsafe extern "system" fn(u32, u32, isize, isize, isize);
 type ClearBuffer = unsafe extern "system" fn(u32, u32, isize, isize, u32, u32, &[u8; 4]);
@@ -211,7 +212,6 @@ pub struct RawBuffer {
 
 impl RawBuffer {
     pub fn register(name: u32) -> Self {
-        const WRITE_DISCARD: u32 = 2;
         let mut resource = null_mut();
         assert_eq!(unsafe { raw::register_buffer(&mut resource, name, WRITE_DISCARD) }, 0);
         Self { name, resource }
@@ -234,9 +234,18 @@ impl Drop for RawBuffer {
     }
 }
 
-pub fn while_mapped(resources: &[raw::Handle], stream: &CudaStream, work: impl FnOnce()) {
+pub fn map(resources: &[raw::Handle], stream: &CudaStream) {
     let (count, stream) = (resources.len() as u32, stream.cu_stream().cast());
     assert_eq!(unsafe { raw::map(count, resources.as_ptr(), stream) }, 0);
-    work();
+}
+
+pub fn unmap(resources: &[raw::Handle], stream: &CudaStream) {
+    let (count, stream) = (resources.len() as u32, stream.cu_stream().cast());
     assert_eq!(unsafe { raw::unmap(count, resources.as_ptr(), stream) }, 0);
+}
+
+pub fn while_mapped(resources: &[raw::Handle], stream: &CudaStream, work: impl FnOnce()) {
+    map(resources, stream);
+    work();
+    unmap(resources, stream);
 }

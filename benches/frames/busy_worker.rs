@@ -1,6 +1,7 @@
 //! The GL thread takes the newest frame, reads a word and finishes, while a worker fills the GPU
 //! with 50 ms kernels. Every timed step has a new frame, and starts 5 ms into the next kernel.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use cuda_gl_interop::channel::{ChannelOptions, cuda_to_gl};
 use cuda_gl_interop::cudarc::driver::{DevicePtr, LaunchConfig, PushKernelArg, result};
 use cuda_gl_interop::glow::HasContext;
 
-use crate::bench::{Bench, RawBuffer, while_mapped};
+use crate::bench::{Bench, RawBuffer, map, unmap, while_mapped};
 use crate::measure::{Route, Row, Samples, interleave, micros, route};
 use crate::support::{PATIENCE, cuda};
 
@@ -69,6 +70,36 @@ fn channel<'a>(bench: &'a Bench, name: &'static str, interop: &Interop) -> Route
     })
 }
 
+/// The worker writes the mapped one of two buffers, so the GL thread queues no CUDA work that would
+/// wait behind a kernel. It only maps and unmaps, on a stream that is otherwise idle.
+fn raw_double_buffer(bench: &Bench) -> Route<'_> {
+    let mut buffers = [(); 2].map(|()| RawBuffer::register(bench.new_gl_buffer()));
+    let (filler, idle) = (&bench.filler, cuda().new_stream().unwrap());
+    route("raw-double-buffer", move |first| {
+        // The messages between the two threads in `time` order each store before its load.
+        let pointer = AtomicU64::new(0);
+        let lend = |buffer: &RawBuffer| {
+            map(&[buffer.resource], &idle);
+            pointer.store(buffer.pointer(), Relaxed);
+        };
+        let produce = |stamp| {
+            // The worker waits for the map, so that the GL thread need not record an event.
+            idle.synchronize().unwrap();
+            filler.fill_raw(pointer.load(Relaxed), stamp);
+        };
+        lend(&buffers[0]);
+        let samples = time(bench, first, produce, |read| {
+            // The map comes last: an unmap behind it would make GL wait for one more switch.
+            unmap(&[buffers[0].resource], &idle);
+            read(buffers[0].name);
+            buffers.swap(0, 1);
+            lend(&buffers[0]);
+        });
+        unmap(&[buffers[0].resource], &idle);
+        samples
+    })
+}
+
 pub fn run(bench: &Bench) -> Vec<Row> {
     let (filler, gl_stream) = (&bench.filler, cuda().new_stream().unwrap());
     let (buffer, rendered) = (
@@ -103,6 +134,7 @@ pub fn run(bench: &Bench) -> Vec<Row> {
                 read(buffer.name);
             })
         }),
+        raw_double_buffer(bench),
         channel(bench, "channel-mapped", &bench.rig),
         channel(bench, "channel", &bench.fastest),
     ];

@@ -1,13 +1,82 @@
 //! A kernel fills a frame, and GL draws it over a target of its size.
 
-use cuda_gl_interop::cudarc::driver::PushKernelArg;
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+use cuda_gl_interop::cudarc::driver::{CudaFunction, PushKernelArg, result, sys};
 use cuda_gl_interop::glow::{self, HasContext, PixelPackData, PixelUnpackData};
 use cuda_gl_interop::{ImageShape, RegisterFlags, format::Rgba8};
 
-use crate::bench::{Bench, RawBuffer};
+use crate::bench::{Bench, RawBuffer, WRITE_DISCARD, while_mapped};
 use crate::measure::{Row, Samples, interleave, route};
 use crate::piped;
-use crate::support::{gl, kernels::tiled};
+use crate::support::{gl, kernels::tiled, raw};
+
+/// A texture that is registered with the driver directly, and written as a surface.
+struct RawSurface {
+    texture: glow::Texture,
+    resource: raw::Handle,
+    /// The newest is last. The others are kept because a queued kernel may still use them.
+    surfaces: Vec<(sys::CUarray, sys::CUsurfObject)>,
+}
+
+impl RawSurface {
+    fn register(texture: glow::Texture) -> Self {
+        const SURFACE_LOAD_STORE: u32 = 4;
+        let (mut resource, flags) = (null_mut(), WRITE_DISCARD | SURFACE_LOAD_STORE);
+        let name = texture.0.get();
+        assert_eq!(unsafe { raw::register_image(&mut resource, name, glow::TEXTURE_2D, flags) }, 0);
+        Self { texture, resource, surfaces: Vec::new() }
+    }
+
+    /// The mapped array's surface, which is made anew only if the driver gave another array.
+    fn surface(&mut self) -> sys::CUsurfObject {
+        let (mut array, mut surface) = (null_mut(), 0);
+        unsafe { sys::cuGraphicsSubResourceGetMappedArray(&mut array, self.resource.cast(), 0, 0) }
+            .result()
+            .unwrap();
+        if let Some(&(_, surface)) = self.surfaces.last().filter(|last| last.0 == array) {
+            return surface;
+        }
+        // The resource type 0 is an array.
+        let mut description: sys::CUDA_RESOURCE_DESC = unsafe { std::mem::zeroed() };
+        description.res.array.hArray = array;
+        unsafe { sys::cuSurfObjectCreate(&mut surface, &description) }.result().unwrap();
+        self.surfaces.push((array, surface));
+        surface
+    }
+
+    fn fill(&mut self, bench: &Bench, kernel: &CudaFunction, stamp: u32) {
+        let (stream, config) = (&bench.filler.stream, tiled(bench.width, bench.height));
+        while_mapped(&[self.resource], stream, || {
+            let (mut surface, mut words) = (self.surface(), [bench.width, bench.height, stamp, 0]);
+            let [width, height, stamp, step] = words.each_mut().map(|word| (&raw mut *word).cast());
+            let mut arguments: [*mut c_void; 5] =
+                [(&raw mut surface).cast(), width, height, stamp, step];
+            let (kernel, stream) = (kernel.cu_function(), stream.cu_stream());
+            unsafe {
+                result::launch_kernel(
+                    kernel,
+                    config.grid_dim,
+                    config.block_dim,
+                    0,
+                    stream,
+                    &mut arguments,
+                )
+            }
+            .unwrap();
+        });
+    }
+}
+
+impl Drop for RawSurface {
+    fn drop(&mut self) {
+        for &(_, surface) in &self.surfaces {
+            let _ = unsafe { sys::cuSurfObjectDestroy(surface) };
+        }
+        unsafe { raw::unregister(self.resource) };
+    }
+}
 
 pub fn run(bench: &Bench) -> Vec<Row> {
     let (gl, stream, width, height) =
@@ -66,6 +135,7 @@ pub fn run(bench: &Bench) -> Vec<Row> {
     let mut image = bench.rig.create_image::<Rgba8>(shape, RegisterFlags::WRITE_DISCARD).unwrap();
     let mut shared = bench.fastest.create_shared_buffer::<[u8; 4]>(bench.words()).unwrap();
     let fill_surface = bench.rig.kernels.get("fill_surface");
+    let mut by_hand = RawSurface::register(gl::texture(gl, glow::RGBA8, width, height));
 
     let routes = vec![
         route("draw-alone", |first| {
@@ -87,6 +157,12 @@ pub fn run(bench: &Bench) -> Vec<Row> {
             bench.time(first, 60, 1, |entry, stamp| {
                 upload(stamp);
                 draw(from_2d, glow::TEXTURE_2D, texture, entry);
+            })
+        }),
+        route("raw-surface", |first| {
+            bench.time(first, 60, 1, |entry, stamp| {
+                by_hand.fill(bench, &fill_surface, stamp);
+                draw(from_2d, glow::TEXTURE_2D, by_hand.texture, entry);
             })
         }),
         route("image", |first| {

@@ -45,6 +45,25 @@ fn raw_host_copy(bench: &Bench) -> Route<'_> {
     })
 }
 
+/// Eight frames for one hand-over, which is the most that mapping can give a ring of eight.
+fn raw_ring(bench: &Bench) -> Route<'_> {
+    let ring = [(); 8].map(|()| RawBuffer::register(bench.new_gl_buffer()));
+    let resources = ring.each_ref().map(|buffer| buffer.resource);
+    route("raw-ring-8", move |first| {
+        bench.time(first, 400, 1, |entry, stamp| {
+            let slot = entry as usize % ring.len();
+            if slot == 0 {
+                while_mapped(&resources, &bench.filler.stream, || {
+                    for (buffer, stamp) in ring.iter().zip(stamp..) {
+                        bench.filler.fill_raw(buffer.pointer(), stamp);
+                    }
+                });
+            }
+            bench.log_last_word(ring[slot].name, entry);
+        })
+    })
+}
+
 pub fn single(bench: &Bench) -> Vec<Row> {
     let (kept, unregistered) = (RawBuffer::register(bench.new_gl_buffer()), bench.new_gl_buffer());
     let frame = |buffer: &RawBuffer, entry, stamp| {
@@ -68,6 +87,7 @@ pub fn single(bench: &Bench) -> Vec<Row> {
         }),
         raw_host_copy(bench),
         guard(bench, "host-copy", &bench.host_copy, (1, 8)),
+        raw_ring(bench),
         channel("channel-3", 3),
         channel("channel-8", 8),
         channel("channel-16", 16),

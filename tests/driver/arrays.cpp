@@ -1,4 +1,4 @@
-// Arrays, their copies, and surface and texture objects.
+// Arrays, and their surface and texture objects.
 #include <algorithm>
 
 #include "driver.h"
@@ -6,7 +6,7 @@
 struct Descriptor { size_t width, height, depth; unsigned format, channels, flags; };
 struct Resource { unsigned kind; Array* array; };
 struct Sampling { unsigned address[3], filter, flags; };
-struct Object { std::shared_ptr<Array> array; Sampling sampling; };
+struct Object { std::shared_ptr<Array> array; Sampling sampling; char* storage; };
 
 // Retired arrays stay listed, so that no handle is ever seen twice.
 static auto& arrays = *new std::map<Array*, std::shared_ptr<Array>>;
@@ -24,47 +24,37 @@ void retire_array(Array* array) { retire_pages(array->data, array->bytes()); }
 EXPORT int cuArray3DCreate_v2(Array** array, const Descriptor* d) {
     ENTER_CONTEXT;
     *array = new_array(d->width, d->height, d->depth, d->format, d->channels).get();
+    (*array)->flags = d->flags;
     live_objects++;
     return 0;
 }
 EXPORT int cuArrayDestroy(Array* array) { ENTER; retire_array(array), live_objects--; return 0; }
-EXPORT int cuArray3DGetDescriptor_v2(Descriptor* d, Array* a) { ENTER; *d = {a->width, a->height, a->depth, a->format, a->channels, 0}; return 0; }
-
-struct Side {
-    size_t x, y, z, level;
-    unsigned type;
-    char *host, *device;
-    Array* array;
-    size_t reserved, pitch, height;
-    char* row(size_t dy, size_t dz) const {
-        return type == 3 ? array->at(x, y + dy, z + dz) : (type == 1 ? host : device) + ((z + dz) * height + y + dy) * pitch + x;
-    }
-};
-struct Copy { Side source, target; size_t width, height, depth; };
-
-EXPORT int cuMemcpy3DAsync_v2(const Copy* copy, Stream* stream) {
-    ENTER_CONTEXT;
-    enqueue(stream, [c = *copy] {
-        for (size_t z = 0; z < c.depth; z++)
-            for (size_t y = 0; y < c.height; y++) memcpy(c.target.row(y, z), c.source.row(y, z), c.width);
-    });
-    return 0;
-}
+EXPORT int cuArray3DGetDescriptor_v2(Descriptor* d, Array* a) { ENTER; *d = {a->width, a->height, a->depth, a->format, a->channels, a->flags}; return 0; }
 
 static int create(unsigned long long* handle, const Resource* resource, Sampling sampling) {
     static unsigned long long last;
-    objects[*handle = ++last] = {arrays.at(resource->array), sampling};
+    objects[*handle = ++last] = {arrays.at(resource->array), sampling, resource->array->data};
     live_objects++;
     return 0;
 }
 
-EXPORT int cuSurfObjectCreate(unsigned long long* handle, const Resource* r) { ENTER_CONTEXT; return create(handle, r, {}); }
+EXPORT int cuSurfObjectCreate(unsigned long long* handle, const Resource* r) {
+    ENTER_CONTEXT;
+    return r->array->flags & Array::SURFACE ? create(handle, r, {}) : 1;
+}
 EXPORT int cuTexObjectCreate(unsigned long long* handle, const Resource* r, const Sampling* s, void*) { ENTER_CONTEXT; return create(handle, r, *s); }
 EXPORT int cuSurfObjectDestroy(unsigned long long handle) { ENTER_CONTEXT; live_objects -= objects.erase(handle); return 0; }
 EXPORT int cuTexObjectDestroy(unsigned long long handle) { ENTER_CONTEXT; live_objects -= objects.erase(handle); return 0; }
 
+static const Object& find_object(unsigned long long handle) {
+    auto entry = objects.find(handle);
+    if (entry == objects.end()) misuse("a kernel used a surface or texture object that was destroyed");
+    if (entry->second.storage != entry->second.array->data) misuse("a kernel used a surface or texture object of an earlier mapping");
+    return entry->second;
+}
+
 char* surface_at(unsigned long long surface, bool is_volume, int x_bytes, int y, int z) {
-    const Array& array = *objects.at(surface).array;
+    const Array& array = *find_object(surface).array;
     if (is_volume != (array.depth > 0)) abort();
     return array.at(x_bytes, y, z);
 }
@@ -80,7 +70,7 @@ static int address(int index, int size, unsigned mode) {
 
 // Only four channels of bytes or floats.
 float4 sample_texture(unsigned long long texture, float x, float y) {
-    auto& [array, sampling] = objects.at(texture);
+    auto& [array, sampling, storage] = find_object(texture);
     if (sampling.flags & 2) x *= array->width, y *= array->height;
     if (sampling.filter) x -= 0.5f, y -= 0.5f;
     float left = floorf(x), low = floorf(y), sum[4] = {};

@@ -1,5 +1,7 @@
 // Devices and contexts, and the calls through which a test steers the driver.
-#include "driver.h"
+#include <set>
+
+#include "streams.h"
 
 thread_local Context* current_context;
 long live_objects;
@@ -17,13 +19,46 @@ static bool is_release(const std::string& name) {
     return false;
 }
 
-int on_call(const char* name) {
-    calls[name]++;
+static int injected_failure(const char* name) {
     if (fault.times == 0 || (*fault.name ? strcmp(fault.name, name) != 0 : is_release(name))) return 0;
     if (fault.skip-- > 0) return 0;
     fault.times--;
     fault.failed = name;
     return fault.code;
+}
+
+// Calls that work on no context, so that a fault does not touch them.
+static bool survives_faults(const std::string& name) {
+    for (auto start : {"cuInit", "cuDriver", "cuDevice", "cuThread", "cuCtxGetCurrent", "cuCtxSetCurrent", "cuCtxCreate", "cuCtxDestroy"})
+        if (name.rfind(start, 0) == 0) return true;
+    return false;
+}
+
+// CUDA does not list its "potentially unsafe" calls, so this takes all that wait, ask, allocate or free.
+static bool is_unsafe_in_capture(const std::string& name) {
+    if (name.find("Async") != name.npos) return false;
+    for (auto part : {"Query", "Synchronize", "cuMemAlloc", "cuMemFree", "cuMemHostAlloc", "cuMemCreate", "cuMemRelease", "cuMemMap", "cuMemUnmap",
+                      "cuMemSetAccess", "cuMemImport", "ExternalMemory", "Array3DCreate", "ArrayCreate", "ArrayDestroy", "ObjectCreate", "ObjectDestroy",
+                      "cuModuleLoad", "cuModuleUnload", "GLRegister", "Unregister", "MapResources", "UnmapResources"})
+        if (name.find(part) != name.npos) return true;
+    return false;
+}
+
+// These can wait for running kernels, although only the first two promise to.
+static auto& waiting_releases = *new std::set<std::string>{
+    "cuMemFree_v2", "cuMemFreeHost", "cuMemUnmap", "cuArrayDestroy", "cuMipmappedArrayDestroy", "cuModuleUnload", "cuGraphicsUnregisterResource"};
+static long waits;
+
+int on_call(const char* call) {
+    if (is_in_callback) misuse(("a stream callback called " + std::string(call)).c_str());
+    std::string name = call;
+    calls[name]++;
+    TRY(injected_failure(call));
+    if (current_context && current_context->error && !survives_faults(name)) return current_context->error;
+    if (is_unsafe_in_capture(name)) TRY(check_unsafe_call());
+    waits += waiting_releases.count(name) || name.find("Synchronize") != name.npos;
+    if (waiting_releases.count(name)) wait_for_holds();
+    return 0;
 }
 
 long setting(const std::string& name) {
@@ -39,13 +74,15 @@ EXPORT void testdriver_fail(const char* name, long skip, long times, int code) {
 }
 EXPORT const char* testdriver_failed_call() { std::lock_guard guard(driver_lock()); return fault.failed; }
 EXPORT long testdriver_calls(const char* name) { std::lock_guard guard(driver_lock()); return calls[name]; }
+EXPORT long testdriver_waits() { std::lock_guard guard(driver_lock()); return waits; }
 EXPORT long testdriver_live_objects() { std::lock_guard guard(driver_lock()); return live_objects; }
 // tests/support/driver.rs lists the settings.
 EXPORT void testdriver_set(const char* name, long value) { std::lock_guard guard(driver_lock()); settings[name] = value; }
 EXPORT long testdriver_setting(const char* name) { std::lock_guard guard(driver_lock()); return setting(name); }
 EXPORT void testdriver_reset() {
     std::lock_guard guard(driver_lock());
-    fault = {}, calls.clear(), settings.clear();
+    fault = {}, calls.clear(), settings.clear(), waits = 0;
+    reset_queues(), reset_captures();
 }
 
 EXPORT int cuInit(unsigned) { ENTER; return setting("devices") ? 0 : 100; }
@@ -62,13 +99,13 @@ EXPORT int cuDeviceGetName(char* name, int capacity, int device) {
 }
 
 // The device that "drives" GL has Mesa's UUID.
-EXPORT int cuDeviceGetUuid(unsigned char* uuid, int device) {
-    ENTER;
+static void device_uuid(unsigned char* uuid, int device) {
     memset(uuid, 0xa0 + device, 16);
     if (device == setting("gl_device")) gl_uuid(uuid);
-    return 0;
 }
-EXPORT int cuDeviceGetUuid_v2(unsigned char* uuid, int device) { return cuDeviceGetUuid(uuid, device); }
+EXPORT int cuDeviceGetUuid(unsigned char* uuid, int device) { ENTER; device_uuid(uuid, device); return 0; }
+// Only this version tells the MIG instances of one GPU apart.
+EXPORT int cuDeviceGetUuid_v2(unsigned char* uuid, int device) { ENTER; device_uuid(uuid, device); uuid[15] ^= setting("mig"); return 0; }
 
 EXPORT int cuDevicePrimaryCtxRetain(Context** context, int device) {
     ENTER;
@@ -78,10 +115,10 @@ EXPORT int cuDevicePrimaryCtxRetain(Context** context, int device) {
 }
 EXPORT int cuDevicePrimaryCtxRelease_v2(int) { ENTER; return 0; }
 EXPORT int cuCtxCreate_v4(Context** context, void*, unsigned, int device) { ENTER; *context = current_context = new Context{device}; return 0; }
+// Its streams still point to it, so it is never freed.
 EXPORT int cuCtxDestroy_v2(Context* context) {
     ENTER;
     if (current_context == context) current_context = nullptr;
-    delete context;
     return 0;
 }
 EXPORT int cuCtxGetCurrent(Context** context) { ENTER; *context = current_context; return 0; }

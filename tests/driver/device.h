@@ -33,9 +33,11 @@ inline unsigned __float_as_uint(float value) { unsigned bits; memcpy(&bits, &val
 template <class T> T atomicAdd(T* target, T value) { return std::exchange(*target, *target + value); }
 
 struct Array {
+    enum Flags : unsigned { LAYERED = 1, SURFACE = 2, CUBE_MAP = 4, GATHER = 8, DEFERRED = 0x80 };
     size_t width, height, depth;
     unsigned format, channels, pixel_bytes;
     char* data;
+    unsigned flags = 0;
     size_t bytes() const { return width * height * (depth ? depth : 1) * pixel_bytes; }
     char* at(size_t x_bytes, size_t y, size_t z) const {
         if (x_bytes >= width * pixel_bytes || y >= height || z >= (depth ? depth : 1)) abort();

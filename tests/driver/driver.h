@@ -1,7 +1,6 @@
 // What the parts of the test driver share.
 #pragma once
 #include <cstdint>
-#include <cstring>
 #include <functional>
 #include <map>
 #include <memory>
@@ -12,12 +11,15 @@
 #include "common.h"
 #include "device.h"
 
-// Opens every driver call: takes the one lock, counts the call, and fails it if a test said so.
-#define ENTER std::lock_guard guard(driver_lock()); if (int code = on_call(__func__)) return code
+// Returns the code of a step that failed.
+#define TRY(step) if (int code = (step)) return code
+// Opens every driver call: takes the one lock, counts the call, and fails it if a test or a rule says so.
+#define ENTER std::lock_guard guard(driver_lock()); TRY(on_call(__func__))
 #define ENTER_CONTEXT ENTER; if (!current_context) return 201
 
 using Address = uint64_t;
-struct Context { int device; };
+// After a kernel has faulted, `error` is what every call gives.
+struct Context { int device, error = 0; };
 struct Stream;
 
 std::recursive_mutex& driver_lock();
@@ -26,14 +28,20 @@ long setting(const std::string& name);
 extern thread_local Context* current_context;
 extern long live_objects;
 
-// Work runs only when something waits for it.
-void enqueue(Stream* stream, std::function<void()> work);
-void drain(Stream* stream);
+// Work runs only when something waits for it. A wait may give up the lock for a while.
+int enqueue(Stream* stream, std::function<void()> work);
+int drain(Stream* stream);
+int drain_context();
+// For a call that cannot be part of a graph.
+int refuse_capture(Stream* stream);
 
 // Fresh memory holds rubbish; memory that was given up faults for ever.
 char* new_pages(size_t bytes);
 void retire_pages(void* pages, size_t bytes);
 bool reserve_memory(long bytes);
+bool is_pinned(char* address);
+// Whether the range lies inside one allocation or mapping, pinned ones included.
+bool is_device_memory(char* address, size_t bytes);
 
 std::shared_ptr<Array> new_array(size_t width, size_t height, size_t depth, unsigned format, unsigned channels);
 void retire_array(Array* array);

@@ -189,6 +189,7 @@ static void fill_later(const Resource& r, char* memory, size_t bytes, std::funct
 EXPORT int cuGraphicsMapResources(unsigned count, Resource** resources, Stream* stream) {
     ENTER_CONTEXT;
     if (!current_gl_context()) return 219;
+    TRY(refuse_capture(stream));
     if (std::set(resources, resources + count).size() != count) return 208;
     for (unsigned i = 0; i < count; i++) if (resources[i]->mapped) return 208;
     for (unsigned i = 0; i < count; i++) {
@@ -203,7 +204,7 @@ EXPORT int cuGraphicsUnmapResources(unsigned count, Resource** resources, Stream
     ENTER_CONTEXT;
     if (!current_gl_context()) return 219;
     for (unsigned i = 0; i < count; i++) if (!resources[i]->mapped) return 211;
-    drain(stream);
+    TRY(drain(stream));
     for (unsigned i = 0; i < count; i++) {
         Resource& r = *resources[i];
         bool writes = !(r.flags & 1);
@@ -242,6 +243,8 @@ EXPORT int cuGraphicsSubResourceGetMappedArray(Array** handle, Resource* r, unsi
     if (r->in_use.insert({level, layer}).second) {
         if (!array || !setting("stable_arrays"))
             array = new_array(width, height, depth, r->format, r->channels);
+        else array->data = new_pages(array->bytes());
+        array->flags = (r->flags & 4 ? Array::SURFACE : 0) | (r->flags & Array::GATHER);
         fill_later(*r, array->data, array->bytes(), [&](char* data) {
             if (!base_level) with_desktop_gl(*r, [&] { move_image(*r, level, layer, *array, data, false); });
         });

@@ -8,7 +8,19 @@
 
 static long used_memory;
 static auto& allocations = *new std::map<Address, size_t>;
-static auto& pinned = *new std::map<char*, size_t>;
+using Ranges = std::map<char*, size_t>;
+static auto& pinned = *new Ranges;
+static auto& reachable = *new Ranges;
+
+static bool contains(const Ranges& ranges, char* address, size_t bytes) {
+    auto after = ranges.upper_bound(address);
+    if (after == ranges.begin()) return false;
+    auto [start, size] = *std::prev(after);
+    return bytes <= size && size_t(address - start) <= size - bytes;
+}
+
+bool is_pinned(char* address) { return contains(pinned, address, 1); }
+bool is_device_memory(char* address, size_t bytes) { return contains(reachable, address, bytes); }
 
 bool reserve_memory(long bytes) {
     if (bytes > 0 && bytes > setting("memory") - used_memory) return false;
@@ -23,10 +35,11 @@ static void* forbidden_pages(void* at, size_t bytes) {
 char* new_pages(size_t bytes) {
     char* pages = (char*)forbidden_pages(nullptr, bytes + 4096);
     mprotect(pages, bytes, PROT_READ | PROT_WRITE);
+    reachable[pages] = bytes;
     return (char*)memset(pages, 0xcd, bytes);
 }
 
-void retire_pages(void* pages, size_t bytes) { forbidden_pages(pages, bytes); }
+void retire_pages(void* pages, size_t bytes) { reachable.erase((char*)pages), forbidden_pages(pages, bytes); }
 
 EXPORT int cuMemGetInfo_v2(size_t* free, size_t* total) {
     ENTER_CONTEXT;
@@ -49,44 +62,39 @@ static size_t forget(Address address) {
 
 EXPORT int cuMemAlloc_v2(Address* address, size_t bytes) { ENTER_CONTEXT; return allocate(address, bytes); }
 EXPORT int cuMemAllocAsync(Address* address, size_t bytes, Stream*) { ENTER_CONTEXT; return allocate(address, bytes); }
-EXPORT int cuMemFree_v2(Address address) { ENTER_CONTEXT; retire_pages((void*)address, forget(address)); return 0; }
+EXPORT int cuMemFree_v2(Address address) { ENTER_CONTEXT; TRY(drain_context()); retire_pages((void*)address, forget(address)); return 0; }
 EXPORT int cuMemFreeAsync(Address address, Stream* stream) {
     ENTER;
-    enqueue(stream, [address, bytes = forget(address)] { retire_pages((void*)address, bytes); });
-    return 0;
+    return enqueue(stream, [address, bytes = forget(address)] { retire_pages((void*)address, bytes); });
 }
 
 EXPORT int cuMemHostAlloc(char** host, size_t bytes, unsigned) { ENTER_CONTEXT; pinned[*host = new_pages(bytes)] = bytes; live_objects++; return 0; }
-EXPORT int cuMemFreeHost(char* host) { ENTER; retire_pages(host, pinned.at(host)), pinned.erase(host), live_objects--; return 0; }
-
-static bool is_pinned(char* host) {
-    auto after = pinned.upper_bound(host);
-    return after != pinned.begin() && host < std::prev(after)->first + std::prev(after)->second;
+EXPORT int cuMemFreeHost(char* host) {
+    ENTER;
+    TRY(drain_context());
+    retire_pages(host, pinned.at(host)), pinned.erase(host), live_objects--;
+    return 0;
 }
 
 EXPORT int cuMemsetD8Async(char* target, unsigned char value, size_t bytes, Stream* stream) {
     ENTER_CONTEXT;
-    enqueue(stream, [=] { memset(target, value, bytes); });
-    return 0;
+    return enqueue(stream, [=] { memset(target, value, bytes); });
 }
 EXPORT int cuMemcpyDtoDAsync_v2(char* target, char* source, size_t bytes, Stream* stream) {
     ENTER_CONTEXT;
-    enqueue(stream, [=] { memmove(target, source, bytes); });
-    return 0;
+    return enqueue(stream, [=] { memmove(target, source, bytes); });
 }
 
 // Copies with pageable memory have read or written it by the time they return.
 EXPORT int cuMemcpyHtoDAsync_v2(char* target, char* source, size_t bytes, Stream* stream) {
     ENTER_CONTEXT;
-    if (is_pinned(source)) enqueue(stream, [=] { memcpy(target, source, bytes); });
-    else enqueue(stream, [target, data = std::string(source, bytes)] { memcpy(target, data.data(), data.size()); });
-    return 0;
+    if (is_pinned(source)) return enqueue(stream, [=] { memcpy(target, source, bytes); });
+    return enqueue(stream, [target, data = std::string(source, bytes)] { memcpy(target, data.data(), data.size()); });
 }
 EXPORT int cuMemcpyDtoHAsync_v2(char* target, char* source, size_t bytes, Stream* stream) {
     ENTER_CONTEXT;
-    enqueue(stream, [=] { memcpy(target, source, bytes); });
-    if (!is_pinned(target)) drain(stream);
-    return 0;
+    TRY(enqueue(stream, [=] { memcpy(target, source, bytes); }));
+    return is_pinned(target) ? 0 : drain(stream);
 }
 
 EXPORT int cuIpcGetMemHandle(char* handle, Address address) {
@@ -105,7 +113,10 @@ EXPORT int cuMemCreate(Physical** handle, size_t bytes, void*, uint64_t) {
     ENTER_CONTEXT;
     if (bytes % GRANULARITY) return 1;
     if (!reserve_memory(bytes)) return 2;
-    *handle = new Physical{memfd_create("device memory", MFD_CLOEXEC), bytes};
+    int descriptor = memfd_create("device memory", MFD_CLOEXEC);
+    // The real driver, too, calls a shortage of descriptors "out of memory".
+    if (descriptor < 0) return reserve_memory(-bytes), 2;
+    *handle = new Physical{descriptor, bytes};
     live_objects++;
     return write((*handle)->descriptor, std::string(bytes, '\xcd').data(), bytes) < 0 ? 304 : 0;
 }
@@ -114,12 +125,17 @@ EXPORT int cuMemImportFromShareableHandle(Physical** handle, intptr_t descriptor
     ENTER_CONTEXT;
     struct stat file;
     if (fstat(descriptor, &file) || fcntl(descriptor, F_GET_SEALS) < 0 || !file.st_size) return 1;
-    *handle = new Physical{fcntl(descriptor, F_DUPFD_CLOEXEC, 0), (size_t)file.st_size};
+    int own = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+    if (own < 0) return 304;
+    *handle = new Physical{own, (size_t)file.st_size};
     used_memory += file.st_size, live_objects++;
     return 0;
 }
 
-EXPORT int cuMemExportToShareableHandle(int* descriptor, Physical* handle, int, uint64_t) { ENTER; *descriptor = dup(handle->descriptor); return 0; }
+EXPORT int cuMemExportToShareableHandle(int* descriptor, Physical* handle, int, uint64_t) {
+    ENTER;
+    return (*descriptor = dup(handle->descriptor)) < 0 ? 2 : 0;
+}
 EXPORT int cuMemRelease(Physical* handle) {
     ENTER;
     close(handle->descriptor), reserve_memory(-handle->bytes), live_objects--;
@@ -138,7 +154,7 @@ EXPORT int cuMemMap(void* address, size_t bytes, size_t, Physical* handle, uint6
     ENTER;
     if (bytes != handle->bytes) return 801;
     mmap(address, bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, handle->descriptor, 0);
-    live_objects++;
+    reachable[(char*)address] = bytes, live_objects++;
     return 0;
 }
 EXPORT int cuMemUnmap(void* address, size_t bytes) { ENTER; retire_pages(address, bytes); live_objects--; return 0; }

@@ -3,8 +3,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bare;
 mod calls;
 mod diagnosis;
 mod faults;
 mod ipc_backlog;
 mod ipc_faults;
+mod strictness;

@@ -1,8 +1,13 @@
 //! Steers the test driver.
 
 use std::ffi::{CStr, CString, c_char, c_long};
+use std::sync::mpsc::RecvTimeoutError::Timeout;
+use std::sync::mpsc::channel;
+use std::time::Duration;
 
-use super::raw::symbol;
+use cuda_gl_interop::cudarc::driver::CudaStream;
+
+use super::raw::{Handle, symbol};
 
 #[derive(Clone, Copy)]
 pub struct TestDriver(());
@@ -56,6 +61,51 @@ impl TestDriver {
         std::array::from_fn(|index| self.calls(calls[index]) - before[index])
     }
 
+    /// Queues a kernel that faults. Once it has run, calls in its context give 700 until `reset`.
+    pub fn fault(self, stream: &CudaStream) {
+        on_stream("testdriver_fault", stream);
+    }
+
+    /// Queues a kernel that runs until `release`. Whatever waits for it blocks, and so does every
+    /// free in its context. So does an unmap on that stream, where the real driver stalls GL.
+    pub fn hold(self, stream: &CudaStream) {
+        on_stream("testdriver_hold", stream);
+    }
+
+    /// Ends every hold.
+    pub fn release(self) {
+        symbol::<extern "C" fn()>("testdriver_release").unwrap()();
+    }
+
+    /// How many calls a hold has blocked, those that are still blocked included.
+    pub fn blocked_calls(self) -> c_long {
+        symbol::<extern "C" fn() -> c_long>("testdriver_blocked_calls").unwrap()()
+    }
+
+    /// Runs `action` while `stream` is held, and says whether any call blocked. The first call that
+    /// blocks ends the hold, so that this never hangs.
+    pub fn blocks(self, stream: &CudaStream, action: impl FnOnce()) -> bool {
+        let before = self.blocked_calls();
+        self.hold(stream);
+        std::thread::scope(|scope| {
+            let (_running, finished) = channel::<()>();
+            scope.spawn(move || {
+                let pause = Duration::from_millis(1);
+                while self.blocked_calls() == before && finished.recv_timeout(pause) == Err(Timeout)
+                {
+                }
+                self.release();
+            });
+            action();
+        });
+        self.blocked_calls() > before
+    }
+
+    /// How many calls were made that can wait for kernels: the synchronising calls, and the frees.
+    pub fn waits(self) -> c_long {
+        symbol::<extern "C" fn() -> c_long>("testdriver_waits").unwrap()()
+    }
+
     pub fn live_objects(self) -> c_long {
         symbol::<extern "C" fn() -> c_long>("testdriver_live_objects").unwrap()()
     }
@@ -65,7 +115,8 @@ impl TestDriver {
     /// | `devices` | How many GPUs there are |
     /// | `gl_device` | The one that GL runs on |
     /// | `memory` | Bytes of device memory in all |
-    /// | `stable_arrays` | A mapped image's array is the same at each map |
+    /// | `stable_arrays` | A mapped image's array keeps its handle across maps, though its storage moves |
+    /// | `mig` | The MIG instance, from 1, which changes what `cuDeviceGetUuid_v2` gives |
     /// | `no_memory_objects` | GL cannot import memory, as with plain Mesa |
     /// | `no_refresh` | Nothing makes GL's copy of an imported buffer fresh |
     pub fn set(self, setting: &CStr, value: c_long) {
@@ -74,4 +125,9 @@ impl TestDriver {
             value,
         );
     }
+}
+
+fn on_stream(control: &str, stream: &CudaStream) {
+    stream.context().bind_to_thread().unwrap();
+    symbol::<extern "C" fn(Handle)>(control).unwrap()(stream.cu_stream().cast());
 }

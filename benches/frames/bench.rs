@@ -92,7 +92,7 @@ impl Bench {
         };
         cuda().bind_to_thread().unwrap();
         Self {
-            fastest: on(if is_smoke { Route::Mapped } else { Route::Shared }),
+            fastest: on(Route::Shared),
             host_copy: on(Route::HostCopy),
             filler: Filler {
                 stream: rig.stream.clone(),

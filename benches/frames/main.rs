@@ -34,7 +34,7 @@ struct Options {
     /// The frame sizes
     #[arg(long, value_delimiter = ',', default_value = "3840x2160,1920x1080,256x256")]
     size: Vec<String>,
-    /// A few frames only, to check the benchmark itself; Mapped stands in for Shared
+    /// A few frames only, to check the benchmark itself
     #[arg(long)]
     smoke: bool,
     /// Be the other process of the case `ipc`

@@ -63,7 +63,6 @@ int on_call(const char* call) {
 
 long setting(const std::string& name) {
     if (settings.count(name)) return settings[name];
-    if (name == "no_memory_objects") return !getenv("TESTDRIVER_SHARED");
     return name == "devices" ? 1 : name == "memory" ? 8l << 30 : 0;
 }
 

@@ -199,6 +199,7 @@ fn no_device_an_old_driver_a_broken_context_and_an_unknown_code() {
 fn the_shared_route_is_passed_over_with_a_reason_or_refused_if_forced() {
     on_route("mapped", |rig| {
         assert!(rig.why_not(Route::Shared).unwrap().to_string().contains("forced"));
+        TestDriver::get().set(c"no_memory_objects", 1);
         let free = Interop::builder().cuda(cuda()).build_on(&rig.context).unwrap();
         assert_eq!(free.create_shared_buffer::<u8>(1).unwrap().route(), Route::Mapped);
         let reason = free.why_not(Route::Shared).unwrap().to_string();

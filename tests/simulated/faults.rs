@@ -24,7 +24,7 @@ pub fn persist<R>(mut step: impl FnMut() -> Result<R>) -> R {
 
 /// Runs `scenario` with its first driver call failing, then its second, until it has no more.
 pub fn sweep(scenario: impl Fn(&Rig)) {
-    for route in ["mapped", "host-copy"] {
+    for route in ["shared", "mapped", "host-copy"] {
         on_route(route, |rig| {
             let driver = TestDriver::get();
             // What an `Interop` loads on first use, it keeps.

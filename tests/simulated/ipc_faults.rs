@@ -2,7 +2,7 @@
 
 use cuda_gl_interop::format::R8;
 use cuda_gl_interop::ipc::{GlExport, IpcBuffer, IpcExport, IpcImport, LegacyExport};
-use cuda_gl_interop::{Error, ImageShape, RegisterFlags as Flags, RowOrder};
+use cuda_gl_interop::{Error, ImageShape, RegisterFlags as Flags, Route, RowOrder};
 
 use crate::faults::{persist, sweep, upload};
 use crate::support::ipc::{Place, every, shape, try_join};
@@ -51,6 +51,8 @@ fn a_gl_export_loses_no_frame() {
                 slot.write(0, &[stamp])?;
                 slot.publish()
             });
+            // On the Shared route the frame leaves only once a call has seen its fence pass.
+            assert!(export.route() != Route::Shared || persist(|| export.flush(PATIENCE)));
             expect(rig, &mut import, stamp);
         }
     });

@@ -127,7 +127,7 @@ pub fn on_route(route: &str, test: impl FnOnce(&Rig)) {
 
 fn routes() -> Vec<String> {
     std::env::var("INTEROP_TEST_ROUTES")
-        .unwrap_or("mapped,host-copy".into())
+        .unwrap_or("shared,mapped,host-copy".into())
         .split(',')
         .map(Into::into)
         .collect()

@@ -229,8 +229,8 @@ impl Gl<'_> {
 
     fn without_window_rectangles(self) -> Option<Undo<impl FnMut()>> {
         const EXCLUSIVE: u32 = 0x8f11;
-        const MODE: u32 = 0x8f12;
-        const RECTANGLE: u32 = 0x8f13;
+        const RECTANGLE: u32 = 0x8f12;
+        const MODE: u32 = 0x8f13;
         const COUNT: u32 = 0x8f15;
         let set = self.raw().glWindowRectanglesEXT.filter(|_| self.features().window_rectangles)?;
         // Hardware has 8 at most.

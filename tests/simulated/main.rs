@@ -10,3 +10,4 @@ mod faults;
 mod ipc_backlog;
 mod ipc_faults;
 mod strictness;
+mod window_rectangles;

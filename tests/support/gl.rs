@@ -1,7 +1,8 @@
 //! Raw GL, as an application would use it.
 
+use cuda_gl_interop::cudarc::driver::DeviceRepr;
 use cuda_gl_interop::glow::{self, HasContext};
-use cuda_gl_interop::{Interop, InteropBuilder, Result};
+use cuda_gl_interop::{Attachment, Interop, InteropBuilder, Pixel, Result, RowOrder};
 use glutin::api::egl::{
     context::PossiblyCurrentContext, device::Device, display::Display, surface::Surface,
 };
@@ -22,6 +23,13 @@ pub struct OwnContext {
 
 impl OwnContext {
     pub fn new(api: ContextApi) -> Self {
+        Self::sharing(api, None)
+    }
+
+    pub fn sharing(api: ContextApi, other: Option<&Self>) -> Self {
+        let attributes = ContextAttributesBuilder::new().with_context_api(api);
+        let attributes =
+            other.iter().fold(attributes, |all, other| all.with_sharing(&other.context));
         let display = unsafe {
             Display::with_device(&Device::query_devices().unwrap().next().unwrap(), None)
         }
@@ -37,12 +45,7 @@ impl OwnContext {
         let size = SurfaceAttributesBuilder::<PbufferSurface>::new()
             .build(16.try_into().unwrap(), 8.try_into().unwrap());
         let surface = unsafe { display.create_pbuffer_surface(&config, &size) }.unwrap();
-        let context = unsafe {
-            display.create_context(
-                &config,
-                &ContextAttributesBuilder::new().with_context_api(api).build(None),
-            )
-        };
+        let context = unsafe { display.create_context(&config, &attributes.build(None)) };
         Self { context: context.unwrap().make_current(&surface).unwrap(), surface, display }
     }
 
@@ -64,6 +67,60 @@ impl Drop for OwnContext {
         if self.context.is_current() {
             self.make_not_current();
         }
+    }
+}
+
+/// Calls a GL function that glow lacks: `call!(rig, c"name", argument => type, ...; result type)`.
+#[allow(unused_macros)]
+macro_rules! call {
+    ($rig:expr, $name:expr $(, $argument:expr => $type:ty)* $(; $result:ty)?) => {
+        std::mem::transmute::<*const std::ffi::c_void, extern "system" fn($($type),*) $(-> $result)?>(
+            $rig.context.get_proc_address($name),
+        )($($argument),*)
+    };
+}
+#[allow(unused_imports)]
+pub(crate) use call;
+
+/// One capture, brought to the host.
+pub fn capture<P: Pixel<Element: DeviceRepr>>(
+    interop: &Interop,
+    attachment: Attachment,
+    [width, height]: [u32; 2],
+    order: RowOrder,
+) -> Result<Vec<P::Element>> {
+    let (mut capture, stream) =
+        (interop.create_capture::<P>(width, height)?, interop.cuda().new_stream()?);
+    Ok(stream.clone_dtoh(&capture.map(attachment, order, &stream)?)?)
+}
+
+/// A square texture with mutable storage, and a level full of each of `values`.
+pub fn levels(
+    gl: &glow::Context,
+    (internal, layout): (u32, u32),
+    side: i32,
+    values: &[u8],
+) -> glow::Texture {
+    unsafe {
+        let (texture, target) = (gl.create_texture().unwrap(), glow::TEXTURE_2D);
+        gl.bind_texture(target, Some(texture));
+        for (level, &value) in (0..).zip(values) {
+            let (side, bytes) = (side >> level, vec![value; (4 * side * side) as usize]);
+            let pixels = glow::PixelUnpackData::Slice(Some(&bytes));
+            gl.tex_image_2d(
+                target,
+                level,
+                internal as i32,
+                side,
+                side,
+                0,
+                layout,
+                glow::UNSIGNED_BYTE,
+                pixels,
+            );
+        }
+        gl.bind_texture(target, None);
+        texture
     }
 }
 

@@ -112,11 +112,15 @@ impl Deref for Rig {
 
 /// Runs a test, then checks that it left no GL error, no failed drop and no driver object.
 pub fn on_route(route: &str, test: impl FnOnce(&Rig)) {
+    on_route_in(context_kind(), route, test);
+}
+
+fn on_route_in(kind: ContextKind, route: &str, test: impl FnOnce(&Rig)) {
     let _exclusive = exclusive();
     println!("route: {route}");
     let live = || driver::TestDriver::loaded().map(|driver| driver.live_objects());
     let before = live();
-    let rig = Rig::new(route);
+    let rig = Rig::of_kind(route, kind);
     test(&rig);
     rig.create_buffer::<u8>(1, Default::default()).expect("a drop failed");
     assert_eq!(unsafe { rig.gl().get_error() }, 0, "a GL error was left");
@@ -135,9 +139,14 @@ fn routes() -> Vec<String> {
 
 /// On each route that registered objects can take.
 pub fn each_route(test: impl Fn(&Rig)) {
+    each_route_in(context_kind(), test);
+}
+
+/// For what only one variety of GL has.
+pub fn each_route_in(kind: ContextKind, test: impl Fn(&Rig)) {
     let routes: Vec<_> = routes().into_iter().filter(|route| route != "shared").collect();
     assert!(!routes.is_empty());
-    routes.iter().for_each(|route| on_route(route, &test));
+    routes.iter().for_each(|route| on_route_in(kind, route, &test));
 }
 
 /// On the Shared route too, where the machine is said to have it.

@@ -233,3 +233,72 @@ fn what_cannot_be_captured_is_refused() {
         assert_eq!(gl::state(rig.gl()), before);
     });
 }
+
+#[test]
+fn a_smaller_source_leaves_nothing_of_the_last_frame() {
+    each_route(|rig| unsafe {
+        for api in [DESKTOP, ES] {
+            let context = OwnContext::new(api);
+            let interop = context.interop(&rig.builder).unwrap();
+            let (gl, mut capture) =
+                (interop.gl(), interop.create_capture::<Rgba8>(32, 32).unwrap());
+            let large = gl::framebuffer(gl, &[(COLOR_ATTACHMENT0, glow::RGBA8)], 0, 32, 32);
+            let small = gl.create_framebuffer().ok();
+            gl.bind_framebuffer(glow::FRAMEBUFFER, small);
+            let texture = Some(gl::texture(gl, glow::RGBA8, 16, 8));
+            gl.framebuffer_texture_2d(
+                glow::FRAMEBUFFER,
+                COLOR_ATTACHMENT0,
+                glow::TEXTURE_2D,
+                texture,
+                0,
+            );
+            gl.clear_color(1.0, 1.0, 1.0, 1.0);
+            for framebuffer in [Some(large), small, None] {
+                gl.bind_framebuffer(glow::FRAMEBUFFER, framebuffer);
+                gl.clear(glow::COLOR_BUFFER_BIT);
+            }
+            gl.color_mask(false, false, false, false);
+            for (order, rows) in ORDERS.into_iter().zip([0..8, 24..32]) {
+                for source in [None, small] {
+                    capture.pack(Attachment::color(large, 0), order).unwrap();
+                    match capture.map(Attachment::color(source, 0), order, &rig.stream) {
+                        Err(error) => {
+                            assert!(source.is_some() && error.to_string().contains("16x8"))
+                        }
+                        Ok(mapped) => {
+                            let is_inside = |index| index % 32 < 16 && rows.contains(&(index / 32));
+                            let expected =
+                                (0..1024).map(|index| [255 * u8::from(is_inside(index)); 4]);
+                            assert!(
+                                rig.stream.clone_dtoh(&mapped).unwrap().into_iter().eq(expected),
+                                "{api:?}, {source:?}, {order:?}"
+                            );
+                        }
+                    }
+                }
+            }
+            assert_eq!(gl.get_error(), 0);
+        }
+        rig.context.make_current().unwrap();
+    });
+}
+
+#[test]
+fn the_smallest_attachment_limits_the_capture() {
+    each_route(|rig| unsafe {
+        let gl = rig.gl();
+        let scene = gl::framebuffer(gl, &[(COLOR_ATTACHMENT0, glow::RGBA8)], 0, 8, 8);
+        let depth = Some(gl::renderbuffer(gl, glow::DEPTH_COMPONENT24, 0, 8, 4));
+        gl.framebuffer_renderbuffer(
+            glow::FRAMEBUFFER,
+            glow::DEPTH_ATTACHMENT,
+            glow::RENDERBUFFER,
+            depth,
+        );
+        let capture =
+            |size| gl::capture::<Rgba8>(rig, Attachment::color(scene, 0), size, ORDERS[0]);
+        assert!(assert_error!(capture([8, 8]), Error::InvalidArgument { .. }).contains("8x4"));
+        capture([8, 4]).unwrap();
+    });
+}

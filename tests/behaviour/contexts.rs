@@ -1,7 +1,7 @@
 //! The wrong GL context, none, a destroyed one, and other versions of GL.
 
 use cuda_gl_interop::glow::{self, HasContext};
-use cuda_gl_interop::{BufferTarget, Cause, Error, Interop, RegisterFlags as Flags};
+use cuda_gl_interop::{BufferTarget, Cause, Error, Interop, RegisterFlags as Flags, Route};
 
 use crate::support::gl::{DESKTOP, ES, OwnContext};
 use crate::support::{each_route, exclusive, pattern};
@@ -111,4 +111,26 @@ fn buffers_work_on_gl_3_3_and_gles_3() {
         }
         rig.context.make_current().unwrap();
     });
+}
+
+/// It leaks by design, so it cannot use the rig.
+#[test]
+fn a_successor_in_the_same_share_group_is_another_context() {
+    let _exclusive = exclusive();
+    let builder = Interop::builder().cuda(crate::support::cuda()).route(Route::HostCopy);
+    for api in [DESKTOP, ES] {
+        let keeper = OwnContext::new(api);
+        // Enough rounds that the driver hands out a handle again.
+        let mut orphans = Vec::new();
+        for _ in 0..16 {
+            let context = OwnContext::sharing(api, Some(&keeper));
+            for orphan in &orphans {
+                assert_error!(
+                    Interop::create_buffer::<u8>(orphan, 1, Flags::NONE),
+                    Error::WrongGlContext
+                );
+            }
+            orphans.push(context.interop(&builder).unwrap());
+        }
+    }
 }

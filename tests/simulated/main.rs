@@ -7,6 +7,7 @@ mod bare;
 mod calls;
 mod diagnosis;
 mod faults;
+mod glx;
 mod ipc_backlog;
 mod ipc_faults;
 mod strictness;

@@ -60,6 +60,45 @@ fn a_slice_that_cudarc_does_not_track_is_ordered_all_the_same() {
     });
 }
 
+/// cudarc tracks by `CudaContext` value, and a program can have several values for one context.
+#[test]
+fn a_tracked_slice_is_ordered_on_a_stream_of_a_context_value_that_tracks_nothing() {
+    each_route(|rig| {
+        let plain = cuda_gl_interop::cuda_context(0).unwrap().default_stream();
+        let mut image =
+            rig.create_image::<R32Ui>(ImageShape::texture_2d(1, 1), Flags::NONE).unwrap();
+        image.write(0, 0, &[7], RowOrder::TopFirst).unwrap();
+        let (mut target, third) =
+            (rig.stream.alloc_zeros::<u32>(1).unwrap(), cuda().new_stream().unwrap());
+        let mapped = image.map(&plain).unwrap();
+        rig.kernels.spin(&plain, LATE);
+        mapped.copy_to(&mut target, RowOrder::BottomFirst).unwrap();
+        assert_eq!(third.clone_dtoh(&target).unwrap(), [7]);
+
+        let source = rig.stream.clone_htod(&[8]).unwrap();
+        rig.kernels.spin(&plain, LATE);
+        mapped.copy_from(&source, RowOrder::BottomFirst).unwrap();
+        drop(source);
+        assert_eq!(rig.stream.clone_dtoh(&rig.stream.clone_htod(&[9]).unwrap()).unwrap(), [9]);
+        drop(mapped);
+        assert_eq!(image.read(0, 0, RowOrder::TopFirst).unwrap(), [8]);
+    });
+}
+
+#[test]
+fn default_streams_that_cudarc_does_not_track_are_waited_for() {
+    each_route(|rig| {
+        let plain = cuda_gl_interop::cuda_context(0).unwrap();
+        let mut buffer = rig.create_buffer::<u32>(LEN, Flags::NONE).unwrap();
+        for (frame, other) in (1..).zip([plain.default_stream(), plain.per_thread_stream()]) {
+            let mut mapped = buffer.map(&rig.stream).unwrap();
+            fill!(rig.kernels, other, mapped, frame, LATE);
+            mapped.unmap().unwrap();
+            assert_eq!(buffer.read().unwrap(), pattern(LEN, frame));
+        }
+    });
+}
+
 #[test]
 fn two_workers_write_the_halves_of_one_mapping() {
     each_route(|rig| {

@@ -168,6 +168,19 @@ pub fn open_descriptors() -> usize {
     std::fs::read_dir("/proc/self/fd").unwrap().count()
 }
 
+/// Runs `action` while the process can open only `spare` more descriptors.
+pub fn with_spare_descriptors<R>(spare: usize, action: impl FnOnce() -> R) -> R {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let usual = getrlimit(Resource::Nofile);
+    let current = Some((open_descriptors() + spare + 64) as u64);
+    setrlimit(Resource::Nofile, Rlimit { current, ..usual }).unwrap();
+    let mut taken: Vec<_> = std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()).collect();
+    taken.truncate(taken.len() - spare);
+    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(action));
+    setrlimit(Resource::Nofile, usual).unwrap();
+    result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
 pub fn require_gpu() {
     assert!(driver::TestDriver::loaded().is_none(), "this test needs a real NVIDIA GPU");
     cuda();

@@ -21,6 +21,7 @@ EXPORT int cuStreamCreate(Stream** handle, unsigned flags) {
     live_objects++;
     return 0;
 }
+EXPORT int cuStreamCreateWithPriority(Stream** handle, unsigned flags, int) { return cuStreamCreate(handle, flags); }
 EXPORT int cuStreamDestroy_v2(Stream* handle) { ENTER; find_stream(handle)->destroyed = true; live_objects--; return 0; }
 EXPORT int cuStreamSynchronize(Stream* handle) { ENTER_CONTEXT; return drain(handle); }
 EXPORT int cuStreamQuery(Stream* handle) {

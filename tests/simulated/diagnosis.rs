@@ -209,3 +209,32 @@ fn the_shared_route_is_passed_over_with_a_reason_or_refused_if_forced() {
         );
     });
 }
+
+#[test]
+fn the_self_test_refuses_a_gl_whose_host_copy_stays_stale() {
+    on_route("mapped", |rig| {
+        TestDriver::get().set(c"no_refresh", 1);
+        let free = Interop::builder().cuda(cuda()).build_on(&rig.context).unwrap();
+        assert_eq!(free.create_shared_buffer::<u8>(1).unwrap().route(), Route::Mapped);
+        assert!(free.why_not(Route::Shared).unwrap().to_string().contains("GL missed a write"));
+    });
+}
+
+#[test]
+fn mig_instances_of_one_card_are_told_apart() {
+    use cuda_gl_interop::ipc::{IpcBuffer, IpcError, IpcExport, Ticket};
+
+    use crate::support::ipc::{Place, every, try_join};
+
+    let (_exclusive, place) = (exclusive(), Place::new());
+    TestDriver::get().set(c"mig", 1);
+    let export = IpcExport::<u8>::new(&cuda(), &*place, every(2)).unwrap();
+    let buffer = IpcBuffer::<u8>::create(&cuda(), 1).unwrap();
+    let ticket = Ticket::from_bytes(&buffer.ticket().to_bytes()).unwrap();
+    try_join::<_, u8>(&export, &place).unwrap();
+    IpcBuffer::<u8>::open(&cuda(), &ticket).unwrap();
+
+    TestDriver::get().set(c"mig", 2);
+    assert_error!(try_join::<_, u8>(&export, &place), Error::Ipc(IpcError::WrongGpu { .. }));
+    assert_error!(IpcBuffer::<u8>::open(&cuda(), &ticket), Error::Ipc(IpcError::WrongGpu { .. }));
+}

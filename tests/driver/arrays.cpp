@@ -1,87 +1,140 @@
-// Arrays, and their surface and texture objects.
-#include <algorithm>
+// Arrays and mipmapped arrays, with storage of their own or in imported memory.
+#include "arrays.h"
 
-#include "driver.h"
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-struct Descriptor { size_t width, height, depth; unsigned format, channels, flags; };
-struct Resource { unsigned kind; Array* array; };
-struct Sampling { unsigned address[3], filter, flags; };
-struct Object { std::shared_ptr<Array> array; Sampling sampling; char* storage; };
+Array* new_array(const Descriptor& descriptor, char* data) { return new Array{descriptor, data}; }
+MipmappedArray* new_mipmapped_array(MipmappedArray::Storage storage) { return new MipmappedArray{{}, storage}; }
+void retire_array(Array* array) { if (array->data) retire_pages(array->data, array->bytes()); }
 
-// Retired arrays stay listed, so that no handle is ever seen twice.
-static auto& arrays = *new std::map<Array*, std::shared_ptr<Array>>;
-static auto& objects = *new std::map<unsigned long long, Object>;
-
-std::shared_ptr<Array> new_array(size_t width, size_t height, size_t depth, unsigned format, unsigned channels) {
-    unsigned channel_bytes = format >= 0x10 ? format / 8 : 1 << (format >= 8 ? format - 8 : format - 1);
-    auto array = std::make_shared<Array>(Array{width, height, depth, format, channels, channels * channel_bytes, nullptr});
-    array->data = new_pages(array->bytes());
-    return arrays[array.get()] = array;
-}
-
-void retire_array(Array* array) { retire_pages(array->data, array->bytes()); }
-
-EXPORT int cuArray3DCreate_v2(Array** array, const Descriptor* d) {
-    ENTER_CONTEXT;
-    *array = new_array(d->width, d->height, d->depth, d->format, d->channels).get();
-    (*array)->flags = d->flags;
-    live_objects++;
-    return 0;
-}
-EXPORT int cuArrayDestroy(Array* array) { ENTER; retire_array(array), live_objects--; return 0; }
-EXPORT int cuArray3DGetDescriptor_v2(Descriptor* d, Array* a) { ENTER; *d = {a->width, a->height, a->depth, a->format, a->channels, a->flags}; return 0; }
-
-static int create(unsigned long long* handle, const Resource* resource, Sampling sampling) {
-    static unsigned long long last;
-    objects[*handle = ++last] = {arrays.at(resource->array), sampling, resource->array->data};
-    live_objects++;
-    return 0;
-}
-
-EXPORT int cuSurfObjectCreate(unsigned long long* handle, const Resource* r) {
-    ENTER_CONTEXT;
-    return r->array->flags & Array::SURFACE ? create(handle, r, {}) : 1;
-}
-EXPORT int cuTexObjectCreate(unsigned long long* handle, const Resource* r, const Sampling* s, void*) { ENTER_CONTEXT; return create(handle, r, *s); }
-EXPORT int cuSurfObjectDestroy(unsigned long long handle) { ENTER_CONTEXT; live_objects -= objects.erase(handle); return 0; }
-EXPORT int cuTexObjectDestroy(unsigned long long handle) { ENTER_CONTEXT; live_objects -= objects.erase(handle); return 0; }
-
-static const Object& find_object(unsigned long long handle) {
-    auto entry = objects.find(handle);
-    if (entry == objects.end()) misuse("a kernel used a surface or texture object that was destroyed");
-    if (entry->second.storage != entry->second.array->data) misuse("a kernel used a surface or texture object of an earlier mapping");
-    return entry->second;
-}
-
-char* surface_at(unsigned long long surface, bool is_volume, int x_bytes, int y, int z) {
-    const Array& array = *find_object(surface).array;
-    if (is_volume != (array.depth > 0)) abort();
-    return array.at(x_bytes, y, z);
-}
-
-// -1 is the border.
-static int address(int index, int size, unsigned mode) {
-    if (mode == 0) return (index % size + size) % size;
-    if (mode == 1) return std::clamp(index, 0, size - 1);
-    if (mode == 3) return index < 0 || index >= size ? -1 : index;
-    index = address(index, 2 * size, 0);
-    return index < size ? index : 2 * size - 1 - index;
-}
-
-// Only four channels of bytes or floats.
-float4 sample_texture(unsigned long long texture, float x, float y) {
-    auto& [array, sampling, storage] = find_object(texture);
-    if (sampling.flags & 2) x *= array->width, y *= array->height;
-    if (sampling.filter) x -= 0.5f, y -= 0.5f;
-    float left = floorf(x), low = floorf(y), sum[4] = {};
-    float across = sampling.filter ? x - left : 0, up = sampling.filter ? y - low : 0;
-    for (int corner = 0; corner < 4; corner++) {
-        int column = address(left + corner % 2, array->width, sampling.address[0]);
-        int row = address(low + corner / 2, array->height, sampling.address[1]);
-        if (column < 0 || row < 0) continue;
-        char* pixel = array->at(column * array->pixel_bytes, row, 0);
-        float weight = (corner % 2 ? across : 1 - across) * (corner / 2 ? up : 1 - up);
-        for (int c = 0; c < 4; c++) sum[c] += weight * (array->format == 1 ? (unsigned char)pixel[c] / 255.0f : ((float*)pixel)[c]);
+static bool is_valid(const Descriptor& d) {
+    const unsigned formats[] = {1, 2, 3, 8, 9, 0xa, 0x10, 0x20};
+    if (!std::count(std::begin(formats), std::end(formats), d.format) || (d.channels != 1 && d.channels != 2 && d.channels != 4)) return false;
+    if (!d.width || !d.height || (d.flags & Array::GATHER && d.shape() != Shape::FLAT)) return false;
+    switch (d.shape()) {
+        case Shape::FLAT: return d.width <= 131072 && d.height <= 65536;
+        case Shape::VOLUME: return std::max({d.width, d.height, d.depth}) <= 16384;
+        case Shape::LAYERED: return std::max(d.width, d.height) <= 32768 && d.depth && d.depth <= 2048;
+        case Shape::CUBE_MAP: return d.width == d.height && d.width <= 32768 && d.depth == 6;
+        default: return d.width == d.height && d.width <= 32768 && d.depth && d.depth <= 2046 && d.depth % 6 == 0;
     }
-    return {sum[0], sum[1], sum[2], sum[3]};
+}
+
+// At least one level, and none after the level of one pixel.
+static std::vector<Descriptor> mip_chain(Descriptor d, unsigned levels) {
+    std::vector<Descriptor> chain{d};
+    bool is_volume = d.shape() == Shape::VOLUME;
+    while (chain.size() < levels && std::max({d.width, d.height, is_volume ? d.depth : 1}) > 1) {
+        for (size_t* size : {&d.width, &d.height, &d.depth})
+            if (size != &d.depth || is_volume) *size = std::max<size_t>(*size / 2, 1);
+        chain.push_back(d);
+    }
+    return chain;
+}
+
+static Array* allocate(const Descriptor& d) { return new_array(d, d.flags & Array::DEFERRED ? nullptr : new_pages(d.bytes())); }
+
+EXPORT int cuArray3DCreate_v2(Array** array, const Descriptor* descriptor) {
+    ENTER_CONTEXT;
+    if (!is_valid(*descriptor)) return 1;
+    (*array = allocate(*descriptor))->stands_alone = true;
+    live_objects++;
+    return 0;
+}
+
+EXPORT int cuArrayDestroy(Array* array) {
+    ENTER;
+    if (!std::exchange(array->stands_alone, false)) misuse("cuArrayDestroy was given a level, a mapped array or a destroyed one");
+    retire_array(array), live_objects--;
+    return 0;
+}
+
+EXPORT int cuArray3DGetDescriptor_v2(Descriptor* descriptor, Array* array) { ENTER; *descriptor = *array; return 0; }
+
+EXPORT int cuMipmappedArrayCreate(MipmappedArray** handle, const Descriptor* descriptor, unsigned levels) {
+    ENTER_CONTEXT;
+    if (!is_valid(*descriptor)) return 1;
+    *handle = new_mipmapped_array(MipmappedArray::OWN);
+    for (auto& level : mip_chain(*descriptor, levels)) (*handle)->levels.push_back(allocate(level));
+    live_objects++;
+    return 0;
+}
+
+EXPORT int cuMipmappedArrayGetLevel(Array** array, MipmappedArray* handle, unsigned level) {
+    ENTER;
+    if (level >= handle->levels.size()) return 1;
+    *array = handle->levels[level];
+    return 0;
+}
+
+EXPORT int cuMipmappedArrayDestroy(MipmappedArray* handle) {
+    ENTER;
+    if (handle->levels.empty() || handle->storage == MipmappedArray::GRAPHICS) misuse("cuMipmappedArrayDestroy was given a mapped array or a destroyed one");
+    for (Array* level : std::exchange(handle->levels, {})) {
+        if (handle->storage == MipmappedArray::OWN) retire_array(level);
+        level->data = nullptr;
+    }
+    live_objects--;
+    return 0;
+}
+
+struct Requirements { size_t bytes, alignment; };
+
+// The alignment is less than the granularity of cuMemCreate, so a caller must round up again.
+static int find_requirements(Requirements* requirements, const std::vector<Array*>& levels) {
+    const size_t ALIGNMENT = 512;
+    if (levels.empty() || !(levels[0]->flags & Array::DEFERRED)) return 1;
+    size_t bytes = 0;
+    for (Array* level : levels) bytes += level->bytes();
+    *requirements = {(bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT, ALIGNMENT};
+    return 0;
+}
+EXPORT int cuArrayGetMemoryRequirements(Requirements* requirements, Array* array, int) { ENTER; return find_requirements(requirements, {array}); }
+EXPORT int cuMipmappedArrayGetMemoryRequirements(Requirements* requirements, MipmappedArray* handle, int) {
+    ENTER;
+    return find_requirements(requirements, handle->levels);
+}
+
+struct ExternalMemory { char* data; size_t bytes; };
+struct ExternalHandle { int type; union { int descriptor; void* others[2]; }; uint64_t bytes; unsigned flags; };
+struct ExternalArray { uint64_t offset; Descriptor descriptor; unsigned levels; };
+
+// It takes the descriptor over, but only if it succeeds. As in GL, an import that is not dedicated is unbacked.
+EXPORT int cuImportExternalMemory(ExternalMemory** memory, const ExternalHandle* handle) {
+    ENTER_CONTEXT;
+    struct stat file;
+    if (handle->type != 1 /* opaque descriptor */ || fstat(handle->descriptor, &file) || fcntl(handle->descriptor, F_GET_SEALS) < 0) return 1;
+    if (!handle->bytes || handle->bytes > (uint64_t)file.st_size) return 1;
+    void* data = mmap(nullptr, handle->bytes, PROT_READ | PROT_WRITE, handle->flags & 1 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, handle->descriptor, 0);
+    if (data == MAP_FAILED) return 2;
+    close(handle->descriptor);
+    *memory = new ExternalMemory{(char*)data, handle->bytes};
+    live_objects++;
+    return 0;
+}
+
+// Its arrays may no longer be used, and must still be destroyed.
+EXPORT int cuDestroyExternalMemory(ExternalMemory* memory) {
+    ENTER;
+    retire_pages(memory->data, memory->bytes), live_objects--;
+    delete memory;
+    return 0;
+}
+
+// The levels follow each other with no gaps, which is also how the stand-in libEGL lays them out.
+EXPORT int cuExternalMemoryGetMappedMipmappedArray(MipmappedArray** handle, ExternalMemory* memory, const ExternalArray* array) {
+    ENTER_CONTEXT;
+    if (!is_valid(array->descriptor) || array->descriptor.flags & Array::DEFERRED || array->offset > memory->bytes) return 1;
+    auto chain = mip_chain(array->descriptor, array->levels);
+    size_t end = array->offset;
+    for (auto& level : chain) end += level.bytes();
+    if (chain.size() != array->levels || end > memory->bytes) return 1;
+    *handle = new_mipmapped_array(MipmappedArray::EXTERNAL);
+    char* data = memory->data + array->offset;
+    for (auto& level : chain) (*handle)->levels.push_back(new_array(level, std::exchange(data, data + level.bytes())));
+    live_objects++;
+    return 0;
 }

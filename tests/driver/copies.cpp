@@ -1,7 +1,5 @@
 // Copies of boxes between arrays and linear memory.
-#include <algorithm>
-
-#include "driver.h"
+#include "arrays.h"
 
 struct Extent { size_t width_bytes, height, depth; };
 
@@ -19,9 +17,9 @@ struct Side {
 
     bool array_holds(Extent box) const {
         auto fits = [](size_t start, size_t length, size_t size) { return length <= size && start <= size - length; };
-        return array && array->data && x % array->pixel_bytes == 0 && box.width_bytes % array->pixel_bytes == 0 &&
-               fits(x, box.width_bytes, array->width * array->pixel_bytes) && fits(y, box.height, array->height) &&
-               fits(z, box.depth, std::max<size_t>(array->depth, 1));
+        return array && array->data && x % array->pixel_bytes() == 0 && box.width_bytes % array->pixel_bytes() == 0 &&
+               fits(x, box.width_bytes, array->width * array->pixel_bytes()) && fits(y, box.height, array->height) &&
+               fits(z, box.depth, array->slices());
     }
 
     bool memory_holds(Extent box) const {
@@ -44,7 +42,7 @@ EXPORT int cuMemcpy3DAsync_v2(const Copy* copy, Stream* stream) {
     auto& [source, target, box] = *copy;
     if (!box.width_bytes || !box.height || !box.depth) return 0;
     if (!source.holds(box) || !target.holds(box)) return 1;
-    if (source.type == Side::ARRAY && target.type == Side::ARRAY && source.array->pixel_bytes != target.array->pixel_bytes) return 1;
+    if (source.type == Side::ARRAY && target.type == Side::ARRAY && source.array->pixel_bytes() != target.array->pixel_bytes()) return 1;
     return enqueue(stream, [c = *copy] {
         for (size_t z = 0; z < c.box.depth; z++)
             for (size_t y = 0; y < c.box.height; y++) memcpy(c.target.row(y, z), c.source.row(y, z), c.box.width_bytes);

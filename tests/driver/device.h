@@ -2,6 +2,7 @@
 #pragma once
 #include <math.h>
 
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <functional>
@@ -12,17 +13,22 @@
 #define __device__
 #define __forceinline__ inline
 
-struct uint2 { unsigned x, y; };
-struct uint4 { unsigned x, y, z, w; };
-struct uchar4 { unsigned char x, y, z, w; };
-struct float4 { float x, y, z, w; };
+#define VECTORS(name, T) \
+    struct name##2 { T x, y; }; \
+    struct name##4 { T x, y, z, w; }; \
+    inline name##2 make_##name##2(T x, T y) { return {x, y}; } \
+    inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
+VECTORS(uchar, unsigned char)
+VECTORS(ushort, unsigned short)
+VECTORS(uint, unsigned)
+VECTORS(int, int)
+VECTORS(float, float)
+#undef VECTORS
+
 struct Index { unsigned x, y, z; };
 // Guarded by the driver's lock.
 extern Index threadIdx, blockIdx, blockDim, gridDim;
 
-inline uint2 make_uint2(unsigned x, unsigned y) { return {x, y}; }
-inline uchar4 make_uchar4(unsigned char x, unsigned char y, unsigned char z, unsigned char w) { return {x, y, z, w}; }
-inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
 inline float __uint_as_float(unsigned bits) { float value; memcpy(&value, &bits, 4); return value; }
 inline unsigned __float_as_uint(float value) { unsigned bits; memcpy(&bits, &value, 4); return bits; }
 #define __sinf sinf
@@ -32,28 +38,46 @@ inline unsigned __float_as_uint(float value) { unsigned bits; memcpy(&bits, &val
 #define rsqrtf(value) (1 / sqrtf(value))
 template <class T> T atomicAdd(T* target, T value) { return std::exchange(*target, *target + value); }
 
-struct Array {
-    enum Flags : unsigned { LAYERED = 1, SURFACE = 2, CUBE_MAP = 4, GATHER = 8, DEFERRED = 0x80 };
-    size_t width, height, depth;
-    unsigned format, channels, pixel_bytes;
-    char* data;
-    unsigned flags = 0;
-    size_t bytes() const { return width * height * (depth ? depth : 1) * pixel_bytes; }
-    char* at(size_t x_bytes, size_t y, size_t z) const {
-        if (x_bytes >= width * pixel_bytes || y >= height || z >= (depth ? depth : 1)) abort();
-        return data + (z * height + y) * width * pixel_bytes + x_bytes;
-    }
-};
+// The kind of array that an access is written for. On any other kind it aborts.
+enum class Shape { FLAT, VOLUME, LAYERED, CUBE_MAP, LAYERED_CUBE_MAP };
 
-// These abort if the object was destroyed, or its array is of another kind.
-char* surface_at(unsigned long long surface, bool is_volume, int x_bytes, int y, int z);
-float4 sample_texture(unsigned long long texture, float x, float y);
+char* surface_at(unsigned long long surface, Shape shape, size_t bytes, int x_bytes, int y, int z);
 
-template <class T> void surf2Dwrite(T value, unsigned long long s, int x, int y) { memcpy(surface_at(s, false, x, y, 0), &value, sizeof value); }
-template <class T> void surf3Dwrite(T value, unsigned long long s, int x, int y, int z) { memcpy(surface_at(s, true, x, y, z), &value, sizeof value); }
-template <class T> void surf2Dread(T* value, unsigned long long s, int x, int y) { memcpy(value, surface_at(s, false, x, y, 0), sizeof *value); }
-template <class T> void surf3Dread(T* value, unsigned long long s, int x, int y, int z) { memcpy(value, surface_at(s, true, x, y, z), sizeof *value); }
-template <class T> T tex2D(unsigned long long texture, float x, float y) { return sample_texture(texture, x, y); }
+#define SURFACE_CALLS(name, shape, z, ...) \
+    template <class T> void name##write(T value, unsigned long long s, __VA_ARGS__) { memcpy(surface_at(s, shape, sizeof(T), x, y, z), &value, sizeof(T)); } \
+    template <class T> void name##read(T* value, unsigned long long s, __VA_ARGS__) { memcpy(value, surface_at(s, shape, sizeof(T), x, y, z), sizeof(T)); } \
+    template <class T> T name##read(unsigned long long s, __VA_ARGS__) { return *(T*)surface_at(s, shape, sizeof(T), x, y, z); }
+SURFACE_CALLS(surf2D, Shape::FLAT, 0, int x, int y)
+SURFACE_CALLS(surf3D, Shape::VOLUME, z, int x, int y, int z)
+SURFACE_CALLS(surf2DLayered, Shape::LAYERED, layer, int x, int y, int layer)
+SURFACE_CALLS(surfCubemap, Shape::CUBE_MAP, face, int x, int y, int face)
+SURFACE_CALLS(surfCubemapLayered, Shape::LAYERED_CUBE_MAP, face, int x, int y, int face)
+#undef SURFACE_CALLS
+
+struct Lookup { Shape shape; float x, y, z; int layer; float level; };
+using Texel = std::array<double, 4>;
+Texel sample_texture(unsigned long long texture, Lookup lookup, bool wants_floats);
+
+template <class T, class = void> struct Channel { using Type = T; };
+template <class T> struct Channel<T, std::void_t<decltype(T::x)>> { using Type = decltype(T::x); };
+
+template <class T> T sample_as(unsigned long long texture, Lookup lookup) {
+    using C = typename Channel<T>::Type;
+    Texel texel = sample_texture(texture, lookup, std::is_floating_point_v<C>);
+    T result;
+    for (size_t c = 0; c < sizeof(T) / sizeof(C); c++) ((C*)&result)[c] = texel[c];
+    return result;
+}
+
+#define TEXTURE_CALLS(name, shape, z, layer, ...) \
+    template <class T> T name(unsigned long long t, __VA_ARGS__) { return sample_as<T>(t, {shape, x, y, z, layer, 0}); } \
+    template <class T> T name##Lod(unsigned long long t, __VA_ARGS__, float level) { return sample_as<T>(t, {shape, x, y, z, layer, level}); }
+TEXTURE_CALLS(tex2D, Shape::FLAT, 0, 0, float x, float y)
+TEXTURE_CALLS(tex3D, Shape::VOLUME, z, 0, float x, float y, float z)
+TEXTURE_CALLS(tex2DLayered, Shape::LAYERED, 0, layer, float x, float y, int layer)
+TEXTURE_CALLS(texCubemap, Shape::CUBE_MAP, z, 0, float x, float y, float z)
+TEXTURE_CALLS(texCubemapLayered, Shape::LAYERED_CUBE_MAP, z, layer, float x, float y, float z, int layer)
+#undef TEXTURE_CALLS
 
 // Copies a launch's arguments, and returns one thread's work.
 using Kernel = std::function<std::function<void()>(void**)>;

@@ -43,6 +43,4 @@ bool is_pinned(char* address);
 // Whether the range lies inside one allocation or mapping, pinned ones included.
 bool is_device_memory(char* address, size_t bytes);
 
-std::shared_ptr<Array> new_array(size_t width, size_t height, size_t depth, unsigned format, unsigned channels);
-void retire_array(Array* array);
 void gl_uuid(unsigned char* uuid);

@@ -5,10 +5,11 @@
 #include <set>
 #include <thread>
 
-#include "driver.h"
+#include "arrays.h"
 #include "gl.h"
 
 const unsigned COPY_READ = 0x8F36, COPY_WRITE = 0x8F37, TEXTURE_2D = 0xDE1, TEXTURE_3D = 0x806F, RENDERBUFFER = 0x8D41;
+const unsigned ARRAY_2D = 0x8C1A, CUBE_MAP = 0x8513;
 
 struct Resource {
     unsigned name, target, flags;
@@ -17,8 +18,11 @@ struct Resource {
     bool mapped = false;
     // An image's GL format, its transfer format and type, and its array format.
     unsigned internal = 0, layout = 0, type = 0, format = 0, channels = 0;
-    std::map<std::pair<unsigned, unsigned>, std::shared_ptr<Array>> arrays;
-    std::set<std::pair<unsigned, unsigned>> in_use;
+    // Each level as a whole, the levels that this mapping has filled, and the views of their layers.
+    std::map<unsigned, Array*> levels;
+    std::set<unsigned> in_use;
+    std::map<std::pair<unsigned, unsigned>, Array*> layers;
+    MipmappedArray* mipmapped = nullptr;
     Stream* stream = nullptr;
     std::shared_ptr<void> helper;
 };
@@ -101,15 +105,15 @@ static unsigned new_texture(unsigned internal, int width, int height) {
     return texture;
 }
 
-static void move_image(const Resource& r, unsigned level, int layer, const Array& array, char* data, bool to_gl) {
+static void move_image(const Resource& r, unsigned level, const Array& array, char* data, bool to_gl) {
     HostPixels tight;
-    int width = array.width, height = array.height, depth = array.depth ? array.depth : 1;
+    int width = array.width, height = array.height, depth = array.slices();
     unsigned texture = r.target == RENDERBUFFER ? new_texture(r.internal, width, height) : r.name;
     bool is_flat = r.target == TEXTURE_2D || r.target == RENDERBUFFER || r.target == 0x84F5;
     if (r.target == RENDERBUFFER && !to_gl) gl("glCopyImageSubData", r.name, r.target, 0, 0, 0, 0, texture, TEXTURE_2D, 0, 0, 0, 0, width, height, 1);
-    if (!to_gl) gl("glGetTextureSubImage", texture, level, 0, 0, layer, width, height, depth, r.layout, r.type, (int)array.bytes(), data);
+    if (!to_gl) gl("glGetTextureSubImage", texture, level, 0, 0, 0, width, height, depth, r.layout, r.type, (int)array.bytes(), data);
     else if (is_flat) gl("glTextureSubImage2D", texture, level, 0, 0, width, height, r.layout, r.type, data);
-    else gl("glTextureSubImage3D", texture, level, 0, 0, layer, width, height, depth, r.layout, r.type, data);
+    else gl("glTextureSubImage3D", texture, level, 0, 0, 0, width, height, depth, r.layout, r.type, data);
     if (r.target == RENDERBUFFER && to_gl) gl("glCopyImageSubData", texture, TEXTURE_2D, 0, 0, 0, 0, r.name, r.target, 0, 0, 0, 0, width, height, 1);
     if (r.target == RENDERBUFFER) gl("glDeleteTextures", 1, &texture);
 }
@@ -169,7 +173,6 @@ EXPORT int cuGraphicsUnregisterResource(Resource* r) {
     ENTER_CONTEXT;
     if (!current_gl_context()) return 219;
     if (r->mapped) return 208;
-    for (auto& entry : r->arrays) retire_array(entry.second.get());
     reserve_memory(-r->bytes), live_objects--;
     delete r;
     return 0;
@@ -211,9 +214,9 @@ EXPORT int cuGraphicsUnmapResources(unsigned count, Resource** resources, Stream
         r.mapped = false;
         if (!r.target && writes) move_buffer(r, r.memory, true);
         if (!r.target) retire_pages(r.memory, r.bytes);
-        for (auto part : std::exchange(r.in_use, {})) {
-            Array& array = *r.arrays[part];
-            if (writes) with_desktop_gl(r, [&] { move_image(r, part.first, part.second, array, array.data, true); });
+        for (unsigned level : std::exchange(r.in_use, {})) {
+            Array& array = *r.levels[level];
+            if (writes) with_desktop_gl(r, [&] { move_image(r, level, array, array.data, true); });
             retire_array(&array);
         }
     }
@@ -227,28 +230,61 @@ EXPORT int cuGraphicsResourceGetMappedPointer_v2(char** pointer, size_t* bytes, 
     return r->target ? 213 : 0;
 }
 
+// A handle is new in each mapping, unless a test asks for the same one. The storage moves either way.
+static Array* renew(Array*& array, const Descriptor& descriptor, char* data) {
+    if (array && setting("stable_arrays")) *array = {descriptor, data};
+    else array = new_array(descriptor, data);
+    return array;
+}
+
+// All the layers or faces of a level, or null if there is no such level.
+static Array* mapped_level(Resource& r, unsigned level) {
+    if (r.in_use.count(level)) return r.levels[level];
+    Descriptor d{0, 0, 0, r.format, r.channels, (r.flags & 4 ? Array::SURFACE : 0u) | (r.flags & Array::GATHER)};
+    unsigned base_level = 0;
+    with_desktop_gl(r, [&] {
+        d.width = parameter(r, level, 0x1000, 0x8D42), d.height = parameter(r, level, 0x1001, 0x8D43);
+        if (r.target == TEXTURE_3D || r.target == ARRAY_2D) d.depth = parameter(r, level, 0x8071, 0);
+        if (r.target != RENDERBUFFER) gl("glGetTextureParameteriv", r.name, 0x813C, &base_level);
+    });
+    // With a base level, the real driver refuses the levels below it, and the others do not hold GL's pixels.
+    if (!d.width || level < base_level) return nullptr;
+    if (r.target == ARRAY_2D) d.flags |= Array::LAYERED;
+    if (r.target == CUBE_MAP) d.flags |= Array::CUBE_MAP, d.depth = 6;
+    Array* array = renew(r.levels[level], d, new_pages(d.bytes()));
+    r.in_use.insert(level);
+    fill_later(r, array->data, array->bytes(), [&](char* data) {
+        if (!base_level) with_desktop_gl(r, [&] { move_image(r, level, *array, data, false); });
+    });
+    return array;
+}
+
+// GL raises an error if it is asked about a level that no texture can have.
+static unsigned most_levels(const Resource& r) { return r.target == RENDERBUFFER || r.target == 0x84F5 /* rectangle */ ? 1 : r.target == TEXTURE_3D ? 12 : 15; }
+
 EXPORT int cuGraphicsSubResourceGetMappedArray(Array** handle, Resource* r, unsigned layer, unsigned level) {
     ENTER_CONTEXT;
     if (!r->mapped) return 211;
-    size_t width = 0, height = 0, depth = 0;
-    unsigned base_level = 0;
-    with_desktop_gl(*r, [&] {
-        width = parameter(*r, level, 0x1000, 0x8D42), height = parameter(*r, level, 0x1001, 0x8D43);
-        if (r->target == TEXTURE_3D) depth = parameter(*r, level, 0x8071, 0);
-        if (r->target != RENDERBUFFER) gl("glGetTextureParameteriv", r->name, 0x813C, &base_level);
-    });
-    // With a base level, the real driver refuses the levels below it, and the others do not hold GL's pixels.
-    if (!width || level < base_level) return 1;
-    auto& array = r->arrays[{level, layer}];
-    if (r->in_use.insert({level, layer}).second) {
-        if (!array || !setting("stable_arrays"))
-            array = new_array(width, height, depth, r->format, r->channels);
-        else array->data = new_pages(array->bytes());
-        array->flags = (r->flags & 4 ? Array::SURFACE : 0) | (r->flags & Array::GATHER);
-        fill_later(*r, array->data, array->bytes(), [&](char* data) {
-            if (!base_level) with_desktop_gl(*r, [&] { move_image(*r, level, layer, *array, data, false); });
-        });
-    }
-    *handle = array.get();
+    if (!r->target) return 212;
+    Array* whole = level < most_levels(*r) ? mapped_level(*r, level) : nullptr;
+    if (!whole) return 1;
+    if (!(whole->flags & (Array::LAYERED | Array::CUBE_MAP))) return *handle = whole, layer ? 1 : 0;
+    if (layer >= whole->depth) return 1;
+    Descriptor flat = *whole;
+    flat.depth = 0, flat.flags &= Array::SURFACE | Array::GATHER;
+    Array*& view = r->layers[{level, layer}];
+    *handle = view && view->data == whole->at(0, 0, layer) ? view : renew(view, flat, whole->at(0, 0, layer));
+    return 0;
+}
+
+EXPORT int cuGraphicsResourceGetMappedMipmappedArray(MipmappedArray** handle, Resource* r) {
+    ENTER_CONTEXT;
+    if (!r->mapped) return 211;
+    if (!r->target) return 212;
+    std::vector<Array*> levels;
+    while (Array* level = levels.size() < most_levels(*r) ? mapped_level(*r, levels.size()) : nullptr) levels.push_back(level);
+    if (levels.empty()) return 1;
+    if (!r->mipmapped || r->mipmapped->levels != levels) (r->mipmapped = new_mipmapped_array(MipmappedArray::GRAPHICS))->levels = levels;
+    *handle = r->mipmapped;
     return 0;
 }

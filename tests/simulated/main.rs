@@ -8,6 +8,7 @@ mod calls;
 mod diagnosis;
 mod faults;
 mod glx;
+mod imports;
 mod ipc_backlog;
 mod ipc_faults;
 mod strictness;

@@ -118,7 +118,8 @@ impl TestDriver {
     /// | `stable_arrays` | A mapped image's array keeps its handle across maps, though its storage moves |
     /// | `mig` | The MIG instance, from 1, which changes what `cuDeviceGetUuid_v2` gives |
     /// | `no_memory_objects` | GL cannot import memory, as with plain Mesa |
-    /// | `no_refresh` | Nothing makes GL's copy of an imported buffer fresh |
+    /// | `no_refresh` | Nothing makes GL's copy of an imported buffer or texture fresh |
+    /// | `scrambled_images` | GL and CUDA order the pixels of each texture imported now differently |
     pub fn set(self, setting: &CStr, value: c_long) {
         symbol::<extern "C" fn(*const c_char, c_long)>("testdriver_set").unwrap()(
             setting.as_ptr(),

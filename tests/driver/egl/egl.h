@@ -55,12 +55,13 @@ public:
 private:
     virtual Bytes read_copy() const = 0;
     virtual void write_copy(const Bytes& contents) = 0;
-    Bytes merged(const Bytes& copy, Bytes contents) const;
 
     std::shared_ptr<Memory> memory;
     char* data;
-    // The memory as GL last saw or left it, and GL's copy without the changes that no fence has taken.
-    Bytes seen, taken;
+    // The memory as GL last saw or left it.
+    Bytes seen;
+    // GL's copy without the changes that have not reached the memory, and without those that no fence has taken.
+    Bytes unchanged, taken;
 };
 
 // The objects of contexts that share their names.
@@ -74,6 +75,8 @@ struct Group {
     std::map<void*, Fence> fences;
     std::deque<Change> changes;
     uint64_t last_fence = 0, passed_fence = 0;
+    // The stand-in's own context in this group, made on first use.
+    std::shared_ptr<void> own_context;
 
     // Null unless the object has imported a descriptor, and the range is inside it.
     std::shared_ptr<Memory> memory(unsigned name, size_t offset, size_t bytes);

@@ -36,23 +36,28 @@ WRAP(void, glImportMemoryFdEXT, (unsigned name, uint64_t bytes, unsigned type, i
     close(descriptor);
 }
 
-void Import::start() { write_copy(taken = seen = Bytes(data, bytes)); }
+// GL's copy is read back, because some formats do not keep every bit.
+void Import::start() {
+    write_copy(seen = Bytes(data, bytes));
+    taken = unchanged = read_copy();
+}
 
-Bytes Import::merged(const Bytes& copy, Bytes contents) const {
-    if (copy != seen)
-        for (size_t i = 0; i < bytes; i++)
-            if (copy[i] != seen[i]) contents[i] = copy[i];
+// `contents`, with the bytes in which `copy` differs from `before`.
+static Bytes with_changes(Bytes contents, const Bytes& before, const Bytes& copy) {
+    if (copy != before)
+        for (size_t i = 0; i < copy.size(); i++)
+            if (copy[i] != before[i]) contents[i] = copy[i];
     return contents;
 }
 
-Bytes Import::contents() const { return merged(read_copy(), Bytes(data, bytes)); }
+Bytes Import::contents() const { return with_changes(Bytes(data, bytes), unchanged, read_copy()); }
 
 void Import::refresh() {
-    Bytes now(data, bytes);
-    if (now == seen) return;
-    write_copy(merged(read_copy(), now));
-    taken = merged(taken, now);
-    seen = std::move(now);
+    if (!memcmp(data, seen.data(), bytes)) return;
+    Bytes copy = read_copy(), was_unchanged = std::move(unchanged), was_taken = std::move(taken);
+    start();
+    taken = with_changes(unchanged, was_unchanged, was_taken);
+    if (copy != was_unchanged) write_copy(with_changes(unchanged, was_unchanged, copy));
 }
 
 std::shared_ptr<Bytes> Import::take_changes() {
@@ -60,7 +65,7 @@ std::shared_ptr<Bytes> Import::take_changes() {
     return copy == taken ? nullptr : std::make_shared<Bytes>(taken = std::move(copy));
 }
 
-void Import::store(const Bytes& copy) { memcpy(data, (seen = copy).data(), bytes); }
+void Import::store(const Bytes& copy) { memcpy(data, (seen = unchanged = copy).data(), bytes); }
 
 void Import::check_unchanged() const {
     if (memcmp(data, seen.data(), bytes)) misuse("CUDA wrote to a shared buffer while GL may use it: no fence had passed since GL's copy into it");

@@ -130,14 +130,28 @@ impl GlContext {
     /// What the closure owns is dropped once it is done, and leaked if it never is.
     pub(crate) fn release(
         self: &Rc<Self>,
-        release: impl FnMut(Gl<'_>) -> Result<Progress> + 'static,
+        mut release: impl FnMut(Gl<'_>) -> Result<Progress> + 'static,
     ) {
-        let release = Release { run: Box::new(release), has_failed: false };
-        if self.is_current() {
-            Gl(self).attempt(release)
-        } else {
-            self.postponed.borrow_mut().push(release)
+        let result = if self.is_current() { release(Gl(self)) } else { Ok(Progress::Later) };
+        // Boxed only if it has to be kept, so that a frame's temporary objects allocate nothing.
+        if !matches!(result, Ok(Progress::Done)) {
+            self.settle(Release { run: Box::new(release), has_failed: false }, result);
         }
+    }
+
+    /// Drops, keeps or leaks a release after an attempt at it.
+    fn settle(&self, mut release: Release, result: Result<Progress>) {
+        match result {
+            Ok(Progress::Done) => return,
+            Ok(Progress::Later) => {}
+            // The memory may still be in use, so leaking it is the only safe end.
+            Err(_) if release.has_failed => return mem::forget(release),
+            Err(error) => {
+                self.keep(Err(error));
+                release.has_failed = true;
+            }
+        }
+        self.postponed.borrow_mut().push(release);
     }
 
     /// Keeps the first failure of a drop for the next call.
@@ -246,23 +260,10 @@ impl<'a> Gl<'a> {
     }
 
     pub(crate) fn run_postponed(self) {
-        for release in self.0.postponed.take() {
-            self.attempt(release);
+        for mut release in self.0.postponed.take() {
+            let result = (release.run)(self);
+            self.0.settle(release, result);
         }
-    }
-
-    fn attempt(self, mut release: Release) {
-        match (release.run)(self) {
-            Ok(Progress::Done) => return,
-            Ok(Progress::Later) => {}
-            // The memory may still be in use, so leaking it is the only safe end.
-            Err(_) if release.has_failed => return mem::forget(release),
-            Err(error) => {
-                self.0.keep(Err(error));
-                release.has_failed = true;
-            }
-        }
-        self.0.postponed.borrow_mut().push(release);
     }
 }
 

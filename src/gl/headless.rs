@@ -74,6 +74,9 @@ pub(crate) fn no_egl_advice(is_windows: bool) -> &'static str {
 }
 
 impl HeadlessContext {
+    /// False on Windows, whose drivers have no EGL. Use a hidden window there.
+    pub const IS_SUPPORTED: bool = !IS_WINDOWS;
+
     /// A core context on the first device that gives one, which may be a software renderer.
     pub fn any() -> Result<Self> {
         Self::any_of_kind(ContextKind::Core)

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
-use cuda_gl_interop::Report;
+use cuda_gl_interop::{HeadlessContext, Report};
 
 /// Says whether CUDA and OpenGL can share memory here, and if not, why. Exits with 0 only if they can.
 #[derive(Debug, Parser)]
@@ -22,9 +22,11 @@ struct Options {
 
 fn main() -> ExitCode {
     let options = Options::parse();
-    // Windows drivers have no EGL, and so no headless contexts.
-    let report =
-        if options.window || cfg!(windows) { window::report() } else { Report::headless() };
+    let report = if options.window || !HeadlessContext::IS_SUPPORTED {
+        window::report()
+    } else {
+        Report::headless()
+    };
     let mut out = std::io::stdout();
     let printed = if options.json {
         serde_json::to_writer_pretty(&out, &report).map_err(Into::into).and_then(|()| writeln!(out))

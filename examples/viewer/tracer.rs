@@ -86,7 +86,8 @@ impl Worker {
             loop {
                 match tracer.refine() {
                     Ok(()) | Err(Error::Cancelled) => {}
-                    Err(Error::Disconnected { .. }) => return Ok(()),
+                    // The kernel's module must not be unloaded while a launch is queued.
+                    Err(Error::Disconnected { .. }) => return Ok(tracer.stream.synchronize()?),
                     Err(error) => return Err(error),
                 }
             }

@@ -30,7 +30,8 @@ fn work(cuda: &Arc<CudaContext>, mut sender: CudaSender<[u8; 4]>, speed: &Mutex<
         match published {
             // The window never holds the worker up, so it would fill the GPU with unseen frames.
             Ok(_) => thread::sleep(Duration::from_millis(8)),
-            Err(Error::Disconnected { .. }) => return Ok(()),
+            // The kernel's module must not be unloaded while a launch is queued.
+            Err(Error::Disconnected { .. }) => return Ok(stream.synchronize()?),
             Err(error) => return Err(error.into()),
         }
         time += *speed.lock().unwrap() * start.elapsed().as_secs_f32();

@@ -1,4 +1,4 @@
-//! Puts the library's PTX into `OUT_DIR`: the checked-in files, or on request newly compiled ones.
+//! Sets `cfg(ipc)`, and puts the library's PTX into `OUT_DIR`: the checked-in files, or on request newly compiled ones.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -22,6 +22,11 @@ fn fingerprint(source: &Path) -> std::io::Result<u64> {
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=kernels/common.cuh");
     println!("cargo::rerun-if-env-changed={NVCC}");
+    // `cfg(ipc)` stands for the feature on a platform that has it.
+    println!("cargo::rustc-check-cfg=cfg(ipc)");
+    if env::var_os("CARGO_FEATURE_IPC").is_some() && env::var("CARGO_CFG_TARGET_OS")? == "linux" {
+        println!("cargo::rustc-cfg=ipc");
+    }
     let out = PathBuf::from(env::var("OUT_DIR")?);
     for name in KERNELS {
         let source = PathBuf::from(format!("kernels/{name}.cu"));

@@ -35,6 +35,8 @@
 //! }
 //! ```
 #![deny(unsafe_code)]
+// Parts of the lower layers serve only `ipc`.
+#![cfg_attr(not(ipc), allow(dead_code, unused_imports))]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
@@ -43,12 +45,13 @@ mod cuda;
 mod diagnose;
 mod element;
 mod error;
+mod frames;
 mod gl;
 mod interop;
-#[cfg(all(feature = "ipc", target_os = "linux"))]
+#[cfg(ipc)]
 pub mod ipc;
 mod layout;
-mod ring;
+mod storage;
 mod sys;
 
 pub use {bytemuck, cudarc, glow};
@@ -72,14 +75,15 @@ pub use crate::interop::batch::{Mappable, MappedBatch, Reading};
 pub use crate::interop::buffer::{MappedGuard, RegisteredBuffer};
 pub use crate::interop::builder::InteropBuilder;
 pub use crate::interop::capture::Capture;
-pub use crate::interop::gl_buffer::GlBuffer;
-pub use crate::interop::image::{MappedImage, RegisteredImage};
-pub use crate::interop::image_view::{ImageView, Region};
+pub use crate::interop::image::RegisteredImage;
+pub use crate::interop::image_view::{ImageView, MappedImage, Region};
+pub use crate::interop::pair::Interop;
 pub use crate::interop::report::{ContextReport, Report, RouteReport};
 pub use crate::interop::sampling::{AddressMode, Filter, Sampling, SurfaceObject, TextureObject};
 pub use crate::interop::shared_buffer::{SharedBuffer, SharedGuard};
-pub use crate::interop::{Interop, Route};
 pub use crate::layout::RowOrder;
+pub use crate::storage::gl_buffer::GlBuffer;
+pub use crate::storage::route::Route;
 
-#[cfg(all(doctest, feature = "headless", feature = "ipc", target_os = "linux"))]
+#[cfg(all(doctest, feature = "headless", ipc))]
 mod manual;

@@ -5,13 +5,16 @@ mod support;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
+use cuda_gl_interop::channel::{ChannelOptions, cuda_to_gl, gl_to_cuda};
 use cuda_gl_interop::cudarc::driver::DevicePtrMut;
 use cuda_gl_interop::format::{R32F, Rgba8};
+use cuda_gl_interop::ipc::{ExportOptions, GlExport, IpcExport};
 use cuda_gl_interop::{
     Attachment, BufferTarget, ImageShape, RegisterFlags as Flags, RowOrder, glow,
 };
 
-use crate::support::{each_route, gl};
+use crate::support::ipc::{Place, every, join, shape};
+use crate::support::{PATIENCE, cuda, each_channel_route, each_route, eventually, gl};
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
 
@@ -90,5 +93,65 @@ fn mapping_an_image_for_its_surface() {
             steady_allocations(|| image.map(&rig.stream).unwrap().surface().map(drop).unwrap()),
             0
         );
+    });
+}
+
+/// The same for a ring, once each of its slots has been used.
+fn ring_allocations(mut frame: impl FnMut()) -> usize {
+    (0..8).for_each(|_| frame());
+    steady_allocations(frame)
+}
+
+#[test]
+fn channels_in_both_directions() {
+    each_channel_route(|rig| {
+        let (options, other) = (|| ChannelOptions::new().wake(|| {}), cuda().new_stream().unwrap());
+        let (mut sender, mut receiver) = cuda_to_gl::<[u8; 4], u8>(rig, 8, 8, options()).unwrap();
+        let to_gl = || {
+            let slot = sender.acquire(&rig.stream, PATIENCE).unwrap();
+            slot.track_stream(&other).and_then(|()| slot.publish(1)).unwrap();
+            eventually(|| {
+                receiver.try_recv().unwrap().map(|mut frame| frame.texture::<Rgba8>().unwrap())
+            });
+        };
+        assert_eq!(ring_allocations(to_gl), 0);
+
+        let scene = gl::framebuffer(rig.gl(), &[(glow::COLOR_ATTACHMENT0, glow::RGBA8)], 0, 8, 8);
+        let (mut sender, mut receiver) = gl_to_cuda::<[u8; 4], u8>(rig, 8, 8, options()).unwrap();
+        let to_cuda = || {
+            let mut slot = sender.try_acquire().unwrap().unwrap();
+            slot.capture::<Rgba8>(Attachment::color(scene, 0), RowOrder::TopFirst).unwrap();
+            slot.publish(1).and_then(|_| sender.flush(PATIENCE)).unwrap();
+            drop(receiver.recv(&rig.stream, PATIENCE).unwrap());
+        };
+        assert_eq!(ring_allocations(to_cuda), 0);
+    });
+}
+
+#[test]
+fn a_shared_buffer() {
+    each_channel_route(|rig| {
+        let mut shared = rig.create_shared_buffer::<u32>(64).unwrap();
+        let frame =
+            || shared.for_cuda(&rig.stream).map(drop).and(shared.for_gl().map(drop)).unwrap();
+        assert_eq!(steady_allocations(frame), 0);
+    });
+}
+
+#[test]
+fn exports_and_imports() {
+    each_channel_route(|rig| {
+        let places = [Place::new(), Place::new()];
+        let mut export = IpcExport::<u32>::new(&cuda(), &*places[0], ExportOptions::new()).unwrap();
+        let mut gl_export = GlExport::<u32>::new(rig, &*places[1], every(2)).unwrap();
+        let mut imports = [join(&export, &places[0]), join(&gl_export, &places[1])];
+        let frame = || {
+            export.acquire(shape(8, 8), &rig.stream, PATIENCE).unwrap().publish().unwrap();
+            gl_export.acquire(shape(8, 8), PATIENCE).unwrap().publish().unwrap();
+            assert!(gl_export.flush(PATIENCE).unwrap());
+            imports.iter_mut().for_each(|import| drop(import.recv(&rig.stream, PATIENCE).unwrap()));
+            rig.stream.synchronize().unwrap();
+        };
+        assert_eq!(ring_allocations(frame), 0);
     });
 }

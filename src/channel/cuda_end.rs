@@ -1,85 +1,77 @@
 //! What the CUDA end of a channel does in either direction.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cudarc::driver::CudaContext;
+use cudarc::driver::CudaStream;
 
-use super::state::{Shared, State, Storage};
-use crate::cuda::context::log_failure;
-use crate::cuda::order::StreamOrder;
-use crate::cuda::stream::PrivateStream;
-use crate::cuda::view::Span;
-use crate::error::{Error, Result};
-use crate::ring::monitor::Step;
-use crate::ring::{SPIN, deadline};
+use super::delivery::{InProcess, Job, Shared};
+use crate::cuda::StreamOrder;
+use crate::frames::monitor::{SPIN, deadline};
+use crate::frames::{Counts, CudaLoan, Loan, Pool, State, Step};
+use crate::{Error, Result};
+
+type Lend = fn(&Arc<Pool<InProcess>>, &mut State<InProcess>) -> Result<Option<Loan<InProcess>>>;
 
 #[derive(Debug)]
 pub(super) struct CudaEnd<V> {
     pub shared: Arc<Shared<V>>,
-    pub order: StreamOrder,
     /// The job that the worker knows of.
-    pub job: u64,
-    /// Carries the wake-ups, so that they do not hold up the worker's stream.
-    wake_stream: Option<PrivateStream>,
+    pub job: Cell<u64>,
 }
 
 impl<V> CudaEnd<V> {
-    pub(super) fn new(cuda: &Arc<CudaContext>, shared: &Arc<Shared<V>>) -> Result<Self> {
-        let wake_stream =
-            shared.options.wake.is_some().then(|| PrivateStream::new(cuda)).transpose()?;
-        Ok(Self { shared: shared.clone(), order: StreamOrder::new(cuda)?, job: 0, wake_stream })
+    /// Repeats `lend` within the time-out. A cancel ends the wait, and is reported once.
+    pub(super) fn lend(
+        &self,
+        lend: Lend,
+        stream: &Arc<CudaStream>,
+        timeout: Duration,
+    ) -> Result<Option<CudaLoan<InProcess>>> {
+        let (Shared { pool, cuda, watcher, .. }, deadline) = (&*self.shared, deadline(timeout));
+        let order = StreamOrder::new(stream, cuda)?;
+        let attempt = |state: &mut State<InProcess>| {
+            let lent = if self.job.replace(state.job) != state.job {
+                Err(Error::Cancelled)
+            } else if state.delivery.job == Job::Cancelled {
+                state.check_open().map(|()| None)
+            } else {
+                lend(pool, state)
+            };
+            let idle = if state.awaits_gpu() { Step::Poll } else { Step::Sleep };
+            lent.transpose().map_or(idle, Step::Done)
+        };
+        let Some(loan) = pool.wait(deadline, SPIN, attempt) else { return Ok(None) };
+        let lent = loan.and_then(|loan| {
+            let len = loan.info[0] as usize * loan.info[1] as usize;
+            CudaLoan::new(loan, len, order, watcher.as_ref())
+        });
+        lent.map(Some).inspect_err(|error| self.pass_on(error))
     }
 
-    /// Repeats `attempt` within the time-out. A cancel ends the wait, and is reported once.
-    pub(super) fn wait<R>(
-        &mut self,
-        timeout: Duration,
-        mut attempt: impl FnMut(&mut State<V>) -> Result<Step<R>>,
-    ) -> Result<Option<R>> {
-        let step = |state: &mut State<V>| {
-            if std::mem::replace(&mut self.job, state.job) != state.job {
-                return Step::Done(Err(Error::Cancelled));
-            }
-            match if state.is_cancelled {
-                state.check_open().map(|()| Step::Sleep)
-            } else {
-                attempt(state)
-            } {
-                Ok(Step::Done(result)) => Step::Done(Ok(result)),
-                Ok(Step::Sleep) => Step::Sleep,
-                Ok(Step::Poll) => Step::Poll,
-                Err(error) => Step::Done(Err(error)),
-            }
-        };
-        self.shared.state.wait(deadline(timeout), SPIN, step).transpose()
+    /// The pool knows of a broken context by now, but a sleeping GL end does not.
+    pub(super) fn pass_on(&self, error: &Error) {
+        if error.breaks_context() {
+            self.shared.wake();
+        }
     }
 
     pub(super) fn is_cancelled(&self) -> bool {
-        let state = self.shared.state.lock();
-        state.job != self.job || state.is_cancelled || state.closed.is_some()
+        let state = self.shared.pool.lock();
+        state.job != self.job.get()
+            || state.delivery.job == Job::Cancelled
+            || state.check_open().is_err()
     }
 
-    pub(super) fn span(&self, storage: &Storage) -> Span<'_> {
-        Span { pointer: storage.memory.pointer(), len: storage.len(), order: &self.order }
-    }
-
-    /// Wakes the GL end once the work on `storage` has finished.
-    pub(super) fn wake_after(&self, storage: &Storage) {
-        let Some((stream, wake)) = self.wake_stream.as_ref().zip(self.shared.options.wake.clone())
-        else {
-            return;
-        };
-        if stream.after(storage.memory.done(), move || wake()).is_err() {
-            log_failure(storage.memory.wait());
-            self.shared.wake();
-        }
+    pub(super) fn counts(&self) -> Counts {
+        self.shared.pool.lock().slots.counts()
     }
 }
 
 impl<V> Drop for CudaEnd<V> {
     fn drop(&mut self) {
-        self.shared.state.update(State::close);
+        self.shared.pool.update(State::close);
         self.shared.wake();
     }
 }

@@ -1,35 +1,30 @@
 //! The worker's end of a channel from CUDA to GL.
 
-use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
 use cudarc::driver::CudaStream;
 
-use super::Counts;
 use super::cuda_end::CudaEnd;
-use super::state::{State, Storage};
-use crate::cuda::context::log_failure;
-use crate::cuda::view::{Span, readable_memory, writable_memory};
-use crate::element::Element;
-use crate::error::{Error, Result};
-use crate::ring::monitor::Step;
+use super::delivery::InProcess;
+use crate::cuda::view::{readable_memory, writable_memory};
+use crate::frames::{Borrowed, Counts, CudaLoan, Loan, Pool, State};
+use crate::{Element, Error, Result};
 
 /// The end of a channel that a CUDA worker writes frames into. It is `Send`, and needs no GL context.
 ///
 /// Its calls give [`Error::Cancelled`] once after each cancel or restart, and
 /// [`Error::Disconnected`] once the GL end is gone.
 pub struct CudaSender<T, V = ()> {
+    loan: Option<CudaLoan<InProcess>>,
     end: CudaEnd<V>,
-    /// Kept here, so that forgetting a slot loses nothing.
-    claimed: Cell<Option<(usize, Storage)>>,
     element: PhantomData<T>,
 }
 
 impl<T: Element, V> CudaSender<T, V> {
     pub(super) fn new(end: CudaEnd<V>) -> Self {
-        Self { end, claimed: Cell::new(None), element: PhantomData }
+        Self { loan: None, end, element: PhantomData }
     }
 
     /// Borrows a free slot for work on `stream`, or gives [`Error::TimedOut`]. `Duration::MAX` waits for ever.
@@ -55,7 +50,7 @@ impl<T: Element, V> CudaSender<T, V> {
 
     /// The frames so far.
     pub fn counts(&self) -> Counts {
-        self.end.shared.state.lock().ring.counts()
+        self.end.counts()
     }
 
     fn lend(
@@ -63,49 +58,30 @@ impl<T: Element, V> CudaSender<T, V> {
         stream: &Arc<CudaStream>,
         timeout: Duration,
     ) -> Result<Option<CudaSlot<'_, T, V>>> {
-        self.abandon()?;
-        self.end.order.begin(stream)?;
-        let mut claimed = self.end.wait(Duration::ZERO, claim)?;
-        if claimed.is_none() {
-            // Only the GL thread can see that GL has finished with a slot.
-            if !std::mem::replace(&mut self.end.shared.state.lock().worker_waits, true) {
-                self.end.shared.wake();
+        self.loan = None;
+        let (end, mut loan) = (&self.end, self.end.lend(acquire, stream, Duration::ZERO)?);
+        if loan.is_none() {
+            if !std::mem::replace(&mut end.shared.pool.lock().delivery.worker_waits, true) {
+                end.shared.wake();
             }
-            claimed = self.end.wait(timeout, claim)?;
+            loan = end.lend(acquire, stream, timeout)?;
         }
-        let Some((slot, storage)) = claimed else { return Ok(None) };
-        let ready = storage.memory.begin(self.end.order.stream(), false);
-        let (span, size) = (self.end.span(&storage), storage.size);
-        self.claimed.set(Some((slot, storage)));
-        let slot = CudaSlot { span, size, sender: self };
-        ready.map(|()| Some(slot))
+        let place = &mut self.loan;
+        Ok(loan.map(|loan| CudaSlot {
+            memory: Borrowed::new(place, loan),
+            end,
+            element: PhantomData,
+        }))
     }
 }
 
-fn claim<V>(state: &mut State<V>) -> Result<Step<(usize, Storage)>> {
-    state.check_open()?;
-    let mut claimed = state.claim();
-    if claimed.is_none() && state.ring.awaits_gpu() {
-        state.finish_cuda_frames()?;
-        claimed = state.claim();
-    }
-    state.worker_waits &= claimed.is_none();
-    Ok(claimed.map_or(if state.ring.awaits_gpu() { Step::Poll } else { Step::Sleep }, Step::Done))
-}
-
-impl<T, V> CudaSender<T, V> {
-    fn abandon(&self) -> Result<()> {
-        let Some((slot, storage)) = self.claimed.take() else { return Ok(()) };
-        let ended = storage.memory.end_all(&self.end.order, false);
-        self.end.shared.state.lock().ring.abandon(slot);
-        ended
-    }
-}
-
-impl<T, V> Drop for CudaSender<T, V> {
-    fn drop(&mut self) {
-        log_failure(self.abandon());
-    }
+fn acquire(
+    pool: &Arc<Pool<InProcess>>,
+    state: &mut State<InProcess>,
+) -> Result<Option<Loan<InProcess>>> {
+    let loan = Loan::acquire_or_overwrite(pool, state)?;
+    state.delivery.worker_waits &= loan.is_none();
+    Ok(loan)
 }
 
 impl<T, V> std::fmt::Debug for CudaSender<T, V> {
@@ -121,40 +97,23 @@ impl<T, V> std::fmt::Debug for CudaSender<T, V> {
 #[derive(Debug)]
 #[must_use = "a slot is shown only if it is published"]
 pub struct CudaSlot<'a, T, V = ()> {
-    span: Span<'a>,
-    size: [u32; 2],
-    sender: &'a CudaSender<T, V>,
+    memory: Borrowed<'a, CudaLoan<InProcess>>,
+    end: &'a CudaEnd<V>,
+    element: PhantomData<&'a T>,
 }
 
 impl<T: Element, V> CudaSlot<'_, T, V> {
     /// The width and height. They follow the GL end's `resize`, so read them for each slot.
     pub fn size(&self) -> (u32, u32) {
-        self.size.into()
+        self.memory.loan.info.into()
     }
 
     /// Publishes the frame with a value of yours, and returns its sequence number, from 1.
     ///
     /// This does not wait: the frame is shown once the work queued on it has finished.
     pub fn publish(self, value: V) -> Result<u64> {
-        let end = &self.sender.end;
-        let (slot, storage) = self.sender.claimed.take().ok_or(Error::Cancelled)?;
-        let ended = storage.memory.end_all(&end.order, true);
-        let mut state = end.shared.state.lock();
-        let is_current = if state.job == end.job { Ok(()) } else { Err(Error::Cancelled) };
-        if let Err(error) = ended.and(state.check_open()).and(is_current) {
-            state.ring.abandon(slot);
-            return Err(error);
-        }
-        let (sequence, _skipped) = state.publish(slot, value);
-        drop(state);
-        end.wake_after(&storage);
-        Ok(sequence)
-    }
-}
-
-impl<T, V> Drop for CudaSlot<'_, T, V> {
-    fn drop(&mut self) {
-        log_failure(self.sender.abandon());
+        self.end.shared.swap_value(self.memory.loan.slot, Some(value));
+        self.memory.into_inner().publish().inspect_err(|error| self.end.pass_on(error))
     }
 }
 

@@ -1,18 +1,18 @@
 //! The GL thread's end of a channel from CUDA to GL.
 
-use std::cell::Cell;
 use std::ops::Deref;
 use std::time::Duration;
 
-use super::Counts;
+use super::delivery::{InProcess, Job};
 use super::gl_end::GlEnd;
-use super::state::{READER, Taken};
-use crate::element::Element;
-use crate::error::{Error, Result};
-use crate::gl::format::Pixel;
-use crate::gl::transfer::UploadTexture;
-use crate::interop::Route;
-use crate::interop::gl_buffer::GlBuffer;
+use crate::frames::pool::LOCAL_READER;
+use crate::frames::{Burst, Counts, Loan, Policy};
+use crate::gl::{Pixel, UploadTexture};
+use crate::storage::{GlBuffer, Route};
+use crate::{Element, Error, Result};
+
+/// A ring under `Every` needs this many slots before sharing a fence among them pays.
+const SLOTS_FOR_BURSTS: usize = 5;
 
 /// The end of a channel that the GL thread takes frames from. Taking one never waits.
 ///
@@ -21,18 +21,28 @@ use crate::interop::gl_buffer::GlBuffer;
 /// [`Error::Disconnected`].
 #[derive(Debug)]
 pub struct GlReceiver<T, V = ()> {
-    /// Taken from the ring, but not yet handed to GL, because of an error.
-    arriving: Option<Taken<V>>,
+    /// The loan of the frame that is `shown`, until its slot is given back.
+    loan: Option<Loan<InProcess>>,
     shown: Option<Shown<T, V>>,
     upload: Option<Upload>,
-    end: GlEnd<T, V>,
+    end: GlEnd<V>,
 }
 
 #[derive(Debug)]
 struct Shown<T, V> {
-    taken: Taken<V>,
     buffer: GlBuffer<T>,
-    is_retired: Cell<bool>,
+    size: [u32; 2],
+    sequence: u64,
+    value: V,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Showing {
+    /// The slot goes back when the frame is dropped.
+    Once,
+    /// For the first time. The frame stays until there is a newer one.
+    First,
+    Again,
 }
 
 #[derive(Debug)]
@@ -43,34 +53,34 @@ struct Upload {
 }
 
 impl<T: Element, V> GlReceiver<T, V> {
-    pub(super) fn new(end: GlEnd<T, V>) -> Self {
-        Self { arriving: None, shown: None, upload: None, end }
+    pub(super) fn new(end: GlEnd<V>) -> Self {
+        Self { loan: None, shown: None, upload: None, end }
     }
 
     /// The frame to draw: the next finished one, or else the same as last time. For a window that
     /// redraws at its own rate. `None` until the job's first frame.
     pub fn latest(&mut self) -> Result<Option<GlFrame<'_, T, V>>> {
-        let is_new = self.advance()?;
-        Ok(self.frame(is_new, true))
+        let showing = if self.advance()? { Showing::First } else { Showing::Again };
+        Ok(self.frame(showing))
     }
 
     /// The next finished frame, if there is one. Its slot goes back as soon as it is dropped, so
     /// this is the faster way to use each frame once.
     pub fn try_recv(&mut self) -> Result<Option<GlFrame<'_, T, V>>> {
-        self.retire();
-        let is_new = self.advance()?;
-        Ok(self.frame(is_new, false))
+        give_back(&mut self.end, &mut self.loan);
+        self.advance()?;
+        Ok(self.frame(Showing::Once))
     }
 
     /// The frame that [`latest`](Self::latest) last gave, even after the worker is gone.
     pub fn current(&mut self) -> Option<GlFrame<'_, T, V>> {
-        self.frame(false, true)
+        self.frame(Showing::Again)
     }
 
     /// Gives slots that the worker acquires from now on this size. Frames in flight keep theirs.
-    /// On failure the old size still works. This allocates, so it can wait for the GPU.
+    /// On failure the old size still works. This allocates and frees, so it can wait for the GPU.
     pub fn resize(&mut self, width: u32, height: u32) -> Result<()> {
-        self.end.resize([width, height])
+        self.end.resize::<T>([width, height])
     }
 
     /// Drops every frame of the present job, shown, in flight or being written, and starts a new job.
@@ -78,100 +88,77 @@ impl<T: Element, V> GlReceiver<T, V> {
     /// Store the new job's parameters first: the worker loads them when it gets
     /// [`Error::Cancelled`].
     pub fn restart(&mut self) {
-        self.end.set_job(false);
+        self.end.start_job(Job::Running);
         self.drop_frames();
     }
 
     /// As [`restart`](Self::restart), but the worker gets no slot until you restart.
     pub fn cancel(&mut self) {
-        self.end.set_job(true);
+        self.end.start_job(Job::Cancelled);
         self.drop_frames();
     }
 
     /// The width and height of new slots.
     pub fn size(&self) -> (u32, u32) {
-        self.end.size()
+        self.end.size.into()
     }
 
     /// The route in use; [`Interop::why_not`](crate::Interop::why_not) says why it is no faster one.
     pub fn route(&self) -> Route {
-        self.end.route()
+        self.end.route
     }
 
     /// The frames so far.
     pub fn counts(&self) -> Counts {
-        self.end.shared().state.lock().ring.counts()
+        self.end.counts()
     }
 
     fn drop_frames(&mut self) {
-        if let Some(taken) = self.arriving.take() {
-            self.end.fence(taken.slot, taken.storage);
-        }
-        self.retire();
-        wake_if_unfinished(&self.end);
+        give_back(&mut self.end, &mut self.loan);
+        self.shown = None;
+        self.end.wake_if_unfinished();
     }
 
     /// Returns whether there is a new frame.
     fn advance(&mut self) -> Result<bool> {
-        let interop = self.end.interop.clone();
-        let gl = interop.enter()?;
-        self.end.pass_fences(gl, Duration::ZERO)?;
-        if self.arriving.is_none() {
-            let mut state = self.end.shared().state.lock();
-            state.finish_cuda_frames()?;
-            state.check_more_to_come()?;
-            self.arriving = state.take();
-        }
-        let mut is_new = false;
-        if let Some(arriving) = &self.arriving {
-            let half = self.end.half(&arriving.storage)?;
-            // SAFETY: the ring gives out a frame only after its `done` has passed.
-            unsafe { half.to_gl(gl, true) }?;
-            let buffer = GlBuffer::new(half.storage());
-            self.retire();
-            self.shown = self.arriving.take().map(|taken| Shown {
-                taken,
-                buffer,
-                is_retired: Cell::new(false),
-            });
-            is_new = true;
-        }
-        wake_if_unfinished(&self.end);
-        Ok(is_new)
+        self.end.serve(|end, gl| {
+            let burst = burst(end);
+            end.slots.add_fence(gl, burst)?;
+            end.slots.pass_fences(gl, Duration::ZERO)?;
+            let received = Loan::receive(&end.shared.pool, &mut end.shared.pool.lock())?;
+            let Some(loan) = received else { return Ok(false) };
+            let buffer = match end.slots.begin(gl, &loan) {
+                Ok(buffer) => GlBuffer::new(buffer),
+                Err(error) => return Err(loan.put_back_after(error)),
+            };
+            let value = end.shared.take_value(loan.slot)?;
+            give_back(end, &mut self.loan);
+            self.shown = Some(Shown { buffer, size: loan.info, sequence: loan.sequence, value });
+            self.loan = Some(loan);
+            Ok(true)
+        })
     }
 
-    fn retire(&mut self) {
-        if let Some(shown) = self.shown.take() {
-            shown.retire(&mut self.end);
-        }
-    }
-
-    fn frame(&mut self, is_new: bool, is_kept: bool) -> Option<GlFrame<'_, T, V>> {
-        let shown = self.shown.as_ref().filter(|shown| !shown.is_retired.get())?;
-        Some(GlFrame { shown, upload: &mut self.upload, end: &mut self.end, is_new, is_kept })
+    fn frame(&mut self, showing: Showing) -> Option<GlFrame<'_, T, V>> {
+        let Self { loan, shown, upload, end } = self;
+        let shown = shown.as_ref().filter(|_| loan.is_some())?;
+        Some(GlFrame { loan, shown, upload, end, showing })
     }
 }
 
-impl<T, V> Shown<T, V> {
-    fn retire(&self, end: &mut GlEnd<T, V>) {
-        if !self.is_retired.replace(true) {
-            end.fence(self.taken.slot, self.taken.storage.clone());
-        }
+fn burst<V>(end: &GlEnd<V>) -> Burst {
+    let is_long = end.options.policy == Policy::Every && end.options.slots >= SLOTS_FOR_BURSTS;
+    if is_long && end.shared.pool.lock().slots.is_owed(LOCAL_READER) {
+        Burst::GoesOn
+    } else {
+        Burst::Over
     }
 }
 
-/// Asks for another call if a frame or the worker's end is still to be seen, or if the worker waits
-/// for one of our fences.
-fn wake_if_unfinished<T, V>(end: &GlEnd<T, V>) {
-    if end.shared().options.wake.is_some() {
-        let state = end.shared().state.lock();
-        let is_unfinished = state.ring.next(READER).is_some()
-            || state.check_more_to_come().is_err()
-            || state.worker_waits && end.has_fences();
-        drop(state);
-        if is_unfinished {
-            end.shared().wake();
-        }
+fn give_back<V>(end: &mut GlEnd<V>, loan: &mut Option<Loan<InProcess>>) {
+    if let Some(loan) = loan.take() {
+        let burst = burst(end);
+        end.slots.end(loan, burst);
     }
 }
 
@@ -179,32 +166,32 @@ fn wake_if_unfinished<T, V>(end: &GlEnd<T, V>) {
 /// ask for an ordinary [`texture`](Self::texture).
 #[derive(Debug)]
 pub struct GlFrame<'a, T, V = ()> {
+    loan: &'a mut Option<Loan<InProcess>>,
     shown: &'a Shown<T, V>,
     upload: &'a mut Option<Upload>,
-    end: &'a mut GlEnd<T, V>,
-    is_new: bool,
-    is_kept: bool,
+    end: &'a mut GlEnd<V>,
+    showing: Showing,
 }
 
 impl<T: Element, V> GlFrame<'_, T, V> {
     /// The width and height.
     pub fn size(&self) -> (u32, u32) {
-        self.shown.taken.storage.size.into()
+        self.shown.size.into()
     }
 
     /// Its number among the published frames, from 1.
     pub fn sequence(&self) -> u64 {
-        self.shown.taken.sequence
+        self.shown.sequence
     }
 
     /// The value that it was published with.
     pub fn value(&self) -> &V {
-        &self.shown.taken.value
+        &self.shown.value
     }
 
     /// Whether this is the first time that it is given out.
     pub fn is_new(&self) -> bool {
-        self.is_new
+        self.showing != Showing::Again
     }
 
     /// The frame as a `GL_TEXTURE_2D`, uploaded on the GPU once for each new frame. The buffer's
@@ -225,12 +212,7 @@ impl<T: Element, V> GlFrame<'_, T, V> {
             return Err(Error::StorageChanged { name, registered, found: "deleted".into() });
         } else if upload.holds != wanted {
             upload.holds = None;
-            upload.texture.upload(
-                gl,
-                self.shown.buffer.object(),
-                self.shown.taken.storage.size,
-                P::FORMAT,
-            )?;
+            upload.texture.upload(gl, self.shown.buffer.object(), self.shown.size, P::FORMAT)?;
             upload.holds = wanted;
         }
         Ok(glow::NativeTexture(upload.texture.object.id()))
@@ -245,11 +227,18 @@ impl<T, V> Deref for GlFrame<'_, T, V> {
     }
 }
 
+impl<T, V> Drop for GlReceiver<T, V> {
+    fn drop(&mut self) {
+        // Not straight back to the pool: the worker must not get a slot that GL may still read.
+        give_back(&mut self.end, &mut self.loan);
+    }
+}
+
 impl<T, V> Drop for GlFrame<'_, T, V> {
     fn drop(&mut self) {
-        if !self.is_kept {
-            self.shown.retire(self.end);
-            wake_if_unfinished(self.end);
+        if self.showing == Showing::Once {
+            give_back(self.end, self.loan);
+            self.end.wake_if_unfinished();
         }
     }
 }

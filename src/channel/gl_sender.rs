@@ -1,18 +1,15 @@
 //! The GL thread's end of a channel from GL to CUDA.
 
+use std::marker::PhantomData;
 use std::ops::Deref;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::Counts;
+use super::delivery::{InProcess, Job};
 use super::gl_end::GlEnd;
-use super::state::Storage;
-use crate::cuda::rows::RowOrder;
-use crate::element::Element;
-use crate::error::{Error, Result};
-use crate::gl::capture::{Attachment, Packer};
-use crate::gl::format::Pixel;
-use crate::interop::Route;
-use crate::interop::gl_buffer::GlBuffer;
+use crate::frames::{Burst, Counts, Loan};
+use crate::gl::{Attachment, Packer, Pixel};
+use crate::storage::{GlBuffer, Route};
+use crate::{Element, Error, Result, RowOrder};
 
 /// The end of a channel that the GL thread writes frames into. Only [`flush`](Self::flush) waits.
 ///
@@ -21,67 +18,65 @@ use crate::interop::gl_buffer::GlBuffer;
 #[derive(Debug)]
 pub struct GlSender<T, V = ()> {
     /// Kept here until it is published, so that a dropped or forgotten slot is simply used again.
-    claimed: Option<(usize, Storage)>,
+    loan: Option<Loan<InProcess>>,
     packer: Packer,
-    end: GlEnd<T, V>,
+    end: GlEnd<V>,
+    element: PhantomData<T>,
 }
 
 impl<T: Element, V> GlSender<T, V> {
-    pub(super) fn new(end: GlEnd<T, V>) -> Self {
-        Self { claimed: None, packer: Packer::default(), end }
+    pub(super) fn new(end: GlEnd<V>) -> Self {
+        Self { loan: None, packer: Packer::default(), end, element: PhantomData }
     }
 
     /// Borrows a free slot for GL to write, if there is one. After a cancel there is none until the restart.
     pub fn try_acquire(&mut self) -> Result<Option<GlSlot<'_, T, V>>> {
-        let interop = self.end.interop.clone();
-        let gl = interop.enter()?;
-        self.end.pass_fences(gl, Duration::ZERO)?;
-        let mut state = self.end.shared().state.lock();
-        state.check_open()?;
-        if let Some((slot, _)) = self.claimed.take() {
-            state.ring.abandon(slot);
-        }
-        state.release_returned()?;
-        self.claimed = if state.is_cancelled { None } else { state.claim() };
-        drop(state);
-        self.wake_if_unfinished();
-        let Some((_, storage)) = &self.claimed else { return Ok(None) };
-        let half = self.end.half(storage)?;
-        // SAFETY: the slot is free, so the reader's work has passed; a map is on the unmap's stream.
-        unsafe { half.to_gl(gl, false) }?;
-        Ok(Some(GlSlot { buffer: GlBuffer::new(half.storage()), size: storage.size, sender: self }))
+        self.loan = None;
+        let lent = self.end.serve(|end, gl| {
+            end.slots.flush(gl, Duration::ZERO)?;
+            let (pool, mut state) = (&end.shared.pool, end.shared.pool.lock());
+            let loan = match state.delivery.job {
+                Job::Running => Loan::acquire_or_overwrite(pool, &mut state)?,
+                Job::Cancelled => state.check_open().map(|()| None)?,
+            };
+            drop(state);
+            loan.map(|loan| Ok((GlBuffer::new(end.slots.begin(gl, &loan)?), loan))).transpose()
+        })?;
+        let Some((buffer, loan)) = lent else { return Ok(None) };
+        let size = self.loan.insert(loan).info;
+        Ok(Some(GlSlot { buffer, size, sender: self }))
     }
 
     /// Gives slots from now on this size. Frames in flight keep theirs. On failure the old size
     /// still works. This allocates, so it can wait for the GPU.
     pub fn resize(&mut self, width: u32, height: u32) -> Result<()> {
-        self.end.resize([width, height])
+        self.end.resize::<T>([width, height])
     }
 
     /// Drops every frame that the worker has not taken, and starts a new job. The worker gets
     /// [`Error::Cancelled`] once.
     pub fn restart(&mut self) {
-        self.end.set_job(false);
+        self.end.start_job(Job::Running);
     }
 
     /// As [`restart`](Self::restart), but there is no slot until you restart.
     pub fn cancel(&mut self) {
-        self.end.set_job(true);
+        self.end.start_job(Job::Cancelled);
     }
 
     /// The width and height of new slots.
     pub fn size(&self) -> (u32, u32) {
-        self.end.size()
+        self.end.size.into()
     }
 
     /// The route in use; [`Interop::why_not`](crate::Interop::why_not) says why it is no faster one.
     pub fn route(&self) -> Route {
-        self.end.route()
+        self.end.route
     }
 
     /// The frames so far.
     pub fn counts(&self) -> Counts {
-        self.end.shared().state.lock().ring.counts()
+        self.end.counts()
     }
 }
 
@@ -89,37 +84,7 @@ impl<T, V> GlSender<T, V> {
     /// Hands the worker every published frame, waiting for GL to finish them. Returns whether all
     /// went within the time-out; with `Duration::ZERO` this only polls.
     pub fn flush(&mut self, timeout: Duration) -> Result<bool> {
-        let (interop, start) = (self.end.interop.clone(), Instant::now());
-        let gl = interop.enter()?;
-        loop {
-            let left = timeout.saturating_sub(start.elapsed());
-            self.end.pass_fences(gl, left)?;
-            if !self.end.has_fences() || left.is_zero() {
-                self.wake_if_unfinished();
-                return Ok(!self.end.has_fences());
-            }
-        }
-    }
-
-    fn wake_if_unfinished(&self) {
-        if self.end.has_fences() {
-            self.end.shared().wake();
-        }
-    }
-}
-
-impl<T, V> Drop for GlSender<T, V> {
-    fn drop(&mut self) {
-        let context = self.end.interop.context().clone();
-        let mut delivered = Ok(());
-        while self.end.has_fences() && delivered.is_ok() {
-            delivered = context.current().and_then(|gl| self.end.pass_fences(gl, Duration::MAX));
-        }
-        if delivered.is_err() {
-            // The worker must not wait for frames that will never finish.
-            self.end.shared().state.lock().ring.discard_unfinished();
-        }
-        context.keep(delivered);
+        self.end.serve(|end, gl| end.slots.flush(gl, timeout))
     }
 }
 
@@ -156,12 +121,13 @@ impl<T: Element, V> GlSlot<'_, T, V> {
 
     /// Publishes the frame with a value of yours, and returns its sequence number, from 1. This does not wait.
     pub fn publish(self, value: V) -> Result<u64> {
-        let sender = self.sender;
-        sender.end.interop.context().current()?;
-        let (slot, storage) = sender.claimed.take().ok_or(Error::Cancelled)?;
-        let (sequence, _skipped) = sender.end.shared().state.lock().publish(slot, value);
-        sender.end.fence(slot, storage);
-        sender.wake_if_unfinished();
+        let GlSender { loan, end, .. } = self.sender;
+        end.slots.interop.context().current()?;
+        let mut loan = loan.take().ok_or(Error::Internal("a slot was published twice"))?;
+        end.shared.swap_value(loan.slot, Some(value));
+        let sequence = loan.publish()?;
+        end.slots.end(loan, Burst::Over);
+        end.wake_if_unfinished();
         Ok(sequence)
     }
 }

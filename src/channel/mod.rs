@@ -29,82 +29,27 @@
 //! }
 //! # }
 //! ```
-#![allow(unsafe_code)]
 
+// The four ends are typed skins on `frames`. `delivery` is what the two ends of a channel share,
+// and `gl_end` and `cuda_end` what one side does in either direction.
 mod cuda_end;
 mod cuda_receiver;
 mod cuda_sender;
+mod delivery;
 mod gl_end;
 mod gl_receiver;
 mod gl_sender;
-mod state;
+mod options;
 
-use std::fmt;
-use std::sync::Arc;
-
-use self::cuda_end::CudaEnd;
 pub use self::cuda_receiver::{CudaFrame, CudaReceiver};
 pub use self::cuda_sender::{CudaSender, CudaSlot};
 use self::gl_end::{GlEnd, Writer};
 pub use self::gl_receiver::{GlFrame, GlReceiver};
 pub use self::gl_sender::{GlSender, GlSlot};
-use crate::element::Element;
-use crate::error::Result;
+pub use self::options::ChannelOptions;
+pub use crate::frames::ring::{Counts, Policy};
 use crate::interop::Interop;
-pub use crate::ring::{Counts, Policy};
-
-/// Options for a channel. By default: [`Policy::Newest`], four slots, no wake-up.
-#[derive(Clone)]
-#[must_use]
-pub struct ChannelOptions {
-    policy: Policy,
-    slots: usize,
-    wake: Option<Arc<dyn Fn() + Send + Sync>>,
-}
-
-impl ChannelOptions {
-    /// The defaults.
-    pub fn new() -> Self {
-        Self { policy: Policy::Newest, slots: 4, wake: None }
-    }
-
-    /// Whether frames may be skipped.
-    pub fn policy(self, policy: Policy) -> Self {
-        Self { policy, ..self }
-    }
-
-    /// The number of frames in the ring: up to 64, and at least 3 for `Newest` or 2 for `Every`.
-    ///
-    /// Under `Every`, more slots let the GPU hand over more frames in one switch between CUDA and
-    /// GL. That raises the rate, and the latency too. Under `Newest` with 3, acquiring may take
-    /// back the one unread frame; from 4 on, the last frame always arrives.
-    pub fn slots(self, slots: usize) -> Self {
-        Self { slots, ..self }
-    }
-
-    /// Has `wake` called whenever the GL end should be called again, so that an event loop can sleep.
-    ///
-    /// It runs on any thread, the driver's included. It must return at once and not call CUDA:
-    /// send an event or request a redraw.
-    pub fn wake(self, wake: impl Fn() + Send + Sync + 'static) -> Self {
-        Self { wake: Some(Arc::new(wake)), ..self }
-    }
-}
-
-impl Default for ChannelOptions {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-impl fmt::Debug for ChannelOptions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ChannelOptions")
-            .field("policy", &self.policy)
-            .field("slots", &self.slots)
-            .finish_non_exhaustive()
-    }
-}
+use crate::{Element, Result};
 
 /// Makes a channel in which a CUDA worker writes frames of `width` × `height` `T`s, each with a
 /// value of type `V`, and the GL thread shows them. For vertices, use a height of 1.
@@ -114,8 +59,8 @@ pub fn cuda_to_gl<T: Element, V>(
     height: u32,
     options: ChannelOptions,
 ) -> Result<(CudaSender<T, V>, GlReceiver<T, V>)> {
-    let gl_end = GlEnd::new(interop, [width, height], options, Writer::Cuda)?;
-    Ok((CudaSender::new(CudaEnd::new(interop.cuda(), gl_end.shared())?), GlReceiver::new(gl_end)))
+    let end = GlEnd::new::<T>(interop, [width, height], options, Writer::Cuda)?;
+    Ok((CudaSender::new(end.cuda_end()), GlReceiver::new(end)))
 }
 
 /// Makes a channel in which the GL thread renders or captures frames, and a CUDA worker reads them.
@@ -125,7 +70,7 @@ pub fn gl_to_cuda<T: Element, V>(
     height: u32,
     options: ChannelOptions,
 ) -> Result<(GlSender<T, V>, CudaReceiver<T, V>)> {
-    let gl_end = GlEnd::new(interop, [width, height], options, Writer::Gl)?;
-    let receiver = CudaReceiver::new(CudaEnd::new(interop.cuda(), gl_end.shared())?);
-    Ok((GlSender::new(gl_end), receiver))
+    let end = GlEnd::new::<T>(interop, [width, height], options, Writer::Gl)?;
+    let receiver = CudaReceiver::new(end.cuda_end());
+    Ok((GlSender::new(end), receiver))
 }

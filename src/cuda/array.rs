@@ -1,13 +1,14 @@
 //! CUDA arrays: the form in which CUDA sees one level and layer of an image.
+#![allow(unsafe_code)]
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use cudarc::driver::CudaContext;
 
-use super::context::{Owned, bind};
-use super::stream::{Event, Stream};
-use crate::error::Result;
+use super::context::bind;
+use super::{Event, Owned, Stream};
+use crate::Result;
 use crate::sys::cuda as sys;
 use crate::sys::cuda_types::{
     ArrayDescriptor, ArrayResource, Copy3d, CopySide, DevicePointer, Handle, TextureDescriptor,

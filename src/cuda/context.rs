@@ -1,13 +1,14 @@
 //! Devices and contexts.
+#![allow(unsafe_code)]
 
 use std::ffi::CStr;
 use std::sync::Arc;
 
 use cudarc::driver::CudaContext;
 
-use crate::error::{CudaCode, Error, Result};
 use crate::sys::cuda as sys;
 use crate::sys::cuda_types::Handle;
+use crate::{CudaCode, Error, Result};
 
 /// The primary CUDA context of a device, with no GL involved.
 ///
@@ -60,7 +61,6 @@ pub(crate) fn device_uuid(device: i32) -> Result<[u8; 16]> {
 }
 
 /// The same for all MIG instances of one card.
-#[allow(dead_code, reason = "only `ipc` needs it")]
 pub(crate) fn card_uuid(device: i32) -> Result<[u8; 16]> {
     let mut uuid = [0; 16];
     // SAFETY: a plain query.

@@ -1,29 +1,37 @@
 //! Virtual memory, which GL and other processes can import through a file descriptor.
+#![allow(unsafe_code)]
 
 use std::sync::Arc;
 
 use cudarc::driver::CudaContext;
 
-use super::context::{Owned, bind};
+use super::context::bind;
 use super::memory::zero;
-use super::stream::Stream;
-use crate::error::{Error, Result};
+use super::{Owned, PrivateStream};
 use crate::sys::cuda as sys;
 use crate::sys::cuda_types::{AccessDescriptor, AllocationProperties, DevicePointer, Location};
 use crate::sys::platform::descriptor::{self, Descriptor};
+use crate::{Error, Result};
 
 const POSIX_DESCRIPTOR: u32 = 1;
-const ACCESS_READ_WRITE: u32 = 3;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Protection {
+    Read = 1,
+    ReadWrite = 3,
+}
 
 type Range = (DevicePointer, usize);
 
 /// The driver counts references to the allocation, so it lives until every process lets go.
 #[derive(Debug)]
 pub(crate) struct ExportableMemory {
-    // Released in this order.
+    // Dropped in this order.
     mapping: Owned<Range>,
     _addresses: Owned<Range>,
     allocation: Owned<u64>,
+    /// Kept for peers, since the driver's thread sends it and may not call CUDA.
+    pub descriptor: Option<Descriptor>,
 }
 
 fn location(cuda: &CudaContext) -> Location {
@@ -32,7 +40,8 @@ fn location(cuda: &CudaContext) -> Location {
 
 impl ExportableMemory {
     /// At least `bytes` bytes. All are zero on return, so that no importer sees old data.
-    pub(crate) fn new(cuda: &Arc<CudaContext>, bytes: usize, stream: Stream<'_>) -> Result<Self> {
+    pub(crate) fn new(bytes: usize, stream: &PrivateStream) -> Result<Self> {
+        let (cuda, stream) = (stream.cuda(), stream.get());
         let _bound = bind(cuda)?;
         let properties = AllocationProperties {
             kind: 1,
@@ -48,32 +57,36 @@ impl ExportableMemory {
         let allocation = unsafe {
             Owned::new(cuda, |new| sys::cuMemCreate(new, bytes, &properties, 0), sys::cuMemRelease)
         }?;
-        let memory = Self::map(allocation, bytes, ACCESS_READ_WRITE)?;
+        let memory = Self::map(allocation, bytes, Protection::ReadWrite)?;
         // SAFETY: just mapped.
         unsafe { zero(memory.pointer(), bytes, stream) }?;
         Ok(memory)
     }
 
+    /// [`new`](Self::new), with a [`descriptor`](Self::descriptor).
+    pub(crate) fn for_peers(bytes: usize, stream: &PrivateStream) -> Result<Self> {
+        let memory = Self::new(bytes, stream)?;
+        Ok(Self { descriptor: Some(memory.export()?), ..memory })
+    }
+
     /// Maps another process's allocation of `bytes` bytes. Neither argument needs to be trusted.
-    #[cfg(all(feature = "ipc", target_os = "linux"))]
     pub(crate) fn import(
         cuda: &Arc<CudaContext>,
         descriptor: &Descriptor,
         bytes: usize,
-        is_writable: bool,
+        protection: Protection,
     ) -> Result<Self> {
-        const ACCESS_READ: u32 = 1;
-        let raw = std::os::fd::AsRawFd::as_raw_fd(descriptor) as usize;
+        let raw = descriptor::raw(descriptor) as usize;
         // SAFETY: the driver checks the descriptor; releasing only drops our reference.
         let allocation = unsafe {
             let import =
                 |new: &mut u64| sys::cuMemImportFromShareableHandle(new, raw, POSIX_DESCRIPTOR);
             Owned::new(cuda, import, sys::cuMemRelease)
         }?;
-        Self::map(allocation, bytes, if is_writable { ACCESS_READ_WRITE } else { ACCESS_READ })
+        Self::map(allocation, bytes, protection)
     }
 
-    fn map(allocation: Owned<u64>, bytes: usize, access: u32) -> Result<Self> {
+    fn map(allocation: Owned<u64>, bytes: usize, protection: Protection) -> Result<Self> {
         let cuda = allocation.cuda();
         let _bound = bind(cuda)?;
         // SAFETY: each step is undone once, in reverse order. The owners wait for the memory's work
@@ -92,12 +105,18 @@ impl ExportableMemory {
             };
             let mapping =
                 Owned::new(cuda, map, |(pointer, bytes)| sys::cuMemUnmap(pointer, bytes))?;
-            let memory = Self { mapping, _addresses: addresses, allocation };
-            let access =
-                AccessDescriptor { location: location(memory.allocation.cuda()), flags: access };
+            let memory = Self { mapping, _addresses: addresses, allocation, descriptor: None };
+            let access = AccessDescriptor {
+                location: location(memory.allocation.cuda()),
+                flags: protection as u32,
+            };
             sys::cuMemSetAccess(memory.pointer(), bytes, &access, 1)?;
             Ok(memory)
         }
+    }
+
+    pub(crate) fn cuda(&self) -> &Arc<CudaContext> {
+        self.allocation.cuda()
     }
 
     pub(crate) fn pointer(&self) -> DevicePointer {
@@ -119,7 +138,7 @@ impl ExportableMemory {
                 POSIX_DESCRIPTOR,
                 0,
             )?;
-            Ok(descriptor::own(raw))
+            descriptor::own(raw)
         }
     }
 }

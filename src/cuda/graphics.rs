@@ -1,15 +1,16 @@
 //! A GL object's registration with CUDA.
+#![allow(unsafe_code)]
 
 use std::cell::Cell;
 use std::sync::Arc;
 
 use cudarc::driver::CudaContext;
 
+use super::Stream;
 use super::context::bind;
-use super::stream::Stream;
-use crate::error::{Error, Result};
 use crate::sys::cuda as sys;
 use crate::sys::cuda_types::{DevicePointer, Handle};
+use crate::{Error, Result};
 
 /// Every call needs the object's GL context to be current, which the callers check.
 /// For that reason dropping does nothing: the owner calls [`unregister`](Self::unregister).
@@ -85,23 +86,31 @@ fn covers(reported: usize, bytes: usize) -> bool {
     reported >= bytes || reported == bytes as u32 as usize
 }
 
-/// Maps or unmaps with one driver call.
+/// Maps all with one driver call.
 ///
 /// # Safety
-/// The handles are registered. Before an unmap, `stream` waits for all work on their memory.
-pub(crate) unsafe fn set_mapped(
-    mapped: bool,
-    resources: &[Handle],
-    stream: Stream<'_>,
-) -> Result<()> {
-    if resources.is_empty() {
-        return Ok(());
+/// The handles are registered.
+pub(crate) unsafe fn map(resources: &[Handle], stream: Stream<'_>) -> Result<()> {
+    // SAFETY: the caller's promise, and the count is the slice's.
+    for_all(resources, stream, |count| unsafe {
+        sys::cuGraphicsMapResources(count, resources.as_ptr(), stream.handle())
+    })
+}
+
+/// # Safety
+/// The handles are registered, and `stream` waits for all work on their memory.
+pub(crate) unsafe fn unmap(resources: &[Handle], stream: Stream<'_>) -> Result<()> {
+    // SAFETY: the caller's promise, and the count is the slice's.
+    for_all(resources, stream, |count| unsafe {
+        sys::cuGraphicsUnmapResources(count, resources.as_ptr(), stream.handle())
+    })
+}
+
+fn for_all(all: &[Handle], stream: Stream<'_>, call: impl Fn(u32) -> Result<()>) -> Result<()> {
+    match u32::try_from(all.len()).map_err(|_| Error::SizeOverflow)? {
+        0 => Ok(()),
+        count => stream.bind().and_then(|_bound| call(count)),
     }
-    let count = u32::try_from(resources.len()).map_err(|_| Error::SizeOverflow)?;
-    let call = if mapped { sys::cuGraphicsMapResources } else { sys::cuGraphicsUnmapResources };
-    let _bound = stream.bind()?;
-    // SAFETY: the caller's promise.
-    unsafe { call(count, resources.as_ptr(), stream.handle()) }
 }
 
 /// The CUDA devices that drive the current GL context.

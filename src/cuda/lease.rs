@@ -1,12 +1,13 @@
 //! The address of the caller's memory, for work of ours on one stream.
+#![allow(unsafe_code)]
 
 use std::sync::Arc;
 
 use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, SyncOnDrop};
 
-use super::context::{Bound, log_failure};
-use super::stream::{Event, Stream};
-use crate::error::Result;
+use super::context::log_failure;
+use super::{Bound, Event, Stream};
+use crate::Result;
 use crate::sys::cuda as sys;
 use crate::sys::cuda_types::DevicePointer;
 

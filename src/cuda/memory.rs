@@ -1,12 +1,12 @@
-//! Plain device memory, and its twin in pinned host memory.
+//! Plain device memory, and pinned host memory.
+#![allow(unsafe_code)]
 
 use std::sync::Arc;
 
 use cudarc::driver::CudaContext;
 
-use super::context::Owned;
-use super::stream::Stream;
-use crate::error::Result;
+use super::{Owned, Stream};
+use crate::Result;
 use crate::sys::cuda as sys;
 use crate::sys::cuda_types::{DevicePointer, Handle};
 
@@ -54,44 +54,29 @@ impl PinnedMemory {
         // SAFETY: initialised in `new`, and exclusive by the caller's promise.
         action(unsafe { std::slice::from_raw_parts_mut(self.pointer(), self.bytes) })
     }
-}
 
-/// Device memory and pinned memory of one size: what a buffer passes through on the host-copy route.
-#[derive(Debug)]
-pub(crate) struct Mirror {
-    pub device: DeviceMemory,
-    pub host: PinnedMemory,
-}
-
-impl Mirror {
-    pub(crate) fn new(cuda: &Arc<CudaContext>, bytes: usize) -> Result<Self> {
-        Ok(Self { device: DeviceMemory::new(cuda, bytes)?, host: PinnedMemory::new(cuda, bytes)? })
+    /// # Safety
+    /// `target` has this size, and both stay valid until the stream gets there.
+    pub(crate) unsafe fn copy_to_device(
+        &self,
+        target: DevicePointer,
+        stream: Stream<'_>,
+    ) -> Result<()> {
+        let _bound = stream.bind()?;
+        // SAFETY: the caller's promise.
+        unsafe { sys::cuMemcpyHtoDAsync(target, self.pointer(), self.bytes, stream.handle()) }
     }
 
-    pub(crate) fn copy_to_device(&self, stream: Stream<'_>) -> Result<()> {
+    /// # Safety
+    /// `source` has this size, and both stay valid until the stream gets there.
+    pub(crate) unsafe fn copy_from_device(
+        &self,
+        source: DevicePointer,
+        stream: Stream<'_>,
+    ) -> Result<()> {
         let _bound = stream.bind()?;
-        // SAFETY: both sides have that size; `with_bytes` and the drop wait for this by contract.
-        unsafe {
-            sys::cuMemcpyHtoDAsync(
-                self.device.pointer(),
-                self.host.pointer(),
-                self.host.bytes,
-                stream.handle(),
-            )
-        }
-    }
-
-    pub(crate) fn copy_to_host(&self, stream: Stream<'_>) -> Result<()> {
-        let _bound = stream.bind()?;
-        // SAFETY: as above.
-        unsafe {
-            sys::cuMemcpyDtoHAsync(
-                self.host.pointer(),
-                self.device.pointer(),
-                self.host.bytes,
-                stream.handle(),
-            )
-        }
+        // SAFETY: the caller's promise.
+        unsafe { sys::cuMemcpyDtoHAsync(self.pointer(), source, self.bytes, stream.handle()) }
     }
 }
 
@@ -120,7 +105,6 @@ pub(crate) unsafe fn zero(pointer: DevicePointer, bytes: usize, stream: Stream<'
 
 /// # Safety
 /// Both ranges are device memory until the stream gets there.
-#[cfg(all(feature = "ipc", target_os = "linux"))]
 pub(crate) unsafe fn copy(
     source: DevicePointer,
     target: DevicePointer,

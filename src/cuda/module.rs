@@ -1,15 +1,16 @@
 //! The crate's own kernels.
+#![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use cudarc::driver::CudaContext;
 
-use super::context::{Owned, bind, log_failure};
-use super::stream::{Event, Stream, StreamId};
-use crate::error::{Error, Result};
+use super::context::{bind, log_failure};
+use super::{Event, Owned, Stream, StreamId};
 use crate::sys::cuda as sys;
 use crate::sys::cuda_types::Handle;
+use crate::{Error, Result};
 
 /// The PTX of `kernels/$name.cu`, as `build.rs` left it.
 macro_rules! embedded_ptx {

@@ -2,38 +2,48 @@
 //!
 //! A map, an unmap or an event orders one stream only: the *home* stream. Every other stream that
 //! reaches the memory is made to wait for the earlier uses, and home waits for them all at the end.
+#![allow(unsafe_code)]
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 
 use cudarc::driver::{CudaContext, CudaStream, LaunchArgs, PushKernelArg, SyncOnDrop};
+use smallvec::SmallVec;
 
 use super::launch_stream::launch_stream;
-use super::stream::{Event, Stream, StreamId, synchronize_context};
+use super::stream::synchronize_context;
 use super::witness::Witness;
-use crate::error::{Error, Result};
+use super::{Event, Stream, StreamId};
 use crate::sys::cuda_types::Handle;
+use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct StreamOrder {
     home: Arc<CudaStream>,
-    was_used: bool,
     /// Spares the lock while only the home stream is in use.
     left_home: AtomicBool,
     others: Mutex<Others>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Others {
-    event: Event,
+    event: Option<Event>,
     /// Streams that we keep alive, and so can wait for one by one.
-    tracked: Vec<Arc<CudaStream>>,
+    tracked: SmallVec<[Arc<CudaStream>; 4]>,
     /// For streams that may be gone by now. Each lasts until the borrow ends.
     witnesses: Vec<(StreamId, Witness)>,
     /// A stream with no witness was used, so only the whole context can be waited for.
     untracked: bool,
     /// The first failure in a cudarc callback, which cannot return it.
     failure: Option<Error>,
+}
+
+fn check(stream: &CudaStream, cuda: &CudaContext) -> Result<()> {
+    if Stream::within(stream, cuda)?.handle() == Handle::PER_THREAD_STREAM {
+        let problem = "other threads cannot wait for the per-thread stream; use `new_stream`";
+        return Err(Error::invalid("stream", problem));
+    }
+    Ok(())
 }
 
 impl Others {
@@ -55,26 +65,14 @@ impl Others {
 }
 
 impl StreamOrder {
-    pub(crate) fn new(cuda: &Arc<CudaContext>) -> Result<Self> {
-        let others = Others {
-            event: Event::new(cuda)?,
-            tracked: Vec::new(),
-            witnesses: Vec::new(),
-            untracked: false,
-            failure: None,
-        };
+    /// Starts a borrow on `stream`, for memory of the context `cuda`. This calls no driver.
+    pub(crate) fn new(stream: &Arc<CudaStream>, cuda: &CudaContext) -> Result<Self> {
+        check(stream, cuda)?;
         Ok(Self {
-            home: cuda.default_stream(),
-            was_used: false,
+            home: stream.clone(),
             left_home: AtomicBool::new(false),
-            others: Mutex::new(others),
+            others: Mutex::default(),
         })
-    }
-
-    /// Until then the home stream is the legacy one, whose use could spoil a graph capture.
-    #[allow(dead_code, reason = "only `ipc` needs it")]
-    pub(crate) fn was_used(&self) -> bool {
-        self.was_used
     }
 
     pub(crate) fn home(&self) -> &Arc<CudaStream> {
@@ -85,37 +83,20 @@ impl StreamOrder {
         Stream::from(&*self.home)
     }
 
-    /// Starts a borrow on `stream`. The one before must have [`end`](Self::end)ed.
-    pub(crate) fn begin(&mut self, stream: &Arc<CudaStream>) -> Result<()> {
+    /// Starts the next borrow on `stream`, after the work of the last, which has [`end`](Self::end)ed.
+    /// The driver orders an unmap and a map on another stream only by way of GL commands.
+    pub(crate) fn move_home(&mut self, stream: &Arc<CudaStream>) -> Result<()> {
         if !Arc::ptr_eq(&self.home, stream) {
-            self.check(stream)?;
+            check(stream, self.home.context())?;
+            let mut others = self.others.lock().unwrap_or_else(PoisonError::into_inner);
+            self.catch_up(&mut others, Stream::from(&**stream))?;
             self.home = stream.clone();
-        }
-        self.was_used = true;
-        Ok(())
-    }
-
-    /// [`begin`](Self::begin), after the work of the borrow before. The driver orders an unmap and
-    /// the next map on another stream only by way of GL commands, and there may be none.
-    pub(crate) fn begin_in_turn(&mut self, stream: &Arc<CudaStream>) -> Result<()> {
-        if self.was_used && !Arc::ptr_eq(&self.home, stream) {
-            self.check(stream)?;
-            let others = self.others.lock().unwrap_or_else(PoisonError::into_inner);
-            self.catch_up(&others, Stream::from(&**stream))?;
-        }
-        self.begin(stream)
-    }
-
-    fn check(&self, stream: &CudaStream) -> Result<()> {
-        if Stream::within(stream, self.home.context())?.handle() == Handle::PER_THREAD_STREAM {
-            let problem = "other threads cannot wait for the per-thread stream; use `new_stream`";
-            return Err(Error::invalid("stream", problem));
         }
         Ok(())
     }
 
     pub(crate) fn track(&self, stream: &Arc<CudaStream>) -> Result<()> {
-        self.check(stream)?;
+        check(stream, self.home.context())?;
         let mut others = self.leave_home();
         if *stream != self.home && !others.tracked.contains(stream) {
             others.tracked.push(stream.clone());
@@ -126,6 +107,10 @@ impl StreamOrder {
     /// Gives a kernel the memory's address or handle as its next argument.
     pub(crate) fn push_argument<'a>(&'a self, launch: &mut LaunchArgs<'a>, value: &'a u64) {
         let Some(handle) = launch_stream(launch) else {
+            static WARNING: Once = Once::new();
+            WARNING.call_once(|| {
+                log::warn!("cannot tell a launch's stream in this cudarc: each launch will wait for the whole context")
+            });
             self.before_unknown_work();
             launch.arg(value);
             return;
@@ -154,7 +139,7 @@ impl StreamOrder {
         let Ok(ours) = Stream::within(stream, self.home.context()) else {
             // No event of ours can be recorded in another context.
             let mut others = self.leave_home();
-            if let Err(error) = self.catch_up(&others, stream.into()) {
+            if let Err(error) = self.catch_up(&mut others, stream.into()) {
                 others.failure.get_or_insert(error);
             }
             return SyncOnDrop::sync_stream(stream);
@@ -183,7 +168,7 @@ impl StreamOrder {
             return None;
         }
         let mut others = self.leave_home();
-        if let Err(error) = self.catch_up(&others, stream) {
+        if let Err(error) = self.catch_up(&mut others, stream) {
             others.failure.get_or_insert(error);
         }
         let is_tracked =
@@ -199,13 +184,13 @@ impl StreamOrder {
         others.untracked = true;
     }
 
-    /// Makes the home stream wait for every use since [`begin`](Self::begin).
+    /// Makes the home stream wait for every use so far.
     pub(crate) fn end(&self) -> Result<()> {
         if !self.left_home.load(Ordering::Acquire) {
             return Ok(());
         }
         let mut others = self.leave_home();
-        self.catch_up(&others, self.stream())?;
+        self.catch_up(&mut others, self.stream())?;
         others.tracked.clear();
         others.witnesses.clear();
         others.untracked = false;
@@ -215,20 +200,21 @@ impl StreamOrder {
 
     /// Blocks until every use so far has finished.
     pub(crate) fn finish(&self) -> Result<()> {
-        if !self.was_used {
-            return Ok(());
-        }
         self.end()
             .and_then(|()| self.stream().synchronize())
             .or_else(|_| synchronize_context(self.home.context()))
     }
 
     /// Makes `stream` wait for the uses so far: on the GPU if the driver can, else on the host.
-    fn catch_up(&self, others: &Others, stream: Stream<'_>) -> Result<()> {
-        let on_gpu = || {
+    fn catch_up(&self, others: &mut Others, stream: Stream<'_>) -> Result<()> {
+        let mut on_gpu = || {
+            let event = match &mut others.event {
+                Some(event) => event,
+                none => none.insert(Event::new(self.home.context())?),
+            };
             if others.untracked {
-                others.event.record_context()?;
-                return stream.wait(&others.event);
+                event.record_context()?;
+                return stream.wait(event);
             }
             for (_, witness) in &others.witnesses {
                 // SAFETY: the witness keeps its event alive.
@@ -237,8 +223,8 @@ impl StreamOrder {
             let earlier =
                 others.tracked.iter().chain([&self.home]).map(|other| Stream::from(&**other));
             earlier.filter(|other| other.handle() != stream.handle()).try_for_each(|other| {
-                others.event.record(other)?;
-                stream.wait(&others.event)
+                event.record(other)?;
+                stream.wait(event)
             })
         };
         on_gpu().or_else(|_| synchronize_context(self.home.context()))

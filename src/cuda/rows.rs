@@ -1,15 +1,14 @@
 //! The copies that the driver cannot do: those that turn a picture over.
+#![allow(unsafe_code)]
 
 use std::sync::Arc;
 
 use cudarc::driver::CudaContext;
 
-use super::array::{ArrayCopy, Direction};
-use super::module::{Module, embedded_ptx};
-use super::stream::Stream;
-use crate::error::{Error, Result};
-pub(crate) use crate::layout::RowOrder;
+use super::module::embedded_ptx;
+use super::{ArrayCopy, Direction, Module, Stream};
 use crate::sys::cuda_types::DevicePointer;
+use crate::{Error, Result, RowOrder};
 
 /// The bytes that `rows` rows span, or an error if `pitch` is less than a row.
 pub(crate) fn pitched_size(row_bytes: usize, rows: usize, pitch: usize) -> Result<usize> {

@@ -1,15 +1,15 @@
 //! Streams and events.
+#![allow(unsafe_code)]
 
-use std::ffi::c_void;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use cudarc::driver::{CudaContext, CudaStream};
 
-use super::context::{Bound, Owned, bind};
-use crate::error::{CudaCode, Error, Result};
+use super::context::bind;
+use super::{Bound, Owned};
 use crate::sys::cuda as sys;
 use crate::sys::cuda_types::Handle;
+use crate::{CudaCode, Error, Result};
 
 pub(crate) type StreamId = (Handle, Option<std::thread::ThreadId>);
 
@@ -79,24 +79,6 @@ impl<'a> Stream<'a> {
         let is_per_thread = self.handle == Handle::PER_THREAD_STREAM;
         (self.handle, is_per_thread.then(|| std::thread::current().id()))
     }
-
-    /// Runs `action` on the driver's thread once the work queued so far is done. It must not call CUDA.
-    fn then<F: FnOnce() + Send + 'static>(self, action: F) -> Result<()> {
-        unsafe extern "system" fn run<F: FnOnce()>(action: *mut c_void) {
-            // SAFETY: the box was leaked below, and the driver calls this at most once.
-            let action = unsafe { Box::from_raw(action.cast::<F>()) };
-            // A panic must not unwind into the driver; the panic hook has reported it.
-            let _ = catch_unwind(AssertUnwindSafe(action));
-        }
-
-        let _bound = self.bind()?;
-        let action = Box::into_raw(Box::new(action));
-        // SAFETY: the stream is alive, and `run` matches the box's type.
-        unsafe { sys::cuLaunchHostFunc(self.handle, run::<F>, action.cast()) }.inspect_err(|_| {
-            // SAFETY: the driver refused it, so it is still ours.
-            drop(unsafe { Box::from_raw(action) });
-        })
-    }
 }
 
 /// A non-blocking stream of our own. cudarc's first `new_stream` would wait for the whole context.
@@ -104,27 +86,21 @@ impl<'a> Stream<'a> {
 pub(crate) struct PrivateStream(Owned<Handle>);
 
 impl PrivateStream {
-    pub(crate) fn new(cuda: &Arc<CudaContext>) -> Result<Self> {
+    pub(crate) fn new(cuda: &Arc<CudaContext>) -> Result<Arc<Self>> {
         const NON_BLOCKING: u32 = 1;
-        // SAFETY: a stream may be destroyed with work queued.
-        unsafe {
-            Owned::new(
-                cuda,
-                |stream| sys::cuStreamCreate(stream, NON_BLOCKING),
-                sys::cuStreamDestroy,
-            )
-        }
-        .map(Self)
+        // Streams of one priority share a few hardware queues, and would hold each other up.
+        const HIGHEST_PRIORITY: i32 = -1000;
+        // SAFETY: the driver clamps the priority, and a stream may be destroyed with work queued.
+        let stream = unsafe {
+            let create =
+                |new: &mut _| sys::cuStreamCreateWithPriority(new, NON_BLOCKING, HIGHEST_PRIORITY);
+            Owned::new(cuda, create, sys::cuStreamDestroy)
+        }?;
+        Ok(Arc::new(Self(stream)))
     }
 
-    /// Runs `action` once `event` has passed, holding up no stream of the caller's.
-    pub(crate) fn after(
-        &self,
-        event: &Event,
-        action: impl FnOnce() + Send + 'static,
-    ) -> Result<()> {
-        self.get().wait(event)?;
-        self.get().then(action)
+    pub(crate) fn cuda(&self) -> &Arc<CudaContext> {
+        self.0.cuda()
     }
 
     /// For work that takes cudarc's type.
@@ -153,6 +129,10 @@ impl Event {
             Owned::new(cuda, |event| sys::cuEventCreate(event, DISABLE_TIMING), sys::cuEventDestroy)
         }
         .map(Self)
+    }
+
+    pub(crate) fn cuda(&self) -> &Arc<CudaContext> {
+        self.0.cuda()
     }
 
     pub(crate) fn record(&self, stream: Stream<'_>) -> Result<()> {

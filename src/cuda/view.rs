@@ -3,10 +3,9 @@
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
-use super::order::StreamOrder;
-use crate::element::Element;
-use crate::error::{Error, Result};
+use super::StreamOrder;
 use crate::sys::cuda_types::DevicePointer;
+use crate::{Element, Error, Result};
 
 /// `len` elements that stay valid for as long as the holder of this span lives.
 #[derive(Debug, Clone, Copy)]
@@ -17,6 +16,11 @@ pub(crate) struct Span<'a> {
 }
 
 impl Span<'_> {
+    /// So that the macros below can treat it like the owner of a span.
+    pub(crate) fn span(&self) -> Self {
+        *self
+    }
+
     pub(crate) fn slice<T>(self, range: impl RangeBounds<usize>) -> Result<Self> {
         let start = match range.start_bound() {
             Bound::Included(&start) => Some(start),
@@ -52,7 +56,8 @@ impl Span<'_> {
     }
 }
 
-/// Makes a type with a field `span` readable by cudarc, and gives it the methods of a view.
+/// Makes a type readable by cudarc, and gives it the methods of a view. Its field `memory` is a
+/// [`Span`], or leads to something with the same members.
 macro_rules! readable_memory {
     ([$($generics:tt)*] $type:ty, $element:ty) => {
         #[allow(unsafe_code)]
@@ -66,22 +71,22 @@ macro_rules! readable_memory {
             impl<$($generics)*> $type {
                 /// The number of elements.
                 pub fn len(&self) -> usize {
-                    self.span.len
+                    self.memory.len
                 }
 
                 /// Whether there are no elements.
                 pub fn is_empty(&self) -> bool {
-                    self.span.len == 0
+                    self.memory.len == 0
                 }
 
                 /// A read-only view of it all, which can go to a scoped thread.
                 pub fn view(&self) -> View<'_, $element> {
-                    View::new(self.span)
+                    View::new(self.memory.span())
                 }
 
                 /// A read-only view of some elements.
                 pub fn slice(&self, range: impl std::ops::RangeBounds<usize>) -> Result<View<'_, $element>> {
-                    self.span.slice::<$element>(range).map(View::new)
+                    self.memory.span().slice::<$element>(range).map(View::new)
                 }
 
                 /// Names another stream that will use this memory, which makes ordering it cheaper.
@@ -90,30 +95,30 @@ macro_rules! readable_memory {
                 /// Where that is off, it takes a wait for the whole CUDA context, which spoils a
                 /// graph that another thread is capturing.
                 pub fn track_stream(&self, stream: &Arc<CudaStream>) -> Result<()> {
-                    self.span.order.track(stream)
+                    self.memory.order.track(stream)
                 }
             }
 
             impl<$($generics)*> DeviceSlice<$element> for $type {
                 fn len(&self) -> usize {
-                    self.span.len
+                    self.memory.len
                 }
 
                 fn stream(&self) -> &Arc<CudaStream> {
-                    self.span.order.home()
+                    self.memory.order.home()
                 }
             }
 
             impl<$($generics)*> DevicePtr<$element> for $type {
                 fn device_ptr<'s>(&'s self, stream: &'s CudaStream) -> (u64, SyncOnDrop<'s>) {
-                    (self.span.pointer, self.span.order.before_access(stream))
+                    (self.memory.pointer, self.memory.order.before_access(stream))
                 }
             }
 
             // SAFETY: pushes a device pointer, stored in something that outlives the launch.
             unsafe impl<'launch, 'arg: 'launch, $($generics)*> PushKernelArg<&'arg $type> for LaunchArgs<'launch> {
-                fn arg(&mut self, memory: &'arg $type) -> &mut Self {
-                    memory.span.order.push_argument(self, &memory.span.pointer);
+                fn arg(&mut self, argument: &'arg $type) -> &mut Self {
+                    argument.memory.order.push_argument(self, &argument.memory.pointer);
                     self
                 }
             }
@@ -133,31 +138,31 @@ macro_rules! writable_memory {
             impl<$($generics)*> $type {
                 /// A writable view of it all, which can go to a scoped thread.
                 pub fn view_mut(&mut self) -> ViewMut<'_, $element> {
-                    ViewMut::new(self.span)
+                    ViewMut::new(self.memory.span())
                 }
 
                 /// A writable view of some elements.
                 pub fn slice_mut(&mut self, range: impl std::ops::RangeBounds<usize>) -> Result<ViewMut<'_, $element>> {
-                    self.span.slice::<$element>(range).map(ViewMut::new)
+                    self.memory.span().slice::<$element>(range).map(ViewMut::new)
                 }
 
                 /// Writable views of the elements before `middle`, and of the rest.
                 pub fn split_at_mut(&mut self, middle: usize) -> Result<(ViewMut<'_, $element>, ViewMut<'_, $element>)> {
-                    let (head, tail) = (self.span.slice::<$element>(..middle)?, self.span.slice::<$element>(middle..)?);
+                    let (head, tail) = (self.memory.span().slice::<$element>(..middle)?, self.memory.span().slice::<$element>(middle..)?);
                     Ok((ViewMut::new(head), ViewMut::new(tail)))
                 }
             }
 
             impl<$($generics)*> DevicePtrMut<$element> for $type {
                 fn device_ptr_mut<'s>(&'s mut self, stream: &'s CudaStream) -> (u64, SyncOnDrop<'s>) {
-                    (self.span.pointer, self.span.order.before_access(stream))
+                    (self.memory.pointer, self.memory.order.before_access(stream))
                 }
             }
 
             // SAFETY: as for a shared reference.
             unsafe impl<'launch, 'arg: 'launch, $($generics)*> PushKernelArg<&'arg mut $type> for LaunchArgs<'launch> {
-                fn arg(&mut self, memory: &'arg mut $type) -> &mut Self {
-                    self.arg(&*memory)
+                fn arg(&mut self, argument: &'arg mut $type) -> &mut Self {
+                    self.arg(&*argument)
                 }
             }
         };
@@ -171,18 +176,18 @@ pub(crate) use {readable_memory, writable_memory};
 /// Pass `&view` to cudarc's `arg` and copy functions, on any stream and any thread.
 #[derive(Debug, Clone, Copy)]
 pub struct View<'a, T> {
-    span: Span<'a>,
+    memory: Span<'a>,
     element: PhantomData<&'a [T]>,
 }
 
 impl<'a, T: Element> View<'a, T> {
     pub(crate) fn new(span: Span<'a>) -> Self {
-        Self { span, element: PhantomData }
+        Self { memory: span, element: PhantomData }
     }
 
     /// The same bytes as another element type, if their size and alignment allow it.
     pub fn cast<U: Element>(self) -> Result<View<'a, U>> {
-        self.span.cast::<T, U>().map(View::new)
+        self.memory.cast::<T, U>().map(View::new)
     }
 }
 
@@ -191,18 +196,18 @@ impl<'a, T: Element> View<'a, T> {
 /// Pass `&mut view` to cudarc's `arg` and copy functions, on any stream and any thread.
 #[derive(Debug)]
 pub struct ViewMut<'a, T> {
-    span: Span<'a>,
+    memory: Span<'a>,
     element: PhantomData<&'a mut [T]>,
 }
 
 impl<'a, T: Element> ViewMut<'a, T> {
     pub(crate) fn new(span: Span<'a>) -> Self {
-        Self { span, element: PhantomData }
+        Self { memory: span, element: PhantomData }
     }
 
     /// The same bytes as another element type, if their size and alignment allow it.
     pub fn cast<U: Element>(self) -> Result<ViewMut<'a, U>> {
-        self.span.cast::<T, U>().map(ViewMut::new)
+        self.memory.cast::<T, U>().map(ViewMut::new)
     }
 }
 

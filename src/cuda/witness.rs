@@ -4,6 +4,7 @@
 //! for the whole context instead would spoil any CUDA graph that another thread is capturing. But
 //! cudarc records a slice's event after each use, so the caller's work is given a view of a slice
 //! that owns nothing and spans all addresses.
+#![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -1,7 +1,8 @@
 //! The pure step from facts to a cause. Strings only explain a failure; they never predict one.
 
-use super::facts::{Facts, GlDevice, LOW_MEMORY};
-use crate::error::{Cause, CudaCode, Diagnosis, Error};
+use super::facts::LOW_MEMORY;
+use super::{Facts, GlDevice};
+use crate::{Cause, CudaCode, Diagnosis, Error};
 
 const SOFTWARE: [&str; 7] = [
     "llvmpipe",

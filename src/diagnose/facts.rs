@@ -4,9 +4,9 @@ use std::fmt;
 
 use cudarc::driver::CudaContext;
 
+use crate::Result;
 use crate::cuda::context::{device_name, device_uuid, devices, driver_version, free_memory};
-use crate::error::Result;
-use crate::gl::context::Gl;
+use crate::gl::Gl;
 use crate::sys::platform;
 
 /// The identity of a GPU, which CUDA and GL agree on. It prints as `nvidia-smi -L` does.

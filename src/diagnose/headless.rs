@@ -3,10 +3,10 @@
 use cudarc::driver::CudaContext;
 
 use super::explain::evidence;
-use super::facts::{CudaDevice, Facts, GlDevice};
-use crate::error::{Cause, Diagnosis, Error, Result};
+use super::{CudaDevice, Facts, GlDevice};
 use crate::gl::headless::{ContextKind, HeadlessContext, check_no_glx, no_egl_advice};
 use crate::sys::platform::IS_WINDOWS;
+use crate::{Cause, Diagnosis, Error, Result};
 
 impl HeadlessContext {
     /// A core context on the GPU that `cuda` runs on. EGL and CUDA number their devices differently,

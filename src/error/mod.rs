@@ -3,7 +3,7 @@
 
 mod cause;
 mod code;
-#[cfg(all(feature = "ipc", target_os = "linux"))]
+#[cfg(ipc)]
 pub(crate) mod ipc;
 
 pub use cause::{Cause, Diagnosis};
@@ -182,7 +182,7 @@ pub enum Error {
     },
 
     /// Two processes could not meet, or stopped talking.
-    #[cfg(all(feature = "ipc", target_os = "linux"))]
+    #[cfg(ipc)]
     #[error(transparent)]
     Ipc(#[from] ipc::IpcError),
 
@@ -236,7 +236,7 @@ impl Error {
             | Self::OutOfDescriptors { call, .. }
             | Self::Cuda { call, .. }
             | Self::Gl { call, .. } => Some(call),
-            #[cfg(all(feature = "ipc", target_os = "linux"))]
+            #[cfg(ipc)]
             Self::Ipc(ipc::IpcError::Os { call, .. }) => Some(call),
             Self::Unavailable(diagnosis) => diagnosis.call,
             Self::Deferred(error) => error.call(),
@@ -251,7 +251,7 @@ impl Error {
             | Self::OutOfDescriptors { code, .. }
             | Self::Gl { code, .. } => Some(*code),
             Self::Cuda { code, .. } => Some(code.0),
-            #[cfg(all(feature = "ipc", target_os = "linux"))]
+            #[cfg(ipc)]
             Self::Ipc(ipc::IpcError::Os { errno, .. }) => Some(*errno as u32),
             Self::Unavailable(diagnosis) => diagnosis.code.map(|code| code.0),
             Self::Deferred(error) => error.code(),
@@ -279,6 +279,10 @@ impl Error {
             Self::Deferred(error) => error.is_mistake(),
             _ => false,
         }
+    }
+
+    pub(crate) fn breaks_context(&self) -> bool {
+        Self::cause(self) == Some(Cause::BrokenContext)
     }
 
     pub(crate) fn invalid(argument: &'static str, problem: impl Into<String>) -> Self {
@@ -314,7 +318,7 @@ impl std::fmt::Debug for Error {
             InvalidArgument AlreadyRegistered StorageChanged StillBound MappedByGl ReadOnly
             WriteOnly UnsupportedFormat NoDriver Unavailable Unsupported OutOfMemory Cuda Gl
             Disconnected TimedOut Cancelled Deferred OutOfDescriptors Internal
-            #[cfg(all(feature = "ipc", target_os = "linux"))] Ipc
+            #[cfg(ipc)] Ipc
         };
         write!(f, "{variant}: {self}")
     }

@@ -3,12 +3,10 @@
 
 use glow::HasContext;
 
-use super::context::Gl;
-use super::format::{Class, Format};
-use super::object::{GlName, plain_name};
-use super::scope::Binding;
+use super::object::plain_name;
 use super::transfer::can_read_as;
-use crate::error::{Error, Result};
+use super::{Binding, Class, Format, Gl, GlName};
+use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Aspect {

@@ -1,11 +1,9 @@
 //! Bindings that the caller asks for, which last as long as their guard.
 #![allow(unsafe_code)]
 
-use super::context::{Gl, Progress};
-use super::object::{GlObject, Guards, Place};
-use super::scope::Binding;
-pub(crate) use super::target::BufferTarget;
-use crate::error::{Error, Result};
+use super::object::{Guards, Place};
+use super::{Binding, BufferTarget, Gl, GlObject, Progress};
+use crate::{Error, Result};
 
 impl BufferTarget {
     pub(crate) fn check_supported(self, gl: Gl<'_>) -> Result<()> {
@@ -97,7 +95,7 @@ impl<'a> Held<'a> {
         };
         let context = self.object.context();
         context.current().and_then(clear).map(drop).inspect_err(|_| {
-            context.release(move |gl| clear(gl).or(Ok(Progress::Later)));
+            context.dispose(move |gl| clear(gl).or(Ok(Progress::Later)));
         })
     }
 }

@@ -3,12 +3,9 @@
 
 use glow::{COPY_READ_BUFFER, COPY_WRITE_BUFFER, HasContext};
 
-use super::context::Gl;
-use super::object::{GlObject, Kind};
-use super::scope::Binding;
-use super::target::BufferTarget;
+use super::{Binding, BufferTarget, Gl, GlObject, Kind};
 use crate::element::zeroed;
-use crate::error::{Error, Result};
+use crate::{Error, Result};
 
 const READ: Binding = Binding::Buffer(BufferTarget::CopyRead);
 const WRITE: Binding = Binding::Buffer(BufferTarget::CopyWrite);

@@ -3,18 +3,14 @@
 
 use glow::{HasContext, PixelPackData};
 
-pub(crate) use super::attachment::Attachment;
 use super::attachment::{Aspect, Source, refuse};
-use super::buffer;
-use super::context::Gl;
-use super::format::{Class, Format};
 use super::image::allocate;
-use super::object::{GlObject, Kind};
-use super::scope::{Binding, Undo};
-use super::shape::{ImageShape, ImageTarget, Part};
 use super::transfer::{attach, blit, is_complete};
-use crate::error::{Error, Result};
-use crate::layout::RowOrder;
+use super::{
+    Attachment, Binding, Class, Format, Gl, GlObject, ImageShape, ImageTarget, Kind, Part, Undo,
+    buffer,
+};
+use crate::{Error, Result, RowOrder};
 
 /// A framebuffer of ours that a blit resolves or flips into.
 #[derive(Debug)]

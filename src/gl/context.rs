@@ -1,4 +1,4 @@
-//! The gate that every GL call goes through, and the releases that wait behind it.
+//! The gate that every GL call goes through, and the disposals that wait behind it.
 #![allow(unsafe_code)]
 
 use std::any::Any;
@@ -11,25 +11,25 @@ use std::{fmt, mem};
 
 use glow::HasContext;
 
-use super::features::{Features, check_version, gl_string};
+use super::features::{check_version, gl_string};
 use super::marker::Marker;
-use super::target::Kind;
-use crate::error::{Error, Result};
+use super::{Features, Kind};
 use crate::sys::gl::{Loader, RawGl};
 use crate::sys::platform::NativeContext;
+use crate::{Error, Result};
 
 thread_local! {
     /// Every `Interop` on one GL context shares its record, so that none registers an object twice.
     static KNOWN: RefCell<Vec<Weak<GlContext>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Whether a release is complete, or must be tried again at a later call.
+/// Whether a disposal is complete, or must be tried again at a later call.
 pub(crate) enum Progress {
     Done,
     Later,
 }
 
-struct Release {
+struct Disposal {
     run: Box<dyn FnMut(Gl<'_>) -> Result<Progress>>,
     has_failed: bool,
 }
@@ -43,7 +43,7 @@ pub(crate) struct GlContext {
     /// A finished occlusion query, with which conditional rendering is detected.
     pub(super) idle_query: OnceCell<glow::Query>,
     pub registered: RefCell<HashSet<(Kind, u32)>>,
-    postponed: RefCell<Vec<Release>>,
+    postponed: RefCell<Vec<Disposal>>,
     first_error: RefCell<Option<Error>>,
     /// A context that this crate made lives as long as anything in it.
     #[cfg_attr(not(feature = "headless"), allow(dead_code))]
@@ -119,39 +119,39 @@ impl GlContext {
         }
     }
 
-    /// The gate for a new call: also catches up on releases, and reports a failed drop.
+    /// The gate for a new call: also catches up on disposals, and reports a failed drop.
     pub(crate) fn enter(self: &Rc<Self>) -> Result<Gl<'_>> {
         let gl = self.current()?;
         gl.run_postponed();
         self.first_error.take().map_or(Ok(gl), |error| Err(Error::Deferred(Box::new(error))))
     }
 
-    /// Runs `release` now if this context is current, or else at the next call in which it is.
+    /// Runs `disposal` now if this context is current, or else at the next call in which it is.
     /// What the closure owns is dropped once it is done, and leaked if it never is.
-    pub(crate) fn release(
+    pub(crate) fn dispose(
         self: &Rc<Self>,
-        mut release: impl FnMut(Gl<'_>) -> Result<Progress> + 'static,
+        mut disposal: impl FnMut(Gl<'_>) -> Result<Progress> + 'static,
     ) {
-        let result = if self.is_current() { release(Gl(self)) } else { Ok(Progress::Later) };
+        let result = if self.is_current() { disposal(Gl(self)) } else { Ok(Progress::Later) };
         // Boxed only if it has to be kept, so that a frame's temporary objects allocate nothing.
         if !matches!(result, Ok(Progress::Done)) {
-            self.settle(Release { run: Box::new(release), has_failed: false }, result);
+            self.settle(Disposal { run: Box::new(disposal), has_failed: false }, result);
         }
     }
 
-    /// Drops, keeps or leaks a release after an attempt at it.
-    fn settle(&self, mut release: Release, result: Result<Progress>) {
+    /// Drops, keeps or leaks a disposal after an attempt at it.
+    fn settle(&self, mut disposal: Disposal, result: Result<Progress>) {
         match result {
             Ok(Progress::Done) => return,
             Ok(Progress::Later) => {}
             // The memory may still be in use, so leaking it is the only safe end.
-            Err(_) if release.has_failed => return mem::forget(release),
+            Err(_) if disposal.has_failed => return mem::forget(disposal),
             Err(error) => {
                 self.keep(Err(error));
-                release.has_failed = true;
+                disposal.has_failed = true;
             }
         }
-        self.postponed.borrow_mut().push(release);
+        self.postponed.borrow_mut().push(disposal);
     }
 
     /// Keeps the first failure of a drop for the next call.
@@ -260,9 +260,9 @@ impl<'a> Gl<'a> {
     }
 
     pub(crate) fn run_postponed(self) {
-        for mut release in self.0.postponed.take() {
-            let result = (release.run)(self);
-            self.0.settle(release, result);
+        for mut disposal in self.0.postponed.take() {
+            let result = (disposal.run)(self);
+            self.0.settle(disposal, result);
         }
     }
 }

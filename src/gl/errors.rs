@@ -4,9 +4,8 @@
 
 use glow::{HasContext, NativeQuery};
 
-use super::context::Gl;
-use super::scope::{Binding, Undo};
-use crate::error::{Error, Result};
+use super::{Binding, Gl, Undo};
+use crate::{Error, Result};
 
 impl Gl<'_> {
     /// Empties the error flag for a call that may fail. Dropping the result raises the error again.

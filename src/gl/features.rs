@@ -5,9 +5,10 @@ use std::ffi::CStr;
 
 use glow::HasContext;
 
-use super::target::{BufferTarget, NEVER, Since};
-use crate::error::{Error, Result};
+use super::target::NEVER;
+use super::{BufferTarget, Since};
 use crate::sys::gl::RawGl;
+use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct Features {

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use glow::HasContext;
 
-use super::context::{Gl, GlContext, Progress};
-use crate::error::Result;
+use super::{Gl, GlContext, Progress};
+use crate::Result;
 
 #[derive(Debug)]
 pub(crate) struct Fence {
@@ -18,12 +18,12 @@ pub(crate) struct Fence {
 impl Fence {
     /// Passes once the commands so far have finished. They are flushed, so it will.
     pub(crate) fn new(gl: Gl<'_>) -> Result<Self> {
-        // SAFETY: see the module.
+        // SAFETY: the call takes no pointer, and the context is current.
         let sync = unsafe { gl.fence_sync(glow::SYNC_GPU_COMMANDS_COMPLETE, 0) }
             .ok()
             .filter(|sync| !sync.0.is_null());
         let sync = sync.ok_or_else(|| gl.failure("glFenceSync"))?;
-        // SAFETY: see the module.
+        // SAFETY: the call takes no pointer, and the context is current.
         unsafe { gl.flush() };
         Ok(Self { context: gl.context().clone(), sync })
     }
@@ -50,7 +50,7 @@ impl Fence {
 impl Drop for Fence {
     fn drop(&mut self) {
         let sync = self.sync;
-        self.context.release(move |gl| {
+        self.context.dispose(move |gl| {
             // SAFETY: our own fence, in its context.
             unsafe { gl.delete_sync(sync) };
             Ok(Progress::Done)

@@ -1,7 +1,6 @@
 //! Pixel formats, as types and as data.
 
-use crate::element::Element;
-use crate::error::Error;
+use crate::{Element, Error};
 
 pub(crate) use self::sealed::{Class, Format};
 

@@ -12,9 +12,9 @@ use glutin::context::{ContextApi, ContextAttributesBuilder, GlProfile, Version};
 use glutin::display::GetGlDisplay;
 use glutin::prelude::*;
 
-use super::context::GlContext;
-use crate::error::{Error, Result};
+use super::GlContext;
 use crate::sys::platform::{IS_WINDOWS, is_glx_current};
+use crate::{Error, Result};
 
 /// A GL context with no window, through EGL. Draw into framebuffers of your own.
 ///

@@ -3,13 +3,10 @@
 
 use glow::{HasContext, PixelUnpackData};
 
-use super::context::Gl;
-use super::format::{Format, format_name, legacy, mismatch, sized, supported};
-use super::object::GlObject;
-use super::scope::Binding;
-use super::shape::{ImageShape, ImageTarget, Part};
+use super::format::{format_name, legacy, mismatch, sized, supported};
+use super::{Binding, Format, Gl, GlObject, ImageShape, ImageTarget, Part};
 use crate::element::{element_count, zeroed};
-use crate::error::{Error, Result};
+use crate::{Error, Result};
 
 /// A GL image whose shape and format are known.
 #[derive(Debug)]

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use glow::{HasContext, NativeVertexArray, VERTEX_ATTRIB_ARRAY_DIVISOR};
 
-use super::features::Features;
-use crate::error::{Error, Result};
+use super::Features;
 use crate::sys::gl::RawGl;
+use crate::{Error, Result};
 
 /// A vertex array, which contexts never share, whose first divisor is a number that no other has.
 pub(super) struct Marker {

@@ -3,13 +3,9 @@
 
 use glow::{COPY_READ_BUFFER, COPY_WRITE_BUFFER};
 
-use super::binding::BufferTarget;
-use super::buffer;
-use super::context::Gl;
-use super::object::{GlObject, Kind};
-use super::scope::Binding;
-use crate::error::{Error, Result};
+use super::{Binding, BufferTarget, Gl, GlObject, Kind, buffer};
 use crate::sys::platform::descriptor::{self, Descriptor};
+use crate::{Error, Result};
 
 const READ: Binding = Binding::Buffer(BufferTarget::CopyRead);
 const WRITE: Binding = Binding::Buffer(BufferTarget::CopyWrite);

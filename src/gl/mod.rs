@@ -29,3 +29,18 @@ pub(crate) mod shape;
 mod state;
 pub(crate) mod target;
 pub(crate) mod transfer;
+
+pub(crate) use self::attachment::Attachment;
+pub(crate) use self::binding::{BoundBuffer, BoundImage};
+pub(crate) use self::capture::{PackTarget, Packer};
+pub(crate) use self::context::{Gl, GlContext, Progress};
+pub(crate) use self::features::Features;
+pub(crate) use self::fence::Fence;
+pub(crate) use self::format::{Class, Format, Pixel};
+pub(crate) use self::image::Image;
+pub(crate) use self::memory::ImportedMemory;
+pub(crate) use self::object::{GlName, GlObject};
+pub(crate) use self::scope::{Binding, Undo};
+pub(crate) use self::shape::{ImageShape, ImageTarget, Part};
+pub(crate) use self::target::{BufferTarget, Kind, Since};
+pub(crate) use self::transfer::UploadTexture;

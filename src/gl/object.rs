@@ -7,10 +7,8 @@ use std::rc::Rc;
 
 use glow::{HasContext, NativeBuffer, NativeFramebuffer, NativeRenderbuffer, NativeTexture};
 
-use super::context::{Gl, GlContext, Progress};
-use super::scope::Binding;
-pub(crate) use super::target::Kind;
-use crate::error::{Error, Result};
+use super::{Binding, Gl, GlContext, Kind, Progress};
+use crate::{Error, Result};
 
 mod sealed {
     pub trait Name {
@@ -188,7 +186,7 @@ impl Drop for GlObject {
         if !self.owned {
             return;
         }
-        self.context.release(move |gl| {
+        self.context.dispose(move |gl| {
             // SAFETY: our own object, in its context.
             unsafe {
                 match (kind, gl.raw().glDeleteMemoryObjectsEXT) {

@@ -3,15 +3,11 @@
 
 use glow::{HasContext, PixelPackData};
 
-use super::context::Gl;
-use super::format::{Class, Format, legacy};
-use super::image::Image;
-use super::object::{GlObject, Kind};
-use super::scope::Binding;
-use super::shape::{ImageTarget, Part};
+use super::format::legacy;
 use super::transfer::{can_read_as, promised};
+use super::{Binding, Class, Format, Gl, GlObject, Image, ImageTarget, Kind, Part};
+use crate::Result;
 use crate::element::{element_count, zeroed};
-use crate::error::Result;
 
 impl Image {
     /// Reads tight rows, bottom first.

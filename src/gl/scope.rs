@@ -8,8 +8,7 @@ use glow::{
     NativeVertexArray,
 };
 
-use super::context::Gl;
-use super::target::BufferTarget;
+use super::{BufferTarget, Gl};
 
 /// A place where an object is bound.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

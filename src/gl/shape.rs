@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use super::scope::Binding;
-use super::target::Kind;
-use crate::error::{Error, Result};
+use super::{Binding, Kind};
+use crate::{Error, Result};
 
 /// The kinds of GL image that CUDA can register.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

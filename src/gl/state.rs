@@ -6,11 +6,8 @@
 
 use glow::HasContext;
 
-use super::context::Gl;
-use super::features::Features;
-use super::scope::{Binding, Undo};
-use super::target::BufferTarget;
-use crate::error::Result;
+use super::{Binding, BufferTarget, Features, Gl, Undo};
+use crate::Result;
 
 /// The call that sets a piece of state. Each value is kept in 32 bits.
 #[derive(Clone, Copy)]

@@ -3,13 +3,9 @@
 
 use glow::{HasContext, NativeRenderbuffer, NativeTexture, PixelUnpackData};
 
-use super::context::Gl;
-use super::format::{Class, Format};
-use super::image::{Image, allocate, check_size, set_default_sampling};
-use super::object::{GlObject, Kind};
-use super::scope::Binding;
-use super::shape::{ImageShape, ImageTarget, Part};
-use crate::error::{Error, Result};
+use super::image::{allocate, check_size, set_default_sampling};
+use super::{Binding, Class, Format, Gl, GlObject, Image, ImageShape, ImageTarget, Kind, Part};
+use crate::{Error, Result};
 
 /// Attaches one slice of an image to the framebuffer that is bound at `slot`.
 pub(crate) fn attach(

@@ -1,6 +1,6 @@
 //! What CUDA may do with an object.
 
-use crate::error::{Error, Result};
+use crate::{Error, Result};
 
 bitflags::bitflags! {
     /// How CUDA will use a registered object. Images always allow surface access.
@@ -20,11 +20,16 @@ impl RegisterFlags {
     /// CUDA reads and writes.
     pub const NONE: Self = Self::empty();
 
-    pub(super) fn validate(self, is_image: bool) -> Result<()> {
+    pub(super) fn check_for_buffer(self) -> Result<()> {
+        if self.contains(Self::TEXTURE_GATHER) {
+            return Err(Error::invalid("flags", "TEXTURE_GATHER is for images"));
+        }
+        self.check()
+    }
+
+    pub(super) fn check(self) -> Result<()> {
         let problem = if self.contains(Self::READ_ONLY | Self::WRITE_DISCARD) {
             "READ_ONLY and WRITE_DISCARD exclude each other"
-        } else if self.contains(Self::TEXTURE_GATHER) && !is_image {
-            "TEXTURE_GATHER is for images"
         } else if Self::from_bits(self.bits()).is_none() {
             "they hold unknown bits"
         } else {

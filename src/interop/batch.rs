@@ -1,21 +1,18 @@
 //! Many objects mapped with one driver call.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 
 use self::sealed::Member;
-use super::Interop;
-use super::access::ReadOnly;
-use super::buffer::RegisteredBuffer;
-use super::capture::Capture;
-use super::image::RegisteredImage;
-use super::image_view::ImageView;
-use super::registration::{self, Request, Visit};
-use crate::cuda::view::{View, ViewMut};
-use crate::element::Element;
-use crate::error::Result;
-use crate::gl::format::Pixel;
+use super::{
+    Capture, ImageView, Interop, ReadOnly, RegisteredBuffer, RegisteredImage, Request, Visit,
+    registration,
+};
+use crate::cuda::{View, ViewMut};
+use crate::gl::{GlContext, Pixel};
+use crate::{Element, Result};
 
 mod sealed {
     use super::{Mappable, Result, Visit};
@@ -79,28 +76,28 @@ macro_rules! mappable {
 }
 
 mappable!([T: Element] &mut RegisteredBuffer<T> => ViewMut<'a, T>,
-    |buffer, visit| visit(buffer.registration.link_mut(), Request::WRITE),
-    ViewMut::new(buffer.registration.link().span::<T>()));
+    |buffer, visit| visit(buffer.registered.link_mut(), Request::Write),
+    ViewMut::new(buffer.registered.link().span::<T>()));
 mappable!([T: Element] Reading<'_, RegisteredBuffer<T>> => View<'a, T>,
-    |buffer, visit| visit(buffer.0.registration.link_mut(), Request::READ),
-    View::new(buffer.0.registration.link().span::<T>()));
+    |buffer, visit| visit(buffer.0.registered.link_mut(), Request::Read),
+    View::new(buffer.0.registered.link().span::<T>()));
 mappable!([T: Element] &mut [RegisteredBuffer<T>] => Vec<ViewMut<'a, T>>,
     |buffers, visit| buffers.iter_mut().try_for_each(|mut buffer| buffer.visit(Token, visit)),
-    buffers.iter().map(|buffer| ViewMut::new(buffer.registration.link().span::<T>())).collect());
+    buffers.iter().map(|buffer| ViewMut::new(buffer.registered.link().span::<T>())).collect());
 
 mappable!([P: Pixel] &mut RegisteredImage<P> => ImageView<'a, P>,
-    |image, visit| visit(image.registration.link_mut(), Request::WRITE),
-    ImageView::first(&image.registration));
+    |image, visit| visit(image.registered.link_mut(), Request::Write),
+    ImageView::first(&image.registered));
 mappable!([P: Pixel] Reading<'_, RegisteredImage<P>> => ImageView<'a, P, ReadOnly>,
-    |image, visit| visit(image.0.registration.link_mut(), Request::READ),
-    ImageView::first(&image.0.registration));
+    |image, visit| visit(image.0.registered.link_mut(), Request::Read),
+    ImageView::first(&image.0.registered));
 mappable!([P: Pixel] &mut [RegisteredImage<P>] => Vec<ImageView<'a, P>>,
     |images, visit| images.iter_mut().try_for_each(|mut image| image.visit(Token, visit)),
-    images.iter().map(|image| ImageView::first(&image.registration)).collect());
+    images.iter().map(|image| ImageView::first(&image.registered)).collect());
 
 mappable!([P: Pixel] &mut Capture<P> => View<'a, P::Element>,
-    |capture, visit| visit(capture.buffer.registration.link_mut(), Request::READ),
-    View::new(capture.buffer.registration.link().span::<P::Element>()));
+    |capture, visit| visit(capture.buffer.registered.link_mut(), Request::Read),
+    View::new(capture.buffer.registered.link().span::<P::Element>()));
 
 mappable!([M: Mappable] Vec<M> => Vec<M::Views<'a>>,
     |members, visit| members.iter_mut().try_for_each(|member| member.visit(Token, visit)),
@@ -140,7 +137,7 @@ impl Interop {
         stream: &Arc<CudaStream>,
     ) -> Result<MappedBatch<M>> {
         registration::map(self, stream, &mut |visit| members.visit(Token, visit))?;
-        Ok(MappedBatch { interop: self.clone(), members, is_mapped: true })
+        Ok(MappedBatch { context: self.context().clone(), members, is_mapped: true })
     }
 }
 
@@ -148,7 +145,7 @@ impl Interop {
 #[derive(Debug)]
 #[must_use = "the objects are unmapped when this is dropped"]
 pub struct MappedBatch<M: Mappable> {
-    interop: Interop,
+    context: Rc<GlContext>,
     members: M,
     is_mapped: bool,
 }
@@ -168,13 +165,13 @@ impl<M: Mappable> MappedBatch<M> {
         if !std::mem::take(&mut self.is_mapped) {
             return Ok(());
         }
-        registration::unmap(&self.interop, &mut |visit| self.members.visit(Token, visit))
+        registration::unmap(&self.context, &mut |visit| self.members.visit(Token, visit))
     }
 }
 
 impl<M: Mappable> Drop for MappedBatch<M> {
     fn drop(&mut self) {
         let result = self.end();
-        self.interop.context().keep(result);
+        self.context.keep(result);
     }
 }

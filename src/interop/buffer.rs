@@ -1,20 +1,20 @@
 //! GL buffers that CUDA can map.
+#![allow(unsafe_code)]
 
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 
-use super::Interop;
-use super::access::{Access, ReadOnly, ReadWrite, RegisterFlags};
-use super::buffer_link::BufferLink;
-use super::registration::{Link, Mapping, Registration, Request};
-use crate::cuda::view::{Span, readable_memory, writable_memory};
-use crate::element::{Element, byte_size};
-use crate::error::{Error, Result};
-use crate::gl::binding::{BoundBuffer, BufferTarget};
-use crate::gl::buffer;
-use crate::gl::object::{GlName, GlObject, Kind};
+use super::registration::Mapping;
+use super::{
+    Access, BufferLink, Interop, Link, ReadOnly, ReadWrite, RegisterFlags, Registered, Request,
+};
+use crate::cuda::Span;
+use crate::cuda::view::{readable_memory, writable_memory};
+use crate::element::byte_size;
+use crate::gl::{BoundBuffer, BufferTarget, GlName, GlObject, Kind, buffer};
+use crate::{Element, Error, Result};
 
 impl Interop {
     /// Creates a GL buffer of `len` zeroed elements, and registers it.
@@ -69,10 +69,6 @@ impl Interop {
             return Err(Error::invalid("T", problem));
         }
         buffer::check_storage(gl, &object, bytes)?;
-        if buffer::is_persistent(gl, &object) {
-            // NVIDIA's driver registers such a buffer, but cuts the host's pointer off from it in silence.
-            return RegisteredBuffer::new(&self.with_host_copies(), object, bytes, flags);
-        }
         RegisteredBuffer::new(self, object, bytes, flags)
     }
 }
@@ -96,7 +92,7 @@ impl Interop {
 /// ```
 #[derive(Debug)]
 pub struct RegisteredBuffer<T> {
-    pub(super) registration: Registration<BufferLink>,
+    pub(super) registered: Registered<BufferLink>,
     element: PhantomData<T>,
 }
 
@@ -108,19 +104,19 @@ impl<T: Element> RegisteredBuffer<T> {
         flags: RegisterFlags,
     ) -> Result<Self> {
         Ok(Self {
-            registration: BufferLink::register(interop, object, bytes, flags)?,
+            registered: BufferLink::register(interop, object, bytes, flags)?,
             element: PhantomData,
         })
     }
 
     pub(super) fn object(&self) -> &GlObject {
-        self.registration.link().object()
+        self.registered.link().object()
     }
 
     /// The number of elements, which is never 0.
     #[allow(clippy::len_without_is_empty)]
     pub fn len(&self) -> usize {
-        self.registration.link().len::<T>()
+        self.registered.link().len::<T>()
     }
 
     /// The GL name, for any GL binding. It changes when the buffer is resized.
@@ -137,12 +133,12 @@ impl<T: Element> RegisteredBuffer<T> {
 
     /// Lends the buffer to CUDA. Work on the guard starts after GL's earlier commands.
     pub fn map(&mut self, stream: &Arc<CudaStream>) -> Result<MappedGuard<'_, T>> {
-        self.map_as(Request::WRITE, stream)
+        self.map_as(Request::Write, stream)
     }
 
     /// Lends the buffer to CUDA for reading only.
     pub fn map_read(&mut self, stream: &Arc<CudaStream>) -> Result<MappedGuard<'_, T, ReadOnly>> {
-        self.map_as(Request::READ, stream)
+        self.map_as(Request::Read, stream)
     }
 
     pub(crate) fn map_as<A: Access>(
@@ -150,23 +146,27 @@ impl<T: Element> RegisteredBuffer<T> {
         request: Request,
         stream: &Arc<CudaStream>,
     ) -> Result<MappedGuard<'_, T, A>> {
-        let link = self.registration.map(request, stream)?;
-        Ok(MappedGuard { span: link.span::<T>(), mapping: Mapping::new(link), marker: PhantomData })
+        let link = self.registered.map(request, stream)?;
+        Ok(MappedGuard {
+            memory: link.span::<T>(),
+            mapping: Mapping::new(link),
+            marker: PhantomData,
+        })
     }
 
     /// Binds the buffer for GL until the guard is dropped.
     pub fn bind(&self, target: BufferTarget) -> Result<BoundBuffer<'_>> {
-        BoundBuffer::new(self.registration.enter()?, self.object(), target)
+        BoundBuffer::new(self.registered.enter()?, self.object(), target)
     }
 
     /// Copies the buffer to the host, through GL.
     pub fn read(&self) -> Result<Vec<T>> {
-        buffer::read_elements(self.registration.enter()?, self.object(), self.len())
+        buffer::read_elements(self.registered.enter()?, self.object(), self.len())
     }
 
     /// Copies `data` into the buffer from element `offset` on, through GL.
     pub fn write(&mut self, offset: usize, data: &[T]) -> Result<()> {
-        buffer::write_elements(self.registration.enter()?, self.object(), self.len(), offset, data)
+        buffer::write_elements(self.registered.enter()?, self.object(), self.len(), offset, data)
     }
 
     /// Moves the contents to a new GL buffer of `len` elements, zeroed past the old end, and
@@ -174,15 +174,13 @@ impl<T: Element> RegisteredBuffer<T> {
     ///
     /// The GL name changes, so point vertex arrays at it again. Adopted buffers are refused.
     pub fn resize(&mut self, len: usize) -> Result<()> {
-        let gl = self.registration.enter()?;
+        let gl = self.registered.enter()?;
         if len == self.len() {
             return Ok(());
         }
-        self.registration.check_owned()?;
-        let resized = self
-            .registration
-            .interop
-            .create_buffer::<T>(len, self.registration.link().base().flags)?;
+        self.registered.check_owned()?;
+        let resized =
+            self.registered.interop.create_buffer::<T>(len, self.registered.link().base().flags)?;
         buffer::copy(gl, self.object(), resized.object(), 0, len.min(self.len()) * size_of::<T>());
         *self = resized;
         Ok(())
@@ -191,7 +189,7 @@ impl<T: Element> RegisteredBuffer<T> {
     /// Unregisters now, and reports what a drop could not. After an error, the release is put off
     /// until the next call in its GL context.
     pub fn release(self) -> Result<()> {
-        self.registration.release()
+        self.registered.release()
     }
 }
 
@@ -203,7 +201,7 @@ impl<T: Element> RegisteredBuffer<T> {
 #[derive(Debug)]
 #[must_use = "the buffer is unmapped when this is dropped"]
 pub struct MappedGuard<'a, T, A = ReadWrite> {
-    span: Span<'a>,
+    memory: Span<'a>,
     mapping: Mapping<'a>,
     marker: PhantomData<(T, A)>,
 }

@@ -1,49 +1,46 @@
 //! A buffer's side of a registration.
+#![allow(unsafe_code)]
 
-use std::cell::Cell;
-
-use super::access::RegisterFlags;
-use super::registration::{Base, Link, Registration};
-use super::{Interop, Route};
-use crate::cuda::memory::Mirror;
-use crate::cuda::view::Span;
-use crate::error::Result;
-use crate::gl::buffer;
-use crate::gl::context::Gl;
-use crate::gl::object::GlObject;
-use crate::sys::cuda_types::DevicePointer;
+use super::{Base, Interop, Link, RegisterFlags, Registered};
+use crate::Result;
+use crate::cuda::Span;
+use crate::gl::{Gl, GlObject, buffer};
+use crate::storage::{BufferStorage, Contents, Registration, Route};
 
 #[derive(Debug)]
 pub(crate) struct BufferLink {
     base: Base,
-    object: GlObject,
-    bytes: usize,
-    mirror: Option<Mirror>,
-    pointer: Cell<DevicePointer>,
+    storage: BufferStorage,
 }
 
 impl BufferLink {
     pub(super) fn register(
         interop: &Interop,
-        mut object: GlObject,
+        object: GlObject,
         bytes: usize,
         flags: RegisterFlags,
-    ) -> Result<Registration<Self>> {
-        let mirror = (interop.route() == Route::HostCopy)
-            .then(|| Mirror::new(interop.cuda(), bytes))
-            .transpose()?;
-        let pointer = Cell::new(mirror.as_ref().map_or(0, |mirror| mirror.device.pointer()));
-        let base = Base::new(interop, &mut object, None, flags)?;
-        Ok(Registration::new(interop, Self { base, object, bytes, mirror, pointer }))
+    ) -> Result<Registered<Self>> {
+        flags.check_for_buffer()?;
+        // NVIDIA's driver registers a persistent buffer, but cuts the host's pointer off from it in silence.
+        let is_persistent = !object.is_owned() && buffer::is_persistent(interop.enter()?, &object);
+        let route = if is_persistent { Route::HostCopy } else { interop.route() };
+        let base = Base::new(interop, flags)?;
+        let storage =
+            BufferStorage::register(object, route, bytes, flags.bits(), interop.idle_stream())?;
+        Ok(Registered::new(interop, Self { base, storage }))
     }
 
     pub(super) fn len<T>(&self) -> usize {
-        self.bytes / size_of::<T>()
+        self.storage.bytes / size_of::<T>()
     }
 
     /// Only while mapped.
     pub(super) fn span<T>(&self) -> Span<'_> {
-        Span { pointer: self.pointer.get(), len: self.len::<T>(), order: &self.base.order }
+        Span {
+            pointer: self.storage.memory.pointer(),
+            len: self.len::<T>(),
+            order: &self.base.order,
+        }
     }
 }
 
@@ -57,37 +54,35 @@ impl Link for BufferLink {
     }
 
     fn object(&self) -> &GlObject {
-        &self.object
+        &self.storage.object
+    }
+
+    fn registration(&self) -> Option<&Registration> {
+        self.storage.registration.as_ref()
     }
 
     fn check_storage(&self, gl: Gl<'_>) -> Result<()> {
-        buffer::check_storage(gl, &self.object, self.bytes)
+        buffer::check_storage(gl, self.object(), self.storage.bytes)
     }
 
     fn check_unbound(&self, gl: Gl<'_>) -> Result<()> {
-        buffer::check_unbound(gl, &self.object)
+        buffer::check_unbound(gl, self.object())
     }
 
-    fn fetch(&self, gl: Gl<'_>) -> Result<()> {
-        if let Some(resource) = &self.base.resource {
-            self.pointer.set(resource.pointer(self.object.name(), self.bytes)?);
-        } else if let Some(mirror) = self.mirror.as_ref().filter(|_| self.base.keeps_contents()) {
-            // SAFETY: the last unmap waited for its copies.
-            unsafe { mirror.host.with_bytes(|bytes| buffer::read(gl, &self.object, bytes)) }?;
-            mirror.copy_to_device(self.base.order.stream())?;
+    fn to_cuda(&self, gl: Gl<'_>) -> Result<()> {
+        let (stream, contents) = (self.base.order.stream(), self.base.contents());
+        // SAFETY: where there are host copies, the last unmap waited for them.
+        unsafe { self.storage.to_cuda_on(gl, stream, contents) }?;
+        self.storage.memory.load(stream, contents)
+    }
+
+    fn to_gl(&self, gl: Gl<'_>, contents: Contents) -> Result<()> {
+        let stream = self.base.order.stream();
+        if self.registration().is_none() {
+            self.storage.memory.store(stream, contents)?;
+            stream.synchronize()?;
         }
-        Ok(())
-    }
-
-    fn write_back(&self, gl: Gl<'_>) -> Result<()> {
-        let Some(mirror) = &self.mirror else { return Ok(()) };
-        mirror.copy_to_host(self.base.order.stream())?;
-        self.base.order.stream().synchronize()?;
-        // SAFETY: the copies have just been waited for.
-        unsafe { mirror.host.with_bytes(|bytes| buffer::write(gl, &self.object, 0, bytes)) }
-    }
-
-    fn drop_objects(&self) -> Result<()> {
-        Ok(())
+        // SAFETY: all work comes before this on the stream, and host copies have been waited for.
+        unsafe { self.storage.to_gl_on(gl, stream, contents) }
     }
 }

@@ -1,19 +1,22 @@
 //! The options of an `Interop`, and the choice of device and route.
+#![allow(unsafe_code)]
 
-use std::cell::{OnceCell, RefCell};
 use std::ffi::{CStr, c_void};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use cudarc::driver::CudaContext;
 
-use super::{Inner, Interop, Route, forced, probe, stops_every_route};
-use crate::cuda::context::{Bound, cuda_context, devices};
+use super::Interop;
+use super::pair::{forced, stops_every_route};
+use crate::cuda::context::{cuda_context, devices};
 use crate::cuda::graphics::gl_devices;
+use crate::cuda::{Bound, PrivateStream};
 use crate::diagnose::explain::explain;
-use crate::diagnose::facts::{Facts, GlDevice};
-use crate::error::{Diagnosis, Error, Result};
-use crate::gl::context::{Gl, GlContext};
+use crate::diagnose::{Facts, GlDevice};
+use crate::gl::{Gl, GlContext};
+use crate::storage::{Route, self_test};
+use crate::{Diagnosis, Error, Result};
 
 /// Options for an [`Interop`].
 ///
@@ -33,6 +36,28 @@ pub struct InteropBuilder {
     pub(super) cuda: Option<Arc<CudaContext>>,
     allow_host_copy: bool,
     route: Option<Route>,
+}
+
+impl Interop {
+    /// Pairs the current GL context with the primary CUDA context of the GPU that drives it.
+    ///
+    /// The context may be EGL, GLX or WGL, and GL 3.3 or GLES 3.0 or later. Whether interop works
+    /// is tried here, so a machine that cannot do it gives its [`Cause`](crate::Cause) at once.
+    ///
+    /// # Safety
+    /// - `loader` returns the current context's GL functions, and they stay loaded.
+    /// - The context is not destroyed while CUDA can use one of its objects: while a guard, a
+    ///   [`SharedBuffer`](crate::SharedBuffer) or a channel's CUDA end is alive, or work on them is
+    ///   queued. Other things may be dropped after it is destroyed.
+    pub unsafe fn new(loader: impl FnMut(&CStr) -> *const c_void) -> Result<Self> {
+        // SAFETY: the same contract.
+        unsafe { Self::builder().build(loader) }
+    }
+
+    /// For your own CUDA context, the host-copy fallback, or a forced route.
+    pub fn builder() -> InteropBuilder {
+        InteropBuilder::default()
+    }
 }
 
 impl InteropBuilder {
@@ -79,12 +104,13 @@ impl InteropBuilder {
             )?,
         };
 
+        let stream = PrivateStream::new(&cuda)?;
         let mapped_refusal = if self.route == Some(Route::HostCopy) {
             Some(forced(Route::HostCopy))
         } else {
             // The driver could bridge two GPUs, but by copying on every map, and in silence.
             let gl_is_elsewhere = !behind_gl.is_empty() && !behind_gl.contains(&cuda.cu_device());
-            let failure = if gl_is_elsewhere { None } else { probe::try_mapped(gl, &cuda).err() };
+            let failure = if gl_is_elsewhere { None } else { self_test::mapped(gl, &stream).err() };
             match failure {
                 Some(error @ (Error::OutOfMemory { .. } | Error::Gl { .. })) => return Err(error),
                 None if !gl_is_elsewhere => None,
@@ -97,15 +123,7 @@ impl InteropBuilder {
                 }
             }
         };
-        let interop = Interop(Rc::new(Inner {
-            gl: context,
-            cuda,
-            forced: self.route,
-            mapped_refusal,
-            has_passed_self_test: false.into(),
-            row_kernels: OnceCell::new(),
-            handles: RefCell::default(),
-        }));
+        let interop = Interop::from_parts(context, stream, self.route, mapped_refusal);
         self.route
             .filter(|&route| route == Route::Shared)
             .and_then(|route| interop.why_not(route))

@@ -4,14 +4,10 @@ use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 
-use super::Interop;
-use super::access::{ReadOnly, RegisterFlags};
-use super::buffer::{MappedGuard, RegisteredBuffer};
+use super::{Interop, MappedGuard, ReadOnly, RegisterFlags, RegisteredBuffer};
 use crate::element::element_count;
-use crate::error::Result;
-use crate::gl::capture::{Attachment, PackTarget, Packer};
-use crate::gl::format::Pixel;
-use crate::layout::RowOrder;
+use crate::gl::{Attachment, PackTarget, Packer, Pixel};
+use crate::{Result, RowOrder};
 
 impl Interop {
     /// Makes room for capturing `width` × `height` pixels as `P`.
@@ -69,7 +65,7 @@ impl<P: Pixel> Capture<P> {
     pub fn pack(&mut self, attachment: Attachment, order: RowOrder) -> Result<&mut Self> {
         let target =
             PackTarget { buffer: self.buffer.object(), size: self.size, format: P::FORMAT, order };
-        self.packer.pack(self.buffer.registration.enter()?, attachment, target)?;
+        self.packer.pack(self.buffer.registered.enter()?, attachment, target)?;
         Ok(self)
     }
 

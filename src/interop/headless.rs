@@ -1,10 +1,10 @@
 //! An `Interop` on a context with no window.
 
-use super::Interop;
-use super::builder::{InteropBuilder, explained};
+use super::builder::explained;
+use super::{Interop, InteropBuilder};
 use crate::cuda::context::cuda_context;
-use crate::error::{Error, Result};
 use crate::gl::headless::HeadlessContext;
+use crate::{Error, Result};
 
 impl Interop {
     /// Makes a [`HeadlessContext`] on CUDA device 0, and pairs the two.

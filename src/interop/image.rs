@@ -1,24 +1,19 @@
 //! GL textures and renderbuffers that CUDA can map.
+#![allow(unsafe_code)]
 
 use std::marker::PhantomData;
-use std::ops::Deref;
 use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 
-use super::Interop;
-use super::access::{Access, ReadOnly, ReadWrite, RegisterFlags};
-use super::image_link::ImageLink;
-use super::image_view::ImageView;
-use super::registration::{Link, Mapping, Registration, Request};
+use super::registration::Mapping;
+use super::{
+    Access, ImageLink, ImageView, Interop, Link, MappedImage, ReadOnly, RegisterFlags, Registered,
+    Request,
+};
 use crate::element::{element_count, zeroed};
-use crate::error::{Error, Result};
-use crate::gl::binding::BoundImage;
-use crate::gl::format::Pixel;
-use crate::gl::image::Image;
-use crate::gl::object::{GlName, GlObject};
-use crate::gl::shape::{ImageShape, ImageTarget};
-use crate::layout::RowOrder;
+use crate::gl::{BoundImage, GlName, GlObject, Image, ImageShape, ImageTarget, Pixel};
+use crate::{Error, Result, RowOrder};
 
 impl Interop {
     /// Creates a zeroed texture or renderbuffer, and registers it.
@@ -76,17 +71,17 @@ impl Interop {
 /// ```
 #[derive(Debug)]
 pub struct RegisteredImage<P> {
-    pub(super) registration: Registration<ImageLink>,
+    pub(super) registered: Registered<ImageLink>,
     pixel: PhantomData<P>,
 }
 
 impl<P: Pixel> RegisteredImage<P> {
     fn new(interop: &Interop, image: Image, flags: RegisterFlags) -> Result<Self> {
-        Ok(Self { registration: ImageLink::register(interop, image, flags)?, pixel: PhantomData })
+        Ok(Self { registered: ImageLink::register(interop, image, flags)?, pixel: PhantomData })
     }
 
     fn image(&self) -> &Image {
-        &self.registration.link().image
+        &self.registered.link().image
     }
 
     /// The kind, size and levels.
@@ -115,12 +110,12 @@ impl<P: Pixel> RegisteredImage<P> {
 
     /// Lends the image to CUDA. Work on the guard starts after GL's earlier commands, on any stream.
     pub fn map(&mut self, stream: &Arc<CudaStream>) -> Result<MappedImage<'_, P>> {
-        self.map_as(Request::WRITE, stream)
+        self.map_as(Request::Write, stream)
     }
 
     /// Lends the image to CUDA for reading only.
     pub fn map_read(&mut self, stream: &Arc<CudaStream>) -> Result<MappedImage<'_, P, ReadOnly>> {
-        self.map_as(Request::READ, stream)
+        self.map_as(Request::Read, stream)
     }
 
     pub(crate) fn map_as<A: Access>(
@@ -128,10 +123,10 @@ impl<P: Pixel> RegisteredImage<P> {
         request: Request,
         stream: &Arc<CudaStream>,
     ) -> Result<MappedImage<'_, P, A>> {
-        self.registration.map(request, stream)?;
+        self.registered.map(request, stream)?;
         Ok(MappedImage {
-            view: ImageView::first(&self.registration),
-            mapping: Mapping::new(self.registration.link()),
+            view: ImageView::first(&self.registered),
+            mapping: Mapping::new(self.registered.link()),
         })
     }
 
@@ -139,18 +134,14 @@ impl<P: Pixel> RegisteredImage<P> {
     /// guard is dropped. The active unit stays as it is.
     pub fn bind(&self, unit: u32) -> Result<BoundImage<'_>> {
         let binding = self.shape().target.binding();
-        BoundImage::new(self.registration.enter()?, &self.image().object, binding, unit)
+        BoundImage::new(self.registered.enter()?, &self.image().object, binding, unit)
     }
 
     /// Copies one layer of one level to the host, through GL.
     pub fn read(&self, level: u32, layer: u32, order: RowOrder) -> Result<Vec<P::Element>> {
         let (part, extent) = (self.shape().part(level, layer)?, self.shape().extent(level));
         let mut pixels = zeroed(element_count::<P::Element>(&extent)?)?;
-        self.image().read(
-            self.registration.enter()?,
-            part,
-            bytemuck::cast_slice_mut(&mut pixels),
-        )?;
+        self.image().read(self.registered.enter()?, part, bytemuck::cast_slice_mut(&mut pixels))?;
         if order == RowOrder::TopFirst {
             turn_over(&mut pixels, extent);
         }
@@ -173,7 +164,7 @@ impl<P: Pixel> RegisteredImage<P> {
                 format!("there are {}, but that level has {len}", pixels.len()),
             ));
         }
-        let gl = self.registration.enter()?;
+        let gl = self.registered.enter()?;
         if order == RowOrder::BottomFirst {
             return self.image().write(gl, part, bytemuck::cast_slice(pixels));
         }
@@ -188,13 +179,11 @@ impl<P: Pixel> RegisteredImage<P> {
     ///
     /// The GL name changes, so attach it and set its parameters again. Adopted images are refused.
     pub fn resize(&mut self, shape: ImageShape) -> Result<()> {
-        self.registration.enter()?;
+        self.registered.enter()?;
         if shape != self.shape() {
-            self.registration.check_owned()?;
-            *self = self
-                .registration
-                .interop
-                .create_image(shape, self.registration.link().base().flags)?;
+            self.registered.check_owned()?;
+            *self =
+                self.registered.interop.create_image(shape, self.registered.link().base().flags)?;
         }
         Ok(())
     }
@@ -202,7 +191,7 @@ impl<P: Pixel> RegisteredImage<P> {
     /// Unregisters now, and reports what a drop could not. After an error, the release is put off
     /// until the next call in its GL context.
     pub fn release(self) -> Result<()> {
-        self.registration.release()
+        self.registered.release()
     }
 }
 
@@ -211,30 +200,5 @@ fn turn_over<T>(pixels: &mut [T], [width, height, _]: [u32; 3]) {
     for slice in pixels.chunks_exact_mut(width as usize * height as usize) {
         slice.reverse();
         slice.chunks_exact_mut(width as usize).for_each(<[T]>::reverse);
-    }
-}
-
-/// An image that is mapped for CUDA. Dropping it unmaps.
-///
-/// It acts as the [`ImageView`] of level 0 and layer 0; [`at`](ImageView::at) reaches the others.
-#[derive(Debug)]
-#[must_use = "the image is unmapped when this is dropped"]
-pub struct MappedImage<'a, P, A = ReadWrite> {
-    view: ImageView<'a, P, A>,
-    mapping: Mapping<'a>,
-}
-
-impl<P: Pixel, A: Access> MappedImage<'_, P, A> {
-    /// Gives the image back to GL. After an error, the unmap is repeated at the image's next use.
-    pub fn unmap(mut self) -> Result<()> {
-        self.mapping.end()
-    }
-}
-
-impl<'a, P, A> Deref for MappedImage<'a, P, A> {
-    type Target = ImageView<'a, P, A>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.view
     }
 }

@@ -1,20 +1,15 @@
 //! An image's side of a registration: its CUDA arrays, found as they are asked for.
+#![allow(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
-use super::access::RegisterFlags;
-use super::registration::{Base, Link, Registration};
-use super::{Interop, Route};
-use crate::cuda::array::{self, ArrayCopy, ArrayObjects, Direction, Linear};
-use crate::cuda::context::Owned;
-use crate::cuda::memory::PinnedMemory;
-use crate::error::{CudaCode, Error, Result};
-use crate::gl::context::Gl;
-use crate::gl::image::Image;
-use crate::gl::object::GlObject;
-use crate::gl::shape::{ImageTarget, Part};
+use super::{Base, Interop, Link, RegisterFlags, Registered};
+use crate::cuda::{ArrayCopy, ArrayObjects, Direction, Linear, Owned, PinnedMemory, array};
+use crate::gl::{Gl, GlObject, Image, ImageTarget, Part};
+use crate::storage::{Contents, Registration, Route};
 use crate::sys::cuda_types::{ArrayDescriptor, Handle};
+use crate::{CudaCode, Error, Result};
 
 #[derive(Debug)]
 struct PartArray {
@@ -31,6 +26,7 @@ pub(crate) struct ImageLink {
     pub image: Image,
     parts: RefCell<BTreeMap<Part, PartArray>>,
     mapping: Cell<u64>,
+    registration: Option<Registration>,
     pinned: Option<PinnedMemory>,
 }
 
@@ -39,24 +35,36 @@ impl ImageLink {
         interop: &Interop,
         mut image: Image,
         flags: RegisterFlags,
-    ) -> Result<Registration<Self>> {
+    ) -> Result<Registered<Self>> {
         let target = image.shape.target;
         if flags.contains(RegisterFlags::TEXTURE_GATHER) && target != ImageTarget::Texture2d {
             return Err(Error::invalid("flags", "TEXTURE_GATHER is for 2D textures"));
         }
-        let bytes = image.part_bytes(0)?;
+        const SURFACE_LOAD_STORE: u32 = 0x4;
+        flags.check()?;
+        image.object.claim()?;
+        let (base, bytes) = (Base::new(interop, flags)?, image.part_bytes(0)?);
         let pinned = (interop.route() == Route::HostCopy)
             .then(|| PinnedMemory::new(interop.cuda(), bytes))
             .transpose()?;
-        let base = Base::new(interop, &mut image.object, Some(target.gl_enum()), flags).map_err(|error| match error {
+        let (gl_target, bits) = (Some(target.gl_enum()), flags.bits() | SURFACE_LOAD_STORE);
+        let register = || Registration::new(interop.cuda(), &image.object, gl_target, bits);
+        let registration = pinned.is_none().then(register).transpose().map_err(|error| match error {
             Error::Cuda { call, code: code @ CudaCode::INVALID_VALUE } => image.format.refuse(format!(
                 "{call} failed with {code} for a {}. Use a 2D texture of RGBA8 or RGBA32F, or a `Capture`.",
                 image.shape
             )),
             error => error,
         })?;
-        let link = Self { base, image, parts: RefCell::default(), mapping: Cell::new(0), pinned };
-        Ok(Registration::new(interop, link))
+        let link = Self {
+            base,
+            image,
+            parts: RefCell::default(),
+            mapping: Cell::new(0),
+            registration,
+            pinned,
+        };
+        Ok(Registered::new(interop, link))
     }
 
     /// Makes a part usable for the rest of this mapping.
@@ -66,10 +74,9 @@ impl ImageLink {
             return Ok(());
         }
         let mapped = self
-            .base
-            .resource
+            .registration
             .as_ref()
-            .map(|resource| resource.array(part.level, part.layer))
+            .map(|registration| registration.resource.array(part.level, part.layer))
             .transpose()?;
         match (parts.get_mut(&part), mapped) {
             (None, _) => drop(parts.insert(part, self.new_part(part, mapped)?)),
@@ -81,7 +88,9 @@ impl ImageLink {
             (Some(_), None) => {}
         }
         let Some(known) = parts.get_mut(&part) else { return Ok(()) };
-        if let Some(pinned) = self.pinned.as_ref().filter(|_| self.base.keeps_contents()) {
+        if let Some(pinned) =
+            self.pinned.as_ref().filter(|_| self.base.contents() == Contents::Keep)
+        {
             let bytes = self.image.part_bytes(part.level)?;
             self.base.order.stream().synchronize()?;
             // SAFETY: every copy through it is on that stream, or was waited for by the last unmap.
@@ -173,6 +182,10 @@ impl Link for ImageLink {
         &self.image.object
     }
 
+    fn registration(&self) -> Option<&Registration> {
+        self.registration.as_ref()
+    }
+
     fn check_storage(&self, gl: Gl<'_>) -> Result<()> {
         self.image.check_storage(gl)
     }
@@ -186,13 +199,20 @@ impl Link for ImageLink {
         Ok(())
     }
 
-    fn fetch(&self, gl: Gl<'_>) -> Result<()> {
+    fn to_cuda(&self, gl: Gl<'_>) -> Result<()> {
         self.mapping.set(self.mapping.get() + 1);
         self.fetch_part(gl, Part::default())
     }
 
-    fn write_back(&self, gl: Gl<'_>) -> Result<()> {
-        let Some(pinned) = &self.pinned else { return Ok(()) };
+    fn to_gl(&self, gl: Gl<'_>, contents: Contents) -> Result<()> {
+        if let Some(registration) = &self.registration {
+            // SAFETY: the stream waits for all work on the mapping.
+            return unsafe { registration.unmap(self.base.order.stream()) };
+        }
+        let Some(pinned) = self.pinned.as_ref().filter(|_| contents == Contents::Keep) else {
+            // The next map reuses the pinned memory, perhaps on another stream.
+            return self.base.order.stream().synchronize();
+        };
         for (&part, known) in
             self.parts.borrow().iter().filter(|(_, known)| known.mapping == self.mapping.get())
         {
@@ -205,7 +225,7 @@ impl Link for ImageLink {
         Ok(())
     }
 
-    fn drop_objects(&self) -> Result<()> {
+    fn before_unregistering(&self) -> Result<()> {
         let mut parts = self.parts.borrow_mut();
         if parts.values().any(|known| known.objects.has_objects()) {
             self.base.order.finish()?;

@@ -1,26 +1,24 @@
 //! One layer of one level of a mapped image, and the copies to and from it.
+#![allow(unsafe_code)]
 
 use std::marker::PhantomData;
+use std::ops::Deref;
 
 use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
 
-use super::access::{Access, ReadWrite};
-use super::image::MappedImage;
-use super::image_link::ImageLink;
-use super::registration::{Link, Registration};
-use super::sampling::{Sampling, SurfaceObject, TextureObject};
-use crate::cuda::array::{ArrayCopy, ArrayObjects, Direction, Linear};
+use super::registration::Mapping;
+use super::sampling::{SurfaceObject, TextureObject};
+use super::{Access, ImageLink, Link, ReadWrite, Registered, Sampling};
 use crate::cuda::convert::rgba::sealed::{Rgba, RgbaSide};
 use crate::cuda::convert::{RgbaSource, RgbaTarget};
-use crate::cuda::lease::Lease;
-use crate::cuda::order::StreamOrder;
-use crate::cuda::rows::{RowOrder, SurfaceSide, check_room, pitched_size};
-use crate::cuda::stream::Stream;
-use crate::element::Element;
-use crate::error::{Error, Result};
-use crate::gl::format::{Pixel, pixels};
-use crate::gl::shape::{ImageTarget, Part};
+use crate::cuda::rows::{check_room, pitched_size};
+use crate::cuda::{
+    ArrayCopy, ArrayObjects, Direction, Lease, Linear, Stream, StreamOrder, SurfaceSide,
+};
+use crate::gl::format::pixels;
+use crate::gl::{ImageTarget, Part, Pixel};
 use crate::sys::cuda_types::DevicePointer;
+use crate::{Element, Error, Result, RowOrder};
 
 /// A rectangle or box of an image, in GL's coordinates: row 0 is the bottom.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,18 +46,18 @@ impl Region {
 /// Copies are queued on the stream that the image was mapped on, after every check has passed.
 #[derive(Debug)]
 pub struct ImageView<'a, P, A = ReadWrite> {
-    registration: &'a Registration<ImageLink>,
+    registered: &'a Registered<ImageLink>,
     part: Part,
     marker: PhantomData<(P, A)>,
 }
 
 impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
-    pub(super) fn first(registration: &'a Registration<ImageLink>) -> Self {
-        Self { registration, part: Part::default(), marker: PhantomData }
+    pub(super) fn first(registered: &'a Registered<ImageLink>) -> Self {
+        Self { registered, part: Part::default(), marker: PhantomData }
     }
 
     fn link(&self) -> &ImageLink {
-        self.registration.link()
+        self.registered.link()
     }
 
     fn order(&self) -> &StreamOrder {
@@ -69,8 +67,8 @@ impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
     /// Another mip level, array layer or cube face.
     pub fn at(&self, level: u32, layer: u32) -> Result<ImageView<'_, P, A>> {
         let part = self.link().image.shape.part(level, layer)?;
-        self.link().fetch_part(self.registration.interop.context().current()?, part)?;
-        Ok(ImageView { registration: self.registration, part, marker: PhantomData })
+        self.link().fetch_part(self.registered.interop.context().current()?, part)?;
+        Ok(ImageView { registered: self.registered, part, marker: PhantomData })
     }
 
     /// The width, height and depth, in pixels.
@@ -160,7 +158,7 @@ impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
         let side = SurfaceSide { surface: self.surface_object()?, is_volume: self.is_volume() };
         // SAFETY: as above.
         unsafe {
-            self.registration.interop.row_kernels()?.copy(
+            self.registered.interop.row_kernels()?.copy(
                 copy,
                 side,
                 (pointer, order),
@@ -219,6 +217,31 @@ impl<P: Pixel> ImageView<'_, P, ReadWrite> {
         let copy = self.plan::<T>(region, ("source", source.len()), pitch)?;
         let source = Lease::read(source, self.order().home())?;
         self.run(&copy, (source.pointer, order), Direction::ToArray)
+    }
+}
+
+/// An image that is mapped for CUDA. Dropping it unmaps.
+///
+/// It acts as the [`ImageView`] of level 0 and layer 0; [`at`](ImageView::at) reaches the others.
+#[derive(Debug)]
+#[must_use = "the image is unmapped when this is dropped"]
+pub struct MappedImage<'a, P, A = ReadWrite> {
+    pub(super) view: ImageView<'a, P, A>,
+    pub(super) mapping: Mapping<'a>,
+}
+
+impl<P: Pixel, A: Access> MappedImage<'_, P, A> {
+    /// Gives the image back to GL. After an error, the unmap is repeated at the image's next use.
+    pub fn unmap(mut self) -> Result<()> {
+        self.mapping.end()
+    }
+}
+
+impl<'a, P, A> Deref for MappedImage<'a, P, A> {
+    type Target = ImageView<'a, P, A>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.view
     }
 }
 

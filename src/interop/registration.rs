@@ -1,148 +1,112 @@
 //! The life of a registered object, the same for buffers and images and on every route:
 //! register, map, unmap, release.
+#![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use cudarc::driver::{CudaContext, CudaStream};
+use cudarc::driver::CudaStream;
 
-use super::access::RegisterFlags;
-use super::{Interop, Route};
-use crate::cuda::graphics::{GraphicsResource, set_mapped};
-use crate::cuda::order::StreamOrder;
-use crate::diagnose::facts::is_memory_low;
-use crate::error::{Error, Result};
-use crate::gl::context::{Gl, Progress};
-use crate::gl::object::GlObject;
+use super::{Interop, RegisterFlags};
+use crate::cuda::{StreamOrder, graphics};
+use crate::gl::{Gl, GlContext, GlObject, Progress};
+use crate::storage::{Contents, Owner, Registration, Storage};
+use crate::sys::cuda_types::Handle;
+use crate::{Error, Result};
 
-pub(crate) use self::sealed::{Base, Link};
-
-/// `pub` only so that the sealed traits of batches can name these.
-mod sealed {
-    use super::{Cell, GraphicsResource, RegisterFlags, StreamOrder};
-
-    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-    pub(crate) enum State {
-        Unmapped,
-        Reading,
-        Writing,
-    }
-
-    /// The state lives here and not in a guard, so forgetting a guard cannot hide a mapping.
-    #[derive(Debug)]
-    pub struct Base {
-        pub(crate) order: StreamOrder,
-        pub(crate) flags: RegisterFlags,
-        /// `None` on the host-copy route.
-        pub(crate) resource: Option<GraphicsResource>,
-        pub(crate) state: Cell<State>,
-    }
-
-    #[allow(private_interfaces)]
-    pub trait Link {
-        fn base(&self) -> &Base;
-        fn base_mut(&mut self) -> &mut Base;
-        fn object(&self) -> &super::GlObject;
-        /// That the GL object still has the storage that was registered.
-        fn check_storage(&self, gl: super::Gl<'_>) -> super::Result<()>;
-        fn check_unbound(&self, gl: super::Gl<'_>) -> super::Result<()>;
-        /// After the map: finds the memory, or on the host-copy route fills it.
-        fn fetch(&self, gl: super::Gl<'_>) -> super::Result<()>;
-        /// On the host-copy route, in place of the unmap.
-        fn write_back(&self, gl: super::Gl<'_>) -> super::Result<()>;
-        /// Before unregistering: frees what refers to the registration.
-        fn drop_objects(&self) -> super::Result<()>;
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum State {
+    NeverMapped,
+    Unmapped,
+    /// With what GL must get at the unmap.
+    Mapped(Contents),
 }
-use sealed::State;
 
-/// Registers with the driver, and says so if low memory is behind a code that does not.
-pub(super) fn register(
-    cuda: &Arc<CudaContext>,
-    name: u32,
-    target: Option<u32>,
-    flags: u32,
-) -> Result<GraphicsResource> {
-    GraphicsResource::register(cuda, name, target, flags).map_err(|error| match error {
-        Error::Cuda { call, code } if is_memory_low(cuda) => {
-            Error::OutOfMemory { call, code: code.0 }
-        }
-        error => error,
-    })
+/// The state lives here and not in a guard, so forgetting a guard cannot hide a mapping.
+/// `pub`, like [`Link`], only so that the sealed traits of batches can name it.
+#[derive(Debug)]
+pub struct Base {
+    pub(crate) order: StreamOrder,
+    pub(crate) flags: RegisterFlags,
+    state: Cell<State>,
 }
 
 impl Base {
-    /// `target` is an image's. Nothing may fail between this and [`Registration::new`].
-    pub(super) fn new(
-        interop: &Interop,
-        object: &mut GlObject,
-        target: Option<u32>,
-        flags: RegisterFlags,
-    ) -> Result<Self> {
-        const SURFACE_LOAD_STORE: u32 = 0x4;
-        flags.validate(target.is_some())?;
-        object.claim()?;
-        let order = StreamOrder::new(interop.cuda())?;
-        let bits = flags.bits() | target.map_or(0, |_| SURFACE_LOAD_STORE);
-        let resource = (interop.route() == Route::Mapped)
-            .then(|| register(interop.cuda(), object.name(), target, bits));
-        Ok(Self {
-            order,
-            flags,
-            resource: resource.transpose()?,
-            state: Cell::new(State::Unmapped),
-        })
+    pub(super) fn new(interop: &Interop, flags: RegisterFlags) -> Result<Self> {
+        let order = StreamOrder::new(&interop.cuda().default_stream(), interop.cuda())?;
+        Ok(Self { order, flags, state: Cell::new(State::NeverMapped) })
     }
 
-    /// Whether a mapping must start with what GL has.
-    pub(super) fn keeps_contents(&self) -> bool {
-        !self.flags.contains(RegisterFlags::WRITE_DISCARD)
+    /// What a mapping needs of what GL has.
+    pub(super) fn contents(&self) -> Contents {
+        if self.flags.contains(RegisterFlags::WRITE_DISCARD) {
+            Contents::Discard
+        } else {
+            Contents::Keep
+        }
     }
 }
 
-/// Finishes a mapping whose guard was forgotten, or whose unmap failed.
-fn settle(link: &dyn Link, gl: Gl<'_>) -> Result<()> {
+/// What differs between a buffer and an image.
+#[allow(private_interfaces)]
+pub trait Link: 'static {
+    fn base(&self) -> &Base;
+    fn base_mut(&mut self) -> &mut Base;
+    fn object(&self) -> &GlObject;
+    /// `None` on the host-copy route.
+    fn registration(&self) -> Option<&Registration>;
+    /// That the GL object still has the storage that was registered.
+    fn check_storage(&self, gl: Gl<'_>) -> Result<()>;
+    fn check_unbound(&self, gl: Gl<'_>) -> Result<()>;
+    /// Finishes the hand-over that the batch's map began.
+    fn to_cuda(&self, gl: Gl<'_>) -> Result<()>;
+    /// Hands it back, once the home stream has been made to wait for all work on it.
+    fn to_gl(&self, gl: Gl<'_>, contents: Contents) -> Result<()>;
+    /// Frees what refers to the registration.
+    fn before_unregistering(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Ends the mapping, if there is one. That includes a forgotten guard's, or one whose unmap failed.
+fn end_mapping(link: &dyn Link, gl: Gl<'_>) -> Result<()> {
     let base = link.base();
-    if base.state.get() == State::Unmapped {
-        return Ok(());
+    if let State::Mapped(contents) = base.state.get() {
+        base.order.end()?;
+        link.to_gl(gl, contents)?;
+        base.state.set(State::Unmapped);
     }
-    base.order.end()?;
-    if let Some(resource) = &base.resource {
-        // SAFETY: registered, and the stream has just been made to wait for all its work.
-        unsafe { set_mapped(false, &[resource.handle()], base.order.stream()) }?;
-    } else {
-        if base.state.get() == State::Writing {
-            link.write_back(gl)?;
-        }
-        // The next map reuses the pinned memory, perhaps on another stream.
-        base.order.stream().synchronize()?;
-    }
-    base.state.set(State::Unmapped);
     Ok(())
 }
 
-fn unregister(link: &dyn Link, gl: Gl<'_>) -> Result<()> {
-    // Nobody will see the contents of an object that is about to be deleted.
-    if link.object().is_owned() && link.base().state.get() == State::Writing {
-        link.base().state.set(State::Reading);
+impl<L: Link> Storage for L {
+    fn object(&self) -> &GlObject {
+        Link::object(self)
     }
-    settle(link, gl)?;
-    link.drop_objects()?;
-    link.base().resource.as_ref().map_or(Ok(()), GraphicsResource::unregister)
+
+    fn unregister(&self, gl: Gl<'_>) -> Result<Progress> {
+        // Nobody will see the contents of an object that is about to be deleted.
+        if Link::object(self).is_owned() && self.base().state.get() == State::Mapped(Contents::Keep)
+        {
+            self.base().state.set(State::Mapped(Contents::Discard));
+        }
+        end_mapping(self, gl)?;
+        self.before_unregistering()?;
+        self.registration().map_or(Ok(()), |it| it.resource.unregister()).map(|()| Progress::Done)
+    }
 }
 
-/// Owns a link, and releases it when its GL context is current.
+/// A registered object, and the `Interop` that it belongs to.
 #[derive(Debug)]
-pub(crate) struct Registration<L: Link + 'static> {
+pub(crate) struct Registered<L: Link> {
+    link: Owner<L>,
     pub interop: Interop,
-    link: ManuallyDrop<L>,
 }
 
-impl<L: Link> Registration<L> {
+impl<L: Link> Registered<L> {
     pub(super) fn new(interop: &Interop, link: L) -> Self {
-        Self { interop: interop.clone(), link: ManuallyDrop::new(link) }
+        Self { link: Owner::new(link), interop: interop.clone() }
     }
 
     pub(super) fn link(&self) -> &L {
@@ -156,13 +120,17 @@ impl<L: Link> Registration<L> {
     /// The gate for letting GL use the object. No guard is alive, since each borrows the owner mutably.
     pub(super) fn enter(&self) -> Result<Gl<'_>> {
         let gl = self.interop.enter()?;
-        settle(self.link(), gl)?;
+        end_mapping(self.link(), gl)?;
         self.link.check_storage(gl).map(|()| gl)
     }
 
     pub(super) fn check_owned(&self) -> Result<()> {
         let problem = "an adopted object is yours to resize: drop this, give it new storage and adopt it again";
-        if self.link.object().is_owned() { Ok(()) } else { Err(Error::invalid("self", problem)) }
+        if Link::object(self.link()).is_owned() {
+            Ok(())
+        } else {
+            Err(Error::invalid("self", problem))
+        }
     }
 
     pub(super) fn map(&mut self, request: Request, stream: &Arc<CudaStream>) -> Result<&L> {
@@ -172,98 +140,96 @@ impl<L: Link> Registration<L> {
     }
 
     pub(super) fn release(self) -> Result<()> {
-        unregister(self.link(), self.interop.context().current()?)
-    }
-}
-
-impl<L: Link> Drop for Registration<L> {
-    fn drop(&mut self) {
-        // SAFETY: not used again.
-        let link = unsafe { ManuallyDrop::take(&mut self.link) };
-        self.interop.context().release(move |gl| unregister(&link, gl).map(|()| Progress::Done));
+        self.link.unregister(self.interop.context().current()?).map(drop)
     }
 }
 
 /// How one object is to be mapped.
-#[derive(Debug, Clone, Copy)]
-pub struct Request {
-    pub(crate) writes: bool,
-    /// For a mapping that ends inside our own call, where GL has no chance to use the binding.
-    pub(crate) may_be_bound: bool,
-}
-
-impl Request {
-    pub(crate) const READ: Self = Self { writes: false, may_be_bound: false };
-    pub(crate) const WRITE: Self = Self { writes: true, may_be_bound: false };
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Request {
+    Read,
+    Write,
+    /// For a mapping that ends inside our own call, where GL has no chance to use a binding.
+    ReadWhileBound,
 }
 
 pub(crate) type Visit<'a> = &'a mut dyn FnMut(&mut dyn Link, Request) -> Result<()>;
 /// Calls its argument on each object of a batch, up to the first error.
 pub(super) type Members<'a> = &'a mut dyn FnMut(Visit<'_>) -> Result<()>;
 
+// Reused, so that mapping allocates nothing.
+thread_local!(static HANDLES: Cell<Vec<Handle>> = const { Cell::new(Vec::new()) });
+
+fn spare_handles() -> Vec<Handle> {
+    HANDLES.try_with(Cell::take).unwrap_or_default()
+}
+
+fn keep_handles(mut handles: Vec<Handle>) {
+    handles.clear();
+    let _thread_is_ending = HANDLES.try_with(|spare| spare.set(handles));
+}
+
 /// Maps all, with one driver call, or none.
 pub(super) fn map(interop: &Interop, stream: &Arc<CudaStream>, members: Members<'_>) -> Result<()> {
     let gl = interop.enter()?;
-    let mut handles = interop.0.handles.borrow_mut();
-    handles.clear();
+    let mut handles = spare_handles();
     members(&mut |link, request| {
         if !Rc::ptr_eq(link.object().context(), gl.context()) {
             return Err(Error::WrongGlContext);
         }
-        link.base().flags.allow(request.writes)?;
-        settle(link, gl)?;
+        link.base().flags.allow(request == Request::Write)?;
+        end_mapping(link, gl)?;
         link.check_storage(gl)?;
-        if !request.may_be_bound {
+        if request != Request::ReadWhileBound {
             link.check_unbound(gl)?;
         }
-        handles.extend(link.base().resource.as_ref().map(GraphicsResource::handle));
-        link.base_mut().order.begin_in_turn(stream)
+        handles.extend(link.registration().map(Registration::handle));
+        let Base { order, state, .. } = link.base_mut();
+        match state.get() {
+            State::NeverMapped => {
+                StreamOrder::new(stream, order.home().context()).map(|new| *order = new)
+            }
+            _ => order.move_home(stream),
+        }
     })?;
-    // SAFETY: registered, and distinct because each is borrowed mutably.
-    unsafe { set_mapped(true, &handles, (&**stream).into()) }?;
-    drop(handles);
-
-    // As read-only until all are fetched, so that undoing a failure writes nothing back.
-    let set_state = |writing: bool, members: Members<'_>| {
-        members(&mut |link, request| {
-            link.base().state.set(if writing && request.writes {
-                State::Writing
-            } else {
-                State::Reading
-            });
-            Ok(())
-        })
-    };
-    set_state(false, members)?;
-    if let Err(error) = members(&mut |link, _| link.fetch(gl)) {
-        interop.context().keep(unmap(interop, members));
+    // SAFETY: they are registered, and distinct because each is borrowed mutably.
+    unsafe { graphics::map(&handles, (&**stream).into()) }?;
+    keep_handles(handles);
+    // Until all have arrived, undoing a failure must write nothing back.
+    members(&mut |link, _| {
+        link.registration().iter().for_each(|registration| registration.is_mapped.set(true));
+        link.base().state.set(State::Mapped(Contents::Discard));
+        Ok(())
+    })?;
+    if let Err(error) = members(&mut |link, _| link.to_cuda(gl)) {
+        interop.context().keep(unmap(interop.context(), members));
         return Err(error);
     }
-    set_state(true, members)
+    members(&mut |link, request| {
+        if request == Request::Write {
+            link.base().state.set(State::Mapped(Contents::Keep));
+        }
+        Ok(())
+    })
 }
 
 /// Unmaps all with one driver call. After a failure, each is finished at its next use.
-pub(super) fn unmap(interop: &Interop, members: Members<'_>) -> Result<()> {
-    let gl = interop.context().current()?;
-    let mut handles = interop.0.handles.borrow_mut();
-    handles.clear();
-    let mut stream = None;
+pub(super) fn unmap(context: &Rc<GlContext>, members: Members<'_>) -> Result<()> {
+    let (gl, mut handles, mut stream) = (context.current()?, spare_handles(), None);
     members(&mut |link, _| {
-        let base = link.base();
-        handles.extend(base.resource.as_ref().map(GraphicsResource::handle));
-        stream.get_or_insert_with(|| base.order.home().clone());
-        base.order.end()
+        handles.extend(link.registration().map(Registration::handle));
+        stream.get_or_insert_with(|| link.base().order.home().clone());
+        link.base().order.end()
     })?;
     let Some(stream) = stream else { return Ok(()) };
-    // SAFETY: registered, and their one stream has just been made to wait for all their work.
-    unsafe { set_mapped(false, &handles, (&*stream).into()) }?;
+    // SAFETY: they are registered, and their one stream has just been made to wait for all their work.
+    unsafe { graphics::unmap(&handles, (&*stream).into()) }?;
+    keep_handles(handles);
     members(&mut |link, _| {
-        if link.base().resource.is_some() {
-            link.base().state.set(State::Unmapped);
-        }
+        link.registration().iter().for_each(|registration| registration.is_mapped.set(false));
         Ok(())
     })?;
-    members(&mut |link, _| settle(link, gl))
+    members(&mut |link, _| end_mapping(link, gl))
 }
 
 /// One mapped object, unmapped on drop.
@@ -275,7 +241,7 @@ impl<'a> Mapping<'a> {
     }
 
     pub(super) fn end(&mut self) -> Result<()> {
-        self.0.take().map_or(Ok(()), |link| settle(link, link.object().context().current()?))
+        self.0.take().map_or(Ok(()), |link| end_mapping(link, link.object().context().current()?))
     }
 }
 

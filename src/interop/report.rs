@@ -1,17 +1,19 @@
 //! Everything that bears on interop on this machine, for a person or a bug report.
+#![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_void};
 use std::fmt;
 use std::rc::Rc;
 use std::time::Instant;
 
+use super::Interop;
 use super::builder::explained;
-use super::{Interop, Route};
 use crate::cuda::context::bind;
-use crate::cuda::stream::PrivateStream;
-use crate::diagnose::facts::{CudaDevice, GlDevice, cuda_version, environment};
-use crate::error::{Cause, Diagnosis, Error, Result};
-use crate::gl::context::GlContext;
+use crate::diagnose::facts::{cuda_version, environment};
+use crate::diagnose::{CudaDevice, GlDevice};
+use crate::gl::GlContext;
+use crate::storage::Route;
+use crate::{Cause, Diagnosis, Error, Result};
 
 /// The driver, the devices, a real round trip on each route, and a verdict.
 ///
@@ -152,9 +154,8 @@ fn examine(context: &Rc<GlContext>) -> Result<ContextReport> {
 /// The best of a few, in microseconds.
 fn round_trip(interop: &Interop) -> Result<u64> {
     const WORDS: usize = 1 << 18;
-    let (_bound, private) = (bind(interop.cuda())?, PrivateStream::new(interop.cuda())?);
-    // SAFETY: the buffer that uses it is dropped first.
-    let stream = unsafe { private.lend() };
+    // SAFETY: the `Interop` keeps the stream, and outlives this call.
+    let (_bound, stream) = (bind(interop.cuda())?, unsafe { interop.idle_stream().lend() });
     let mut shared = interop.create_shared_buffer::<u32>(WORDS)?;
     let mut best = u64::MAX;
     for round in 1..=5 {

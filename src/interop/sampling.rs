@@ -1,13 +1,14 @@
 //! Surface and texture objects, as kernel arguments.
+#![allow(unsafe_code)]
 
 use std::sync::Arc;
 
 use cudarc::driver::{CudaStream, LaunchArgs, PushKernelArg};
 
-use crate::cuda::order::StreamOrder;
-use crate::error::{Error, Result};
-use crate::gl::format::{Class, Format};
+use crate::cuda::StreamOrder;
+use crate::gl::{Class, Format};
 use crate::sys::cuda_types::TextureDescriptor;
+use crate::{Error, Result};
 
 /// How a texture object reads between pixels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]

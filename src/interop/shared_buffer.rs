@@ -1,36 +1,26 @@
 //! One buffer that CUDA and GL take turns on, on one thread.
+#![allow(unsafe_code)]
 
 use std::marker::PhantomData;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 
-use super::exchange::GlHalf;
-use super::gl_buffer::GlBuffer;
-use super::{Interop, Route};
-use crate::cuda::order::StreamOrder;
-use crate::cuda::stream::PrivateStream;
-use crate::cuda::view::{Span, readable_memory, writable_memory};
-use crate::element::{Element, byte_size};
-use crate::error::Result;
+use super::Interop;
+use crate::cuda::view::{readable_memory, writable_memory};
+use crate::cuda::{Span, StreamOrder};
+use crate::element::byte_size;
+use crate::gl::Fence;
 use crate::gl::buffer::check_unbound;
-use crate::gl::fence::Fence;
+use crate::storage::{Access, BufferStorage, Contents, GlBuffer, Route};
+use crate::{Element, Result};
 
 impl Interop {
     /// Creates a zeroed [`SharedBuffer`] of `len` elements, on the fastest route that works.
     pub fn create_shared_buffer<T: Element>(&self, len: usize) -> Result<SharedBuffer<T>> {
         let (bytes, gl, route) = (byte_size::<T>(len)?, self.enter()?, self.fastest_route()?);
-        let order = StreamOrder::new(self.cuda())?;
-        let half =
-            GlHalf::new(gl, self.cuda(), route, bytes, &Rc::new(PrivateStream::new(self.cuda())?))?;
-        Ok(SharedBuffer {
-            buffer: GlBuffer::new(half.storage()),
-            half,
-            order,
-            route,
-            cuda_has_it: false,
-        })
+        let buffer = GlBuffer::new(&BufferStorage::create(gl, route, bytes, self.idle_stream())?);
+        Ok(SharedBuffer { access: None, buffer, route })
     }
 }
 
@@ -51,11 +41,10 @@ impl Interop {
 /// ```
 #[derive(Debug)]
 pub struct SharedBuffer<T: Element> {
+    /// `Some` while CUDA has the buffer.
+    access: Option<Access>,
     buffer: GlBuffer<T>,
-    half: GlHalf,
-    order: StreamOrder,
     route: Route,
-    cuda_has_it: bool,
 }
 
 impl<T: Element> SharedBuffer<T> {
@@ -74,33 +63,37 @@ impl<T: Element> SharedBuffer<T> {
         &mut self,
         stream: &Arc<CudaStream>,
     ) -> Result<SharedGuard<'_, T>> {
-        let (gl, cuda) = (self.buffer.enter()?, self.half.cuda());
-        if self.cuda_has_it {
-            cuda.end_all(&self.order, false)?;
-        }
-        self.order.begin(stream)?;
-        if !self.cuda_has_it {
+        let (gl, storage) = (self.buffer.enter()?, &self.buffer.storage);
+        let order = StreamOrder::new(stream, storage.memory.done.cuda())?;
+        let from_gl = if let Some(access) = &mut self.access {
+            access.end(Contents::Discard).map(|()| Contents::Discard)?
+        } else {
             Fence::finish(gl)?;
-            // SAFETY: no guard is alive, and `for_gl` waited for CUDA.
-            unsafe { self.half.to_cuda(gl, true) }?;
-        }
-        cuda.begin(self.order.stream(), !self.cuda_has_it)?;
-        self.cuda_has_it = true;
-        let span = Span { pointer: cuda.pointer(), len: self.buffer.len(), order: &self.order };
-        Ok(SharedGuard { span, element: PhantomData })
+            // A `for_cuda` that failed half-way may have left a copy queued.
+            storage.memory.done.finish()?;
+            // SAFETY: no guard is alive, and both sides' work has just been waited for.
+            unsafe { storage.to_cuda(gl, Contents::Keep) }.map(|()| Contents::Keep)?
+        };
+        let access = Access::begin(&storage.memory, self.buffer.len(), order, from_gl)?;
+        Ok(SharedGuard { memory: self.access.insert(access).span(), element: PhantomData })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.buffer.len()
     }
 
     /// Hands the buffer to GL, after CUDA's work on it has finished.
     pub fn for_gl(&mut self) -> Result<&GlBuffer<T>> {
-        let gl = self.buffer.enter()?;
-        if self.cuda_has_it {
-            self.half.cuda().end_all(&self.order, true)?;
-            self.half.cuda().wait()?;
+        let (gl, storage) = (self.buffer.enter()?, &self.buffer.storage);
+        let mut from_cuda = Contents::Discard;
+        if let Some(access) = &mut self.access {
+            access.end(Contents::Keep).and(storage.memory.done.finish())?;
+            from_cuda = Contents::Keep;
         }
         // SAFETY: no guard is alive, and CUDA's work has been waited for. This also undoes a
         // `for_cuda` that failed half-way.
-        unsafe { self.half.to_gl(gl, self.cuda_has_it) }?;
-        self.cuda_has_it = false;
+        unsafe { storage.to_gl(gl, from_cuda) }?;
+        self.access = None;
         Ok(&self.buffer)
     }
 
@@ -112,8 +105,8 @@ impl<T: Element> SharedBuffer<T> {
 
 impl<T: Element> Drop for SharedBuffer<T> {
     fn drop(&mut self) {
-        if self.cuda_has_it {
-            self.buffer.object().context().keep(self.half.cuda().end_all(&self.order, false));
+        if let Some(access) = &mut self.access {
+            self.buffer.object().context().keep(access.end(Contents::Discard));
         }
     }
 }
@@ -121,7 +114,7 @@ impl<T: Element> Drop for SharedBuffer<T> {
 /// A [`SharedBuffer`] in CUDA's hands. Pass it to cudarc's `arg` and copy functions, on any stream.
 #[derive(Debug)]
 pub struct SharedGuard<'a, T> {
-    span: Span<'a>,
+    memory: Span<'a>,
     element: PhantomData<T>,
 }
 

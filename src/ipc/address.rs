@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::IpcError;
-use super::socket::{self, io_failed};
-use crate::error::{Error, Result};
+use crate::error::ipc::IpcError;
+use crate::sys::socket::{self, io_failed};
+use crate::{Error, Result};
 
 const MAX_NAME: usize = 64;
 /// What `sockaddr_un` holds.

@@ -2,29 +2,28 @@
 
 use std::marker::PhantomData;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use cudarc::driver::{CudaContext, CudaStream};
 use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::address::{private_directory, sockets};
-use super::door::{self, Door, NAP};
-use super::export::allocate;
+use super::address::{Address, private_directory, sockets};
 use super::identity::Identity;
+use super::listener::{self, Listener};
+use super::protocol::violation;
 use super::shape::MAX_FRAME_BYTES;
-use super::socket::{self, Socket, failed};
+use super::ticket::Ticket;
 use super::wire::{Message, Secret, Status};
-use super::{Address, IpcError, Policy, Ticket};
-use crate::cuda::context::log_failure;
-use crate::cuda::exportable::ExportableMemory;
-use crate::cuda::order::StreamOrder;
-use crate::cuda::stream::PrivateStream;
-use crate::cuda::view::{Span, readable_memory, writable_memory};
-use crate::element::{Element, byte_size};
-use crate::error::{Error, Result};
-use crate::interop::exchange::CudaHalf;
-use crate::ring::deadline;
+use crate::cuda::view::{readable_memory, writable_memory};
+use crate::cuda::{ExportableMemory, PrivateStream, Protection, Span, StreamOrder};
+use crate::element::byte_size;
+use crate::error::ipc::IpcError;
+use crate::frames::Policy;
+use crate::frames::monitor::{deadline, time_left};
+use crate::storage::{Access, Contents, Memory};
+use crate::sys::socket::{self, DISCONNECTED, Socket, failed};
+use crate::{Element, Error, Result};
 
 /// No name starts like this, so tickets stay out of the list of names.
 const TICKET_PREFIX: &str = ".ticket-";
@@ -36,10 +35,18 @@ fn random() -> Result<Secret> {
 
 #[derive(Debug)]
 enum Peer {
-    Awaited(Door),
+    Awaited(Listener),
     Greeted(Socket),
     Connected(Socket),
     Gone(Error),
+}
+
+#[derive(Debug)]
+enum Turn {
+    Theirs,
+    /// The opener's first, whose memory is not mapped yet: its descriptor and size.
+    First(OwnedFd, usize),
+    Ours,
 }
 
 /// Device memory that two processes both read and write, each in its own CUDA context, in turns.
@@ -68,14 +75,16 @@ enum Peer {
 /// ```
 #[derive(Debug)]
 pub struct IpcBuffer<T> {
+    turn: Turn,
+    /// The work on the last guard, until it is ended.
+    access: Option<Access>,
     /// The opener gets it with its first turn.
-    memory: Option<CudaHalf>,
-    /// The memory's descriptor and size, until the creator has sent them or the opener has mapped them.
-    in_transit: Option<(OwnedFd, usize)>,
-    has_turn: bool,
+    memory: Option<Arc<Memory>>,
+    /// The memory's descriptor, until the creator has sent it.
+    unsent: Option<OwnedFd>,
     peer: Peer,
     ticket: Ticket,
-    order: StreamOrder,
+    cuda: Arc<CudaContext>,
     element: PhantomData<T>,
 }
 
@@ -83,9 +92,11 @@ impl<T: Element> IpcBuffer<T> {
     /// Allocates `len` zeroed elements, for another process of this user to open.
     pub fn create(cuda: &Arc<CudaContext>, len: usize) -> Result<Self> {
         // Their names never come again, so nothing else would remove what crashes left.
-        for (_, path) in sockets(|name| name.starts_with(TICKET_PREFIX))? {
-            door::sweep(&path)?;
-        }
+        static SWEPT: Once = Once::new();
+        SWEPT.call_once(|| {
+            let left = sockets(|name| name.starts_with(TICKET_PREFIX)).unwrap_or_default();
+            left.iter().for_each(|(_, path)| _ = listener::sweep(path));
+        });
         let name = format!("{TICKET_PREFIX}{:032x}", u128::from_ne_bytes(random()?));
         Self::create_at(cuda, len, &private_directory()?.join(name))
     }
@@ -99,33 +110,35 @@ impl<T: Element> IpcBuffer<T> {
     ) -> Result<Self> {
         let (bytes, identity, secret) = (byte_size::<T>(len)?, Identity::of::<T>(cuda)?, random()?);
         Error::check_limit("the buffer's size in bytes", bytes as u64, MAX_FRAME_BYTES)?;
-        let door = Door::open(&address.into(), identity, secret)?;
-        let (memory, exported) = allocate(cuda, bytes, PrivateStream::new(cuda)?.get())?;
+        let listener = Listener::open(&address.into(), identity, secret)?;
+        let memory = ExportableMemory::new(bytes, &*PrivateStream::new(cuda)?)?;
         Ok(Self {
-            memory: Some(memory),
-            in_transit: Some(exported),
-            has_turn: true,
-            ticket: Ticket { identity, bytes, secret, path: door.path().into() },
-            peer: Peer::Awaited(door),
-            order: StreamOrder::new(cuda)?,
+            turn: Turn::Ours,
+            access: None,
+            unsent: Some(memory.export()?),
+            memory: Some(Memory::exportable(memory)?),
+            ticket: Ticket { identity, bytes, secret, path: listener.path.clone() },
+            peer: Peer::Awaited(listener),
+            cuda: cuda.clone(),
             element: PhantomData,
         })
     }
 
     /// Opens the buffer of a ticket, on the same GPU and with the same `T`. This does not wait.
     pub fn open(cuda: &Arc<CudaContext>, ticket: &Ticket) -> Result<Self> {
-        let (wants, order) = (Identity::of::<T>(cuda)?, StreamOrder::new(cuda)?);
+        let wants = Identity::of::<T>(cuda)?;
         wants.accept(ticket.identity)?;
         let missing = || IpcError::NotFound { path: ticket.path.clone() };
         let socket = Socket::connect(&ticket.path)?.ok_or_else(missing)?;
         socket.send(Message::Hello { wants, secret: ticket.secret }, None)?;
         Ok(Self {
+            turn: Turn::Theirs,
+            access: None,
             memory: None,
-            in_transit: None,
-            has_turn: false,
+            unsent: None,
             peer: Peer::Greeted(socket),
             ticket: ticket.clone(),
-            order,
+            cuda: cuda.clone(),
             element: PhantomData,
         })
     }
@@ -145,34 +158,41 @@ impl<T: Element> IpcBuffer<T> {
     /// [`Error::TimedOut`]. The turn lasts until [`pass`](Self::pass), however often this is called.
     pub fn turn(&mut self, stream: &Arc<CudaStream>, timeout: Duration) -> Result<IpcGuard<'_, T>> {
         self.end_work()?;
-        self.order.begin(stream)?;
-        let deadline = deadline(timeout);
-        while !self.has_turn {
-            self.with_peer(|this| this.hear(deadline))?;
+        let (order, deadline) = (StreamOrder::new(stream, &self.cuda)?, deadline(timeout));
+        while let Turn::Theirs = self.turn {
+            self.with_peer(|this| this.read_message(deadline))?;
         }
-        if let (None, Some((descriptor, bytes))) = (&self.memory, &self.in_transit) {
-            let memory = ExportableMemory::import(stream.context(), descriptor, *bytes, true)?;
-            (self.memory, self.in_transit) =
-                (Some(CudaHalf::shared(stream.context(), memory)?), None);
+        if let Turn::First(descriptor, bytes) = &self.turn {
+            let memory =
+                ExportableMemory::import(&self.cuda, descriptor, *bytes, Protection::ReadWrite)?;
+            (self.memory, self.turn) = (Some(Memory::exportable(memory)?), Turn::Ours);
         }
-        let memory = self.memory.as_ref().ok_or(socket::GONE)?;
-        memory.begin(self.order.stream(), false)?;
-        let span = Span { pointer: memory.pointer(), len: self.len(), order: &self.order };
-        Ok(IpcGuard { span, element: PhantomData })
+        let memory = self.memory.as_ref().ok_or(Error::Internal("a turn has no memory"))?;
+        let access = self.access.insert(Access::begin(memory, self.len(), order, Contents::Keep)?);
+        Ok(IpcGuard { memory: access.span(), element: PhantomData })
     }
 
     /// Waits for this process's work on the memory, and gives the other process its turn.
     ///
     /// The time-out is for the other process to open the ticket. After an error the turn is still ours.
     pub fn pass(&mut self, timeout: Duration) -> Result<()> {
-        let Some(memory) = self.memory.as_ref().filter(|_| self.has_turn) else {
+        self.end_work()?;
+        let (Some(memory), Turn::Ours) = (&self.memory, &self.turn) else {
             return Err(Error::invalid("self", "it is not this process's turn; call `turn` first"));
         };
-        self.end_work()?;
-        memory.wait()?;
-        self.with_peer(|this| this.hand_over(deadline(timeout)))?;
-        (self.has_turn, self.in_transit) = (false, None);
+        memory.done.finish()?;
+        let memory_bytes = self.unsent.as_ref().map_or(0, |_| memory.bytes);
+        self.with_peer(|this| {
+            this.admit_opener(deadline(timeout))?;
+            this.socket()?
+                .send(Message::Turn { memory_bytes }, this.unsent.as_ref().map(AsFd::as_fd))
+        })?;
+        (self.turn, self.unsent) = (Turn::Theirs, None);
         Ok(())
+    }
+
+    fn end_work(&mut self) -> Result<()> {
+        self.access.take().map_or(Ok(()), |mut access| access.end(Contents::Keep))
     }
 
     /// A peer that leaves, refuses or misbehaves is gone for good.
@@ -184,76 +204,71 @@ impl<T: Element> IpcBuffer<T> {
         })
     }
 
-    fn hand_over(&mut self, deadline: Option<Instant>) -> Result<()> {
-        while let Peer::Awaited(door) = &mut self.peer {
-            match door.next_guest() {
-                Some(guest)
-                    if door.answer(&guest, Status::Accepted, Policy::Every, None).is_ok() =>
+    fn admit_opener(&mut self, deadline: Option<Instant>) -> Result<()> {
+        let Peer::Awaited(listener) = &mut self.peer else { return Ok(()) };
+        let mut opener_has_left = false;
+        loop {
+            listener.events.ready();
+            let (peer, left) = (listener.next_peer(), time_left(deadline));
+            match peer {
+                Some(peer)
+                    if listener.answer(&peer, Status::Accepted, Policy::Every, None).is_ok() =>
                 {
-                    self.peer = Peer::Connected(guest);
+                    self.peer = Peer::Connected(peer);
+                    return Ok(());
                 }
-                _ if socket::wait([door.as_fd()], deadline, NAP)? => {}
-                _ => return Err(Error::TimedOut),
+                // Another opener may be queued behind it.
+                Some(_) => opener_has_left = true,
+                None if opener_has_left => return Err(DISCONNECTED),
+                None if left.is_zero() => return Err(Error::TimedOut),
+                None => socket::wait(
+                    [listener.events.as_fd()],
+                    left.min(listener.retry_in().unwrap_or(left)),
+                )?,
             }
         }
-        let (descriptor, bytes) =
-            self.in_transit.as_ref().map(|(fd, bytes)| (fd.as_fd(), *bytes)).unzip();
-        self.socket()?.send(Message::Turn { memory_bytes: bytes.unwrap_or(0) }, descriptor)
     }
 
     fn socket(&self) -> Result<&Socket> {
         match &self.peer {
             Peer::Greeted(socket) | Peer::Connected(socket) => Ok(socket),
             Peer::Gone(error) => Err(error.clone()),
-            Peer::Awaited(_) => Err(socket::GONE),
+            Peer::Awaited(_) => Err(Error::Internal("the turn was passed to nobody")),
         }
     }
 
     /// Takes one message, or sleeps until there may be one.
-    fn hear(&mut self, deadline: Option<Instant>) -> Result<()> {
-        let Some((message, descriptor)) = self.socket()?.recv()? else {
-            let has_slept = socket::wait([self.socket()?.as_fd()], deadline, Duration::MAX)?;
-            return has_slept.then_some(()).ok_or(Error::TimedOut);
+    fn read_message(&mut self, deadline: Option<Instant>) -> Result<()> {
+        let (socket, left) = (self.socket()?, time_left(deadline));
+        let Some((message, descriptor)) = socket.recv_with_descriptor()? else {
+            return if left.is_zero() {
+                Err(Error::TimedOut)
+            } else {
+                socket::wait([socket.as_fd()], left)
+            };
         };
-        self.peer = match (std::mem::replace(&mut self.peer, Peer::Gone(socket::GONE)), message) {
+        self.peer = match (std::mem::replace(&mut self.peer, Peer::Gone(DISCONNECTED)), message) {
             (Peer::Greeted(socket), answer) => {
                 answer.into_welcome(self.ticket.identity).map(|_| Peer::Connected(socket))?
             }
             (connected, Message::Turn { memory_bytes }) => {
-                if self.memory.is_none() {
-                    let descriptor = descriptor.filter(|_| memory_bytes >= self.ticket.bytes);
-                    let lacking = IpcError::Protocol("the first turn lacks the ticket's memory");
-                    self.in_transit = Some((descriptor.ok_or(lacking)?, memory_bytes));
-                }
-                self.has_turn = true;
+                self.turn = match descriptor.filter(|_| memory_bytes >= self.ticket.bytes) {
+                    _ if self.memory.is_some() => Turn::Ours,
+                    Some(descriptor) => Turn::First(descriptor, memory_bytes),
+                    None => return Err(violation("the first turn lacks the ticket's memory")),
+                };
                 connected
             }
-            _ => return Err(IpcError::Protocol("it sent something other than a turn").into()),
+            _ => return Err(violation("it sent something other than a turn")),
         };
         Ok(())
-    }
-}
-
-impl<T> IpcBuffer<T> {
-    fn end_work(&self) -> Result<()> {
-        let memory = self.memory.as_ref().filter(|_| self.has_turn && self.order.was_used());
-        // Waiting first keeps the work of earlier turns and streams behind the one event.
-        memory.map_or(Ok(()), |memory| {
-            memory.begin(self.order.stream(), false).and(memory.end_all(&self.order, false))
-        })
-    }
-}
-
-impl<T> Drop for IpcBuffer<T> {
-    fn drop(&mut self) {
-        log_failure(self.end_work());
     }
 }
 
 /// An [`IpcBuffer`] on this process's turn. Pass it to cudarc's `arg` and copy functions.
 #[derive(Debug)]
 pub struct IpcGuard<'a, T> {
-    span: Span<'a>,
+    memory: Span<'a>,
     element: PhantomData<T>,
 }
 

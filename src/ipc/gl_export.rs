@@ -1,47 +1,31 @@
 //! An export whose slots GL writes.
+#![allow(unsafe_code)]
 
-use std::collections::VecDeque;
+use std::cell::RefMut;
 use std::ops::Deref;
-use std::rc::Rc;
-use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use cudarc::driver::CudaStream;
 
-use super::{Address, ExportOptions, FrameShape, IpcExport};
-use crate::cuda::stream::PrivateStream;
-use crate::element::Element;
-use crate::error::{Error, Result};
-use crate::gl::capture::{Attachment, Packer};
-use crate::gl::context::Gl;
-use crate::gl::fence::Fence;
-use crate::gl::format::Pixel;
-use crate::interop::exchange::CudaHalf;
-use crate::interop::gl_buffer::{GlBuffer, GlStorage};
-use crate::interop::shared_buffer::SharedBuffer;
-use crate::interop::{Interop, Route};
-use crate::ring::{deadline, time_left};
-
-/// A frame that is finished once its fence has passed.
-#[derive(Debug)]
-struct Fenced {
-    slot: usize,
-    sequence: u64,
-    fence: Fence,
-}
-
-/// Where the Shared route is missing, GL writes this, and it is copied into the slot.
-#[derive(Debug)]
-struct Staging<T: Element> {
-    buffer: SharedBuffer<T>,
-    len: usize,
-}
+use super::address::Address;
+use super::export::{ExportOptions, IpcExport};
+use super::server::Server;
+use super::shape::FrameShape;
+use super::stage;
+use crate::cuda::{StreamOrder, ViewMut};
+use crate::frames::{Burst, CudaLoan, GlSlots, Loan, State};
+use crate::gl::{Attachment, Fence, Gl, Packer, Pixel};
+use crate::interop::{Interop, SharedBuffer};
+use crate::storage::{BufferStorage, GlBuffer, Route};
+use crate::sys::socket::monotonic_ns;
+use crate::{Element, Error, Result};
 
 /// An [`IpcExport`] that lends its slots to GL. On [`Route::Shared`], the other process reads the
 /// very memory that GL wrote; on the other routes there is a copy.
 ///
 /// Only the GL thread can see that GL has finished a frame. So a frame reaches the readers during a
-/// later call: the next `acquire`, a [`flush`](Self::flush), or the drop.
+/// later call: the next `acquire`, a `serve`, a [`flush`](Self::flush), or the drop.
 ///
 /// ```no_run
 /// # use std::time::Duration;
@@ -58,17 +42,13 @@ struct Staging<T: Element> {
 /// ```
 #[derive(Debug)]
 pub struct GlExport<T: Element> {
-    /// The GL face of each slot's memory.
-    storages: Vec<(Weak<CudaHalf>, Rc<GlStorage>)>,
-    staging: Option<Staging<T>>,
-    fenced: VecDeque<Fenced>,
     /// Kept here until it is published, so that a dropped or forgotten slot is simply used again.
-    claimed: Option<usize>,
+    loan: Option<Loan<Server>>,
+    /// Where the Shared route is missing, GL writes this, and it is copied into the slot.
+    staging: Option<SharedBuffer<T>>,
+    copy_stream: Arc<CudaStream>,
     packer: Packer,
     export: IpcExport<T>,
-    /// For the copy; `None` on the Shared route.
-    stream: Option<Arc<CudaStream>>,
-    _private: PrivateStream,
     route: Route,
     interop: Interop,
 }
@@ -81,20 +61,14 @@ impl<T: Element> GlExport<T> {
         options: ExportOptions,
     ) -> Result<Self> {
         interop.enter()?;
-        let (route, private) = (interop.fastest_route()?, PrivateStream::new(interop.cuda())?);
-        Ok(Self {
-            storages: Vec::new(),
-            staging: None,
-            fenced: VecDeque::new(),
-            claimed: None,
-            packer: Packer::default(),
-            // SAFETY: the fields that use it are dropped first.
-            stream: (route != Route::Shared).then(|| unsafe { private.lend() }),
-            _private: private,
-            export: IpcExport::new(interop.cuda(), address, options)?,
-            route,
-            interop: interop.clone(),
-        })
+        let route = interop.fastest_route()?;
+        let mut export = IpcExport::new(interop.cuda(), address, options)?;
+        // SAFETY: a `GlExport` is not `Send`, and lends out the export by shared reference only.
+        unsafe { export.exporter.add_gl(interop) };
+        // SAFETY: the export keeps the stream, and is dropped after the fields that use it.
+        let copy_stream = unsafe { export.exporter.idle_stream.lend() };
+        let (packer, interop) = (Packer::default(), interop.clone());
+        Ok(Self { loan: None, staging: None, copy_stream, packer, export, route, interop })
     }
 
     /// The route in use; [`Interop::why_not`] says why it is no faster one.
@@ -116,30 +90,13 @@ impl<T: Element> GlExport<T> {
     /// Delivers every published frame, waiting for GL to finish them. Returns whether all went
     /// within the time-out; with `Duration::ZERO` this only polls.
     pub fn flush(&mut self, timeout: Duration) -> Result<bool> {
-        let (interop, deadline) = (self.interop.clone(), deadline(timeout));
-        let gl = interop.enter()?;
-        while self.pass_fences(gl, deadline)? {}
-        Ok(self.fenced.is_empty() && self.export.flush(time_left(deadline))?)
+        self.interop.enter()?;
+        self.export.flush(timeout)
     }
 
-    /// Delivers each frame whose fence has passed, waiting a while for the first. Returns whether
-    /// there are both fences and time left.
-    fn pass_fences(&mut self, gl: Gl<'_>, deadline: Option<Instant>) -> Result<bool> {
-        let left = time_left(deadline);
-        let mut timeout = left;
-        while let Some(first) = self.fenced.front()
-            && first.fence.passed(gl, std::mem::take(&mut timeout))?
-        {
-            self.export.hub.finish(first.slot, first.sequence);
-            self.fenced.pop_front();
-        }
-        Ok(!self.fenced.is_empty() && !left.is_zero())
-    }
-
-    fn abandon(&mut self) {
-        if let Some(slot) = self.claimed.take() {
-            self.export.hub.abandon(slot);
-        }
+    fn gl_slots(&self) -> Result<RefMut<'_, GlSlots<Server>>> {
+        let gl = self.export.exporter.gl.as_ref();
+        gl.map(|gl| gl.0.borrow_mut()).ok_or(Error::Internal("a GL export has no GL side"))
     }
 
     fn lend(
@@ -147,65 +104,62 @@ impl<T: Element> GlExport<T> {
         shape: FrameShape,
         timeout: Duration,
     ) -> Result<Option<GlExportSlot<'_, T>>> {
-        let (interop, bytes, deadline) =
-            (self.interop.clone(), shape.bytes::<T>()?, deadline(timeout));
-        let (gl, now) = (interop.enter()?, Some(Instant::now()));
-        self.abandon();
-        self.pass_fences(gl, now)?;
-        let mut claimed = self.export.claim(bytes, now)?;
-        // No reader can free a slot whose frame still waits behind a fence.
-        while claimed.is_none() && self.pass_fences(gl, deadline)? {
-            claimed = self.export.claim(bytes, now)?;
-        }
-        if claimed.is_none() {
-            claimed = self.export.claim(bytes, deadline)?;
-        }
-        let Some((slot, memory)) = claimed else { return Ok(None) };
-        self.claimed = Some(slot);
-        let buffer = match self.stream {
-            None => self.gl_face(gl, &memory, bytes)?,
-            Some(_) => self.staging(bytes / size_of::<T>())?,
+        let (interop, bytes) = (self.interop.clone(), shape.bytes::<T>()?);
+        let gl = interop.enter()?;
+        self.loan = None;
+        let Some(loan) = self.export.exporter.acquire(shape, bytes, timeout)? else {
+            return Ok(None);
         };
+        let buffer = if self.route == Route::Shared {
+            self.slot_buffer(gl, &loan, bytes)?
+        } else {
+            let kept = self.staging.take().filter(|staging| staging.len() == shape.len());
+            let staging = kept.map_or_else(|| interop.create_shared_buffer(shape.len()), Ok)?;
+            GlBuffer::new(&self.staging.insert(staging).for_gl()?.storage)
+        };
+        self.loan = Some(loan);
         Ok(Some(GlExportSlot { buffer, shape, export: self }))
     }
 
-    fn gl_face(&mut self, gl: Gl<'_>, memory: &Arc<CudaHalf>, bytes: usize) -> Result<GlBuffer<T>> {
-        let is_this = |other: &Weak<CudaHalf>| other.as_ptr() == Arc::as_ptr(memory);
-        self.storages.retain(|(other, storage)| {
-            other.strong_count() > 0 && (!is_this(other) || storage.bytes == bytes)
-        });
-        if let Some((_, storage)) = self.storages.iter().find(|(other, _)| is_this(other)) {
-            return Ok(GlBuffer::new(storage));
+    /// A GL buffer of `bytes` on the slot's own memory.
+    fn slot_buffer(&self, gl: Gl<'_>, loan: &Loan<Server>, bytes: usize) -> Result<GlBuffer<T>> {
+        let (mut slots, memory) = (self.gl_slots()?, loan.memory()?);
+        slots
+            .buffers
+            .retain(|buffer| !Arc::ptr_eq(&buffer.memory, memory) || buffer.bytes == bytes);
+        slots.free_unused();
+        if slots.buffer(loan).is_err() {
+            // A slot that was dropped unpublished may still have GL's writes queued.
+            Fence::finish(gl)?;
+            // SAFETY: the slot is on loan to us, and on this route CUDA never works on it.
+            let buffer =
+                unsafe { BufferStorage::import(gl, memory, bytes, self.interop.idle_stream()) }?;
+            slots.buffers.push(buffer);
         }
-        // A slot that was dropped unpublished may still have GL's writes queued.
-        Fence::finish(gl)?;
-        // SAFETY: the slot is claimed, and on this route CUDA never works on it.
-        let storage = unsafe {
-            GlStorage::import(gl, memory.exportable()?, bytes, self.export.idle_stream.get())
-        }?;
-        self.storages.push((Arc::downgrade(memory), storage.clone()));
-        Ok(GlBuffer::new(&storage))
-    }
-
-    fn staging(&mut self, len: usize) -> Result<GlBuffer<T>> {
-        let kept = self.staging.take().filter(|staging| staging.len == len);
-        let new = || self.interop.create_shared_buffer(len).map(|buffer| Staging { buffer, len });
-        self.staging.insert(kept.map_or_else(new, Ok)?).buffer.for_gl().map(GlBuffer::duplicate)
+        slots.buffer(loan).map(GlBuffer::new)
     }
 
     fn publish(&mut self, shape: FrameShape) -> Result<u64> {
-        let interop = self.interop.clone();
-        let gl = interop.context().current()?;
-        if let (Some(staging), Some(stream)) = (&mut self.staging, &self.stream) {
-            let source = staging.buffer.for_cuda_even_if_bound(stream)?;
-            // The slot was claimed only so that this finds one free.
-            self.claimed.take().into_iter().for_each(|slot| self.export.hub.abandon(slot));
-            return self.export.publish_slice(&source, shape, stream, Duration::MAX);
-        }
-        let (fence, slot) = (Fence::new(gl)?, self.claimed.take().ok_or(Error::Cancelled)?);
-        let sequence = self.export.hub.publish(slot, shape);
-        self.fenced.push_back(Fenced { slot, sequence, fence });
-        Ok(sequence)
+        self.interop.context().current()?;
+        let mut loan = self.loan.take().ok_or(Error::Internal("a slot was published twice"))?;
+        (loan.info.shape, loan.info.time_ns) = (Some(shape), monotonic_ns());
+        let exporter = &self.export.exporter;
+        let Some(staging) = &mut self.staging else {
+            let sequence = loan.publish()?;
+            self.gl_slots()?.end(loan, Burst::Over);
+            let State { delivery, slots, .. } = &mut *exporter.pool.lock();
+            delivery.update_alarm(slots);
+            return Ok(sequence);
+        };
+        let stream = &self.copy_stream;
+        let order = StreamOrder::new(stream, self.interop.cuda())?;
+        let slot = CudaLoan::new(loan, shape.len(), order, Some(&exporter.watcher))?;
+        stage::from_slice(
+            &staging.for_cuda_even_if_bound(stream)?,
+            ViewMut::new(slot.span()),
+            stream,
+        )?;
+        slot.publish()
     }
 }
 
@@ -215,17 +169,6 @@ impl<T: Element> Deref for GlExport<T> {
 
     fn deref(&self) -> &IpcExport<T> {
         &self.export
-    }
-}
-
-impl<T: Element> Drop for GlExport<T> {
-    fn drop(&mut self) {
-        let context = self.interop.context().clone();
-        let mut more = Ok(!self.fenced.is_empty());
-        while let Ok(true) = more {
-            more = context.current().and_then(|gl| self.pass_fences(gl, None));
-        }
-        context.keep(more.map(drop));
     }
 }
 

@@ -5,11 +5,11 @@ use std::fmt;
 
 use cudarc::driver::CudaContext;
 
-use super::IpcError;
 use crate::cuda::context::{card_uuid, device_uuid};
-use crate::diagnose::facts::Uuid;
-use crate::element::{Element, byte_size};
-use crate::error::{Error, Result};
+use crate::diagnose::Uuid;
+use crate::element::byte_size;
+use crate::error::ipc::IpcError;
+use crate::{Element, Error, Result};
 
 /// A scalar's code, and the size of a whole element. Code 0 is any other type, known only by its size.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]

@@ -8,19 +8,18 @@ use std::time::Duration;
 
 use cudarc::driver::{CudaContext, CudaStream};
 
-use super::dialler::Dialler;
-use super::hub::monotonic_ns;
+use super::address::Address;
+use super::connector::Connector;
 use super::identity::Identity;
-use super::subscription::Subscription;
-use super::wire::Frame;
-use super::{Address, FrameShape, IpcError};
-use crate::cuda::context::log_failure;
-use crate::cuda::order::StreamOrder;
-use crate::cuda::stream::PrivateStream;
-use crate::cuda::view::{Span, readable_memory};
-use crate::element::Element;
-use crate::error::{Error, Result};
-use crate::ring::deadline;
+use super::shape::FrameShape;
+use super::subscription::{Client, Subscription};
+use crate::cuda::view::readable_memory;
+use crate::cuda::{PrivateStream, StreamOrder};
+use crate::error::ipc::IpcError;
+use crate::frames::monitor::deadline;
+use crate::frames::{Borrowed, CudaLoan};
+use crate::sys::socket::monotonic_ns;
+use crate::{Element, Error, Result};
 
 /// Reads the frames of an [`IpcExport`](super::IpcExport) in another process, in a CUDA context of
 /// its own. It is `Send`, and needs no GL context.
@@ -31,27 +30,18 @@ use crate::ring::deadline;
 /// ([`AsFd`]) is readable.
 #[derive(Debug)]
 pub struct IpcImport<T> {
+    loan: Option<CudaLoan<Client>>,
     subscription: Option<Subscription>,
-    dialler: Dialler,
-    order: StreamOrder,
-    /// Carries the releases, so that they do not hold up the caller's stream.
-    stream: PrivateStream,
-    /// Kept here, so that forgetting a frame loses nothing.
-    lent: Cell<Option<Frame>>,
-    element: PhantomData<T>,
+    connector: Connector,
+    marker: PhantomData<(T, Cell<()>)>,
 }
 
 impl<T: Element> IpcImport<T> {
     /// An import of `T`s that does not wait for its exporter: receiving connects to it.
     pub fn new(cuda: &Arc<CudaContext>, address: impl Into<Address>) -> Result<Self> {
-        Ok(Self {
-            subscription: None,
-            dialler: Dialler::new(address.into().resolve()?, Identity::of::<T>(cuda)?)?,
-            order: StreamOrder::new(cuda)?,
-            stream: PrivateStream::new(cuda)?,
-            lent: Cell::new(None),
-            element: PhantomData,
-        })
+        let (path, wants) = (address.into().resolve()?, Identity::of::<T>(cuda)?);
+        let connector = Connector::new(path, wants, PrivateStream::new(cuda)?)?;
+        Ok(Self { loan: None, subscription: None, connector, marker: PhantomData })
     }
 
     /// Connects to an exporter of `T`s on the same GPU, waiting for it to start if need be.
@@ -64,8 +54,8 @@ impl<T: Element> IpcImport<T> {
         timeout: Duration,
     ) -> Result<Self> {
         let mut import = Self::new(cuda, address)?;
-        let subscription = import.dialler.dial(deadline(timeout))?;
-        import.subscription = Some(subscription.ok_or_else(|| import.dialler.why_not())?);
+        let subscription = import.connector.connect(deadline(timeout))?;
+        import.subscription = Some(subscription.ok_or_else(|| import.connector.why_not())?);
         Ok(import)
     }
 
@@ -84,44 +74,37 @@ impl<T: Element> IpcImport<T> {
         stream: &Arc<CudaStream>,
         timeout: Duration,
     ) -> Result<Option<IpcFrame<'_, T>>> {
-        self.give_back()?;
-        self.order.begin(stream)?;
-        let deadline = deadline(timeout);
+        self.loan = None;
+        let (order, deadline) =
+            (StreamOrder::new(stream, self.connector.stream.cuda())?, deadline(timeout));
         if self.subscription.is_none() {
-            self.subscription = self.dialler.dial(deadline)?;
+            self.subscription = self.connector.connect(deadline)?;
         }
         let Some(subscription) = &mut self.subscription else { return Ok(None) };
-        let next = subscription.next::<T>(stream.context(), deadline).inspect_err(|error| {
-            if matches!(error, Error::Disconnected { .. } | Error::Ipc(IpcError::Protocol(_))) {
+        let loan = match subscription.next::<T>(stream.context(), deadline) {
+            Err(error @ (Error::Disconnected { .. } | Error::Ipc(IpcError::Protocol(_)))) => {
                 self.subscription = None;
-                log_failure(self.dialler.set_alarm(true));
+                self.connector.retry_later();
+                return Err(error);
             }
-        })?;
-        Ok(next.map(|(frame, pointer)| {
-            self.lent.set(Some(frame));
-            let len = frame.shape.width as usize * frame.shape.height as usize;
-            IpcFrame { span: Span { pointer, len, order: &self.order }, frame, import: self }
+            Err(error) => return Err(error),
+            Ok(None) => return Ok(None),
+            Ok(Some(loan)) => loan,
+        };
+        let shape = loan.info.shape.ok_or(Error::Internal("a received slot has no frame"))?;
+        let loan = CudaLoan::new(loan, shape.len(), order, Some(&subscription.watcher))?;
+        Ok(Some(IpcFrame {
+            memory: Borrowed::new(&mut self.loan, loan),
+            shape,
+            marker: PhantomData,
         }))
-    }
-}
-
-impl<T> IpcImport<T> {
-    fn give_back(&self) -> Result<()> {
-        let lent = self.subscription.as_ref().zip(self.lent.take());
-        lent.map_or(Ok(()), |(from, frame)| from.give_back(&frame, &self.order, &self.stream))
     }
 }
 
 /// Readable when [`try_recv`](IpcImport::try_recv) has something to do. It stays the same through reconnections.
 impl<T> AsFd for IpcImport<T> {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.dialler.as_fd()
-    }
-}
-
-impl<T> Drop for IpcImport<T> {
-    fn drop(&mut self) {
-        log_failure(self.give_back());
+        self.connector.events.as_fd()
     }
 }
 
@@ -133,36 +116,30 @@ impl<T> Drop for IpcImport<T> {
 /// writes to it faults.
 #[derive(Debug)]
 pub struct IpcFrame<'a, T> {
-    span: Span<'a>,
-    frame: Frame,
-    import: &'a IpcImport<T>,
+    memory: Borrowed<'a, CudaLoan<Client>>,
+    shape: FrameShape,
+    marker: PhantomData<&'a IpcImport<T>>,
 }
 
 impl<T: Element> IpcFrame<'_, T> {
     /// The size, format and row order.
     pub fn shape(&self) -> FrameShape {
-        self.frame.shape
+        self.shape
     }
 
     /// Its number among the published frames, from 1.
     pub fn sequence(&self) -> u64 {
-        self.frame.sequence
+        self.memory.loan.sequence
     }
 
     /// When it was published, on the system's `CLOCK_MONOTONIC`.
     pub fn time(&self) -> Duration {
-        Duration::from_nanos(self.frame.time_ns)
+        Duration::from_nanos(self.memory.loan.info.time_ns)
     }
 
     /// How long ago it was published.
     pub fn age(&self) -> Duration {
         Duration::from_nanos(monotonic_ns()).saturating_sub(self.time())
-    }
-}
-
-impl<T> Drop for IpcFrame<'_, T> {
-    fn drop(&mut self) {
-        log_failure(self.import.give_back());
     }
 }
 

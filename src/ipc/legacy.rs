@@ -1,4 +1,5 @@
 //! Memory for programs that call `cudaIpcOpenMemHandle`.
+#![allow(unsafe_code)]
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -6,12 +7,11 @@ use std::sync::Arc;
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr};
 
 use super::stage;
-use crate::cuda::context::{bind, log_failure};
-use crate::cuda::memory::{DeviceMemory, zero};
-use crate::cuda::order::StreamOrder;
-use crate::cuda::stream::PrivateStream;
-use crate::cuda::view::{Span, ViewMut};
+use crate::cuda::context::bind;
+use crate::cuda::memory::zero;
+use crate::cuda::{PrivateStream, StreamOrder, ViewMut};
 use crate::element::byte_size;
+use crate::storage::{Access, Contents, Memory};
 use crate::sys::cuda as sys;
 use crate::{Element, Error, Pixel, RegisteredBuffer, RegisteredImage, Result, RowOrder};
 
@@ -25,10 +25,9 @@ const BLOCK: usize = 2 << 20;
 /// [`IpcExport`](super::IpcExport), which does all that and survives a crash.
 #[derive(Debug)]
 pub struct LegacyExport<T> {
-    memory: DeviceMemory,
+    memory: Arc<Memory>,
     len: usize,
     handle: [u8; 64],
-    order: StreamOrder,
     element: PhantomData<T>,
 }
 
@@ -37,13 +36,13 @@ impl<T: Element> LegacyExport<T> {
     pub fn new(cuda: &Arc<CudaContext>, len: usize) -> Result<Self> {
         let bytes =
             byte_size::<T>(len)?.checked_next_multiple_of(BLOCK).ok_or(Error::SizeOverflow)?;
-        let (memory, mut handle, _bound) = (DeviceMemory::new(cuda, bytes)?, [0; 64], bind(cuda)?);
+        let (memory, mut handle, _bound) = (Memory::plain(cuda, bytes)?, [0; 64], bind(cuda)?);
         // SAFETY: just allocated, at that size.
         unsafe {
             zero(memory.pointer(), bytes, PrivateStream::new(cuda)?.get())?;
             sys::cuIpcGetMemHandle(&mut handle, memory.pointer())?;
         }
-        Ok(Self { memory, len, handle, order: StreamOrder::new(cuda)?, element: PhantomData })
+        Ok(Self { memory, len, handle, element: PhantomData })
     }
 
     /// The bytes of the `cudaIpcMemHandle_t`. It cannot be opened in this process.
@@ -88,14 +87,10 @@ impl<T: Element> LegacyExport<T> {
         stream: &Arc<CudaStream>,
         copy: impl FnOnce(ViewMut<'_, T>) -> Result<()>,
     ) -> Result<()> {
-        self.order.begin_in_turn(stream)?;
-        let span = Span { pointer: self.memory.pointer(), len: self.len, order: &self.order };
-        copy(ViewMut::new(span)).and(self.order.finish())
-    }
-}
-
-impl<T> Drop for LegacyExport<T> {
-    fn drop(&mut self) {
-        log_failure(self.order.finish());
+        let order = StreamOrder::new(stream, self.memory.done.cuda())?;
+        let mut access = Access::begin(&self.memory, self.len, order, Contents::Keep)?;
+        copy(ViewMut::new(access.span()))
+            .and(access.end(Contents::Keep))
+            .and(self.memory.done.finish())
     }
 }

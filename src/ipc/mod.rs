@@ -38,21 +38,24 @@
 //! Either process may die at any moment: the memory lives until both have let go of it. A peer's
 //! messages are checked, but **a peer that was let in holds the memory's descriptor, and can write
 //! to it**, whatever this API offers. Only the same user gets in, unless the [`Address`] says otherwise.
-#![allow(unsafe_code)]
 
+// An export is a typed skin on an `exporter`, whose pool delivers through a `server`. An import has
+// a `connector`, and then a `subscription`. `wire` has the messages as bytes and `protocol` their
+// rules, both without sockets; `connection` and `listener` put them on sockets.
 mod address;
 mod buffer;
-mod dialler;
-mod door;
-mod events;
+mod connection;
+mod connector;
 mod export;
+mod exporter;
 mod gl_export;
-mod hub;
 mod identity;
 mod import;
 mod legacy;
+mod listener;
+mod protocol;
+mod server;
 mod shape;
-mod socket;
 mod stage;
 mod subscription;
 mod ticket;
@@ -67,4 +70,4 @@ pub use self::legacy::LegacyExport;
 pub use self::shape::FrameShape;
 pub use self::ticket::Ticket;
 pub use crate::error::ipc::IpcError;
-pub use crate::ring::{Counts, Policy};
+pub use crate::frames::ring::{Counts, Policy};

@@ -1,9 +1,9 @@
 //! What a frame's elements mean.
 
-use crate::cuda::rows::RowOrder;
 use crate::element::element_count;
-use crate::error::{Error, Result};
-use crate::gl::format::{Pixel, supported};
+use crate::gl::Pixel;
+use crate::gl::format::supported;
+use crate::{Error, Result, RowOrder};
 
 /// 64 GiB.
 pub(super) const MAX_FRAME_BYTES: u64 = 1 << 36;
@@ -32,6 +32,11 @@ impl FrameShape {
     #[must_use]
     pub fn with_format<P: Pixel>(self) -> Self {
         Self { gl_format: Some(P::GL_FORMAT), ..self }
+    }
+
+    /// The number of elements of a shape whose [`bytes`](Self::bytes) are valid.
+    pub(super) fn len(&self) -> usize {
+        self.width as usize * self.height as usize
     }
 
     /// The size of such a frame of `T`s, if there can be one.

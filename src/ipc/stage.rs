@@ -1,23 +1,20 @@
 //! One device copy, from what cannot be shared into what can.
+#![allow(unsafe_code)]
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use cudarc::driver::{CudaStream, DevicePtr};
 
-use super::{FrameShape, IpcExport};
-use crate::cuda::lease::Lease;
-use crate::cuda::memory;
+use super::export::IpcExport;
+use super::shape::FrameShape;
 use crate::cuda::rows::check_room;
-use crate::cuda::view::ViewMut;
-use crate::interop::registration::Request;
+use crate::cuda::{Lease, ViewMut, memory};
+use crate::interop::Request;
 use crate::{
     Attachment, Capture, Element, Pixel, ReadOnly, RegisteredBuffer, RegisteredImage, Result,
     RowOrder,
 };
-
-/// GL gets no chance to use a binding before the unmap, so the caller need not undo any.
-const BRIEFLY: Request = Request { writes: false, may_be_bound: true };
 
 /// Fills `target` from the start of `source`.
 pub(super) fn from_slice<T: Element>(
@@ -37,7 +34,7 @@ pub(super) fn from_buffer<T: Element>(
     target: ViewMut<'_, T>,
     stream: &Arc<CudaStream>,
 ) -> Result<()> {
-    let mapped = source.map_as::<ReadOnly>(BRIEFLY, stream)?;
+    let mapped = source.map_as::<ReadOnly>(Request::ReadWhileBound, stream)?;
     from_slice(&mapped, target, stream)?;
     mapped.unmap()
 }
@@ -48,7 +45,7 @@ pub(super) fn from_image<P: Pixel>(
     mut target: ViewMut<'_, P::Element>,
     stream: &Arc<CudaStream>,
 ) -> Result<()> {
-    let mapped = source.map_as::<ReadOnly>(BRIEFLY, stream)?;
+    let mapped = source.map_as::<ReadOnly>(Request::ReadWhileBound, stream)?;
     let [width, height, _] = mapped.extent();
     let pitch = width as usize * size_of::<P::Element>();
     mapped.copy_region_to(crate::Region::new(0, 0, width, height), &mut target, pitch, order)?;

@@ -1,193 +1,201 @@
-//! A reader's connection to one exporter: the memory that it was given, and the frames that it holds.
+//! A reader's connection to one exporter. Its pool mirrors the exporter's slots.
 
-use std::collections::BTreeMap;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use cudarc::driver::CudaContext;
 
-use super::door::NAP;
-use super::events::Events;
-use super::socket::{self, Socket};
-use super::wire::{Frame, HOLD_LIMIT, Message};
-use super::{IpcError, Policy};
+use super::protocol::{FrameInfo, check_frame, violation};
+use super::wire::{Frame, HOLD_LIMIT, MAX_SLOT_NUMBERS, Message};
 use crate::cuda::context::log_failure;
-use crate::cuda::exportable::ExportableMemory;
-use crate::cuda::order::StreamOrder;
-use crate::cuda::stream::PrivateStream;
-use crate::error::{Error, Result};
-use crate::interop::exchange::CudaHalf;
-use crate::ring::{SPIN, time_left};
+use crate::cuda::{ExportableMemory, PrivateStream, Protection};
+use crate::error::ipc::IpcError;
+use crate::frames::monitor::{SPIN, time_left};
+use crate::frames::pool::LOCAL_READER;
+use crate::frames::{Delivery, Loan, Policy, Pool, Ring, State, Watcher};
+use crate::storage::Memory;
+use crate::sys::events::Events;
+use crate::sys::socket::{self, DISCONNECTED, Socket};
+use crate::{Error, Result};
 
-/// Shared with the driver's thread, which releases a frame when the work on it has finished.
+/// Closing its sockets releases every frame, so it is dropped only after the work on them.
 #[derive(Debug)]
-struct Holdings {
+pub(super) struct Client {
     control: Socket,
     frames: Socket,
-    /// Watches `frames` only while another may be taken, so that an event loop neither spins nor oversleeps.
+    /// Watches `frames` only while there is room, so that an event loop neither spins nor oversleeps.
     events: Arc<Events>,
-    limit: usize,
-    /// Each frame's slot and sequence number.
-    held: Mutex<Vec<(usize, u64)>>,
+    /// How many more frames the protocol lets us hold. `None` once the import has moved on.
+    room: Option<usize>,
+    /// The slots whose release could not be sent yet, a bit each.
+    unsent: u128,
 }
 
-impl Holdings {
-    /// Never held across a CUDA call, which may wait for the driver's thread.
-    fn lock(&self) -> MutexGuard<'_, Vec<(usize, u64)>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn hold(&self, frame: (usize, u64)) {
-        let mut held = self.lock();
-        held.push(frame);
-        if held.len() == self.limit {
-            self.events.forget(&self.frames);
+impl Client {
+    fn send_releases(&mut self) -> Result<()> {
+        while self.unsent != 0 {
+            let slot = self.unsent.trailing_zeros() as usize;
+            match self.control.send(Message::Release { slot }, None) {
+                // What the exporter sent before it went can still be read.
+                Ok(()) | Err(Error::Disconnected { .. }) => self.unsent &= !(1 << slot),
+                Err(error) => return Err(error),
+            }
         }
+        Ok(())
     }
+}
 
-    /// Does nothing if repeated. After an error the frame is still held.
-    fn release(&self, frame: (usize, u64)) -> Result<()> {
-        let mut held = self.lock();
-        let Some(index) = held.iter().position(|&other| other == frame) else { return Ok(()) };
-        match self.control.send(Message::Release { slot: frame.0 }, None) {
-            // What it sent before it went can still be read.
-            Ok(()) | Err(Error::Disconnected { .. }) => held.remove(index),
-            Err(error) => return Err(error),
-        };
-        if held.len() + 1 == self.limit { self.events.watch(&self.frames, 0) } else { Ok(()) }
+impl Delivery for Client {
+    type Info = FrameInfo;
+
+    fn slot_given_back(&mut self, slot: usize) {
+        self.unsent |= 1 << slot;
+        log_failure(self.send_releases());
+        if self.room == Some(0) {
+            log_failure(self.events.watch(&self.frames, 0));
+        }
+        self.room = self.room.map(|room| room + 1);
     }
+}
+
+/// A frame that was read from the socket, but whose memory is not mapped yet.
+#[derive(Debug)]
+struct Arriving {
+    frame: Frame,
+    descriptor: Option<OwnedFd>,
+    has_failed: bool,
 }
 
 #[derive(Debug)]
 pub(super) struct Subscription {
-    memories: BTreeMap<usize, CudaHalf>,
-    holdings: Arc<Holdings>,
-    /// Read from the socket, but not yet handed out, because of an error.
-    arriving: Option<(Frame, Option<OwnedFd>)>,
-    last_sequence: u64,
+    pub watcher: Arc<Watcher<Client>>,
+    pool: Arc<Pool<Client>>,
+    arriving: Option<Arriving>,
+    events: Arc<Events>,
 }
 
 impl Subscription {
     pub(super) fn new(
-        control: Socket,
-        frames: Socket,
+        [control, frames]: [Socket; 2],
         policy: Policy,
-        events: Arc<Events>,
+        events: &Arc<Events>,
+        stream: &Arc<PrivateStream>,
     ) -> Result<Self> {
         events.watch(&frames, 0)?;
-        let limit = if policy == Policy::Newest { HOLD_LIMIT } else { usize::MAX };
-        let holdings =
-            Arc::new(Holdings { control, frames, events, limit, held: Mutex::default() });
-        Ok(Self { memories: BTreeMap::new(), holdings, arriving: None, last_sequence: 0 })
+        let room = Some(if policy == Policy::Newest { HOLD_LIMIT } else { MAX_SLOT_NUMBERS + 1 });
+        // The exporter has done the skipping.
+        let mut slots = Ring::new(Policy::Every, 0, MAX_SLOT_NUMBERS);
+        slots.add_reader(LOCAL_READER);
+        let pool =
+            State::pool(slots, Client { control, frames, events: events.clone(), room, unsent: 0 });
+        let watcher = Watcher::new(&pool, stream.clone(), usize::MAX, || {});
+        Ok(Self { watcher, pool, arriving: None, events: events.clone() })
     }
 
-    /// The next frame and its address. Every earlier one must have been given back.
+    /// The next frame of `T`s, or `None` at the deadline.
     pub(super) fn next<T>(
         &mut self,
         cuda: &Arc<CudaContext>,
         deadline: Option<Instant>,
-    ) -> Result<Option<(Frame, u64)>> {
+    ) -> Result<Option<Loan<Client>>> {
         let start = Instant::now();
-        while !self.receive()? {
-            if start.elapsed() < SPIN && !time_left(deadline).is_zero() {
-                std::thread::yield_now();
-            // Not for ever, because the driver's thread says nothing after a kernel fault.
-            } else if !socket::wait([self.holdings.events.as_fd()], deadline, NAP)? {
+        loop {
+            let mut state = self.pool.lock();
+            state.delivery.send_releases()?;
+            if let Some(loan) = Loan::receive(&self.pool, &mut state)? {
+                return Ok(Some(loan));
+            } else if self.arriving.is_none() && state.delivery.room != Some(0) {
+                self.arriving = match state.delivery.frames.recv_with_descriptor() {
+                    Ok(None) => None,
+                    Ok(Some((Message::Frame(frame), descriptor))) => {
+                        Some(Arriving { frame, descriptor, has_failed: false })
+                    }
+                    Err(
+                        error @ (Error::Disconnected { .. } | Error::Ipc(IpcError::Protocol(_))),
+                    ) => {
+                        return Err(error);
+                    }
+                    _ => return Err(violation("it sent something other than a frame")),
+                };
+            }
+            drop(state);
+            let left = time_left(deadline);
+            if let Some(arriving) = self.arriving.take() {
+                self.accept::<T>(&arriving, cuda)
+                    .map_err(|error| self.keep_for_retry(arriving, error))?;
+            } else if left.is_zero() {
                 return Ok(None);
-            }
-        }
-        self.accept::<T>(cuda)
-    }
-
-    /// Returns whether a frame is arriving.
-    fn receive(&mut self) -> Result<bool> {
-        if self.arriving.is_none() && self.has_room()? {
-            self.arriving = match self.holdings.frames.recv() {
-                Ok(None) => None,
-                Ok(Some((Message::Frame(frame), memory))) => Some((frame, memory)),
-                Err(error @ (Error::Disconnected { .. } | Error::Ipc(IpcError::Protocol(_)))) => {
-                    return Err(error);
-                }
-                _ => return Err(IpcError::Protocol("it sent something other than a frame").into()),
-            };
-        }
-        Ok(self.arriving.is_some())
-    }
-
-    /// Releases the frames whose work has finished, and says whether another may be taken.
-    fn has_room(&self) -> Result<bool> {
-        let mut unfinished = 0;
-        while let Some(frame) = { self.holdings.lock().get(unfinished).copied() } {
-            if self.memories.get(&frame.0).map_or(Ok(true), |memory| memory.done().is_done())? {
-                self.holdings.release(frame)?;
+            } else if start.elapsed() < SPIN {
+                std::thread::yield_now();
             } else {
-                unfinished += 1;
+                socket::wait([self.events.as_fd()], left)?;
             }
         }
-        Ok(self.holdings.lock().len() < self.holdings.limit)
     }
 
-    fn accept<T>(&mut self, cuda: &Arc<CudaContext>) -> Result<Option<(Frame, u64)>> {
-        let Some((frame, descriptor)) = &self.arriving else { return Ok(None) };
-        let (frame, broken) = (*frame, |problem| Error::from(IpcError::Protocol(problem)));
-        let bytes =
-            frame.shape.bytes::<T>().map_err(|_| broken("a frame has an impossible shape"))?;
-        if frame.sequence <= self.last_sequence {
-            return Err(broken("a frame is out of order"));
-        } else if self.holdings.lock().iter().any(|held| held.0 == frame.slot) {
-            return Err(broken("a frame is in a slot that we hold"));
+    /// A frame that cannot be mapped must not keep us from an exporter's successor.
+    fn keep_for_retry(&mut self, arriving: Arriving, error: Error) -> Error {
+        if arriving.has_failed && self.pool.lock().delivery.control.is_hung_up() {
+            return DISCONNECTED;
         }
-        self.memories.retain(|&slot, _| frame.kept & 1 << slot != 0);
-        if frame.memory_bytes != 0 {
-            let lost = || broken("a descriptor is missing, or this process has no room for one");
-            self.memories.remove(&frame.slot);
-            let memory = ExportableMemory::import(
-                cuda,
-                descriptor.as_ref().ok_or_else(lost)?,
-                frame.memory_bytes,
-                false,
-            )?;
-            self.memories.insert(frame.slot, CudaHalf::shared(cuda, memory)?);
-        }
-        let memory =
-            self.memories.get(&frame.slot).ok_or_else(|| broken("a frame has no memory"))?;
-        if bytes > memory.exportable()?.bytes() {
-            return Err(broken("a frame is larger than its memory"));
-        }
-        (self.arriving, self.last_sequence) = (None, frame.sequence);
-        self.holdings.hold((frame.slot, frame.sequence));
-        Ok(Some((frame, memory.pointer())))
+        self.arriving = Some(Arriving { has_failed: true, ..arriving });
+        // The frame has left the socket, so only the alarm can bring an event loop back for it.
+        self.events.set_alarm(Some(Duration::from_millis(100)));
+        error
     }
 
-    /// Releases the frame once the work that `order` knows of has finished.
-    pub(super) fn give_back(
-        &self,
-        frame: &Frame,
-        order: &StreamOrder,
-        stream: &PrivateStream,
-    ) -> Result<()> {
-        let Some(memory) = self.memories.get(&frame.slot) else { return Ok(()) };
-        let (ended, held) = (memory.end_all(order, false), (frame.slot, frame.sequence));
-        let holdings = Arc::downgrade(&self.holdings);
-        let release = move || {
-            holdings.upgrade().into_iter().for_each(|holdings| log_failure(holdings.release(held)))
+    /// Maps the frame's memory if that is new, and puts the frame into the pool.
+    fn accept<T>(&self, arriving: &Arriving, cuda: &Arc<CudaContext>) -> Result<()> {
+        let Arriving { frame, descriptor, has_failed } = arriving;
+        let mut state = self.pool.lock();
+        check_frame::<T>(&state.slots, frame)?;
+        let slots = &mut state.slots;
+        let is_kept = |slot: usize| {
+            frame.kept & 1u128 << slot != 0 && (slot != frame.slot || frame.memory_bytes == 0)
         };
-        if memory.done().is_done().unwrap_or(false) || stream.after(memory.done(), release).is_err()
-        {
-            memory.wait()?;
-            self.holdings.release(held)?;
+        let unkept: Vec<_> = (0..slots.len())
+            .filter_map(|slot| {
+                (slots.is_free(slot) && !is_kept(slot)).then(|| slots[slot].memory.take())?
+            })
+            .collect();
+        drop((state, unkept));
+
+        let import = || {
+            let lost = || violation("a descriptor is missing, or this process has no room for one");
+            let descriptor = descriptor.as_ref().ok_or_else(lost)?;
+            Memory::exportable(ExportableMemory::import(
+                cuda,
+                descriptor,
+                frame.memory_bytes,
+                Protection::Read,
+            )?)
+        };
+        let new = (frame.memory_bytes != 0).then(import).transpose()?;
+        if *has_failed {
+            self.events.set_alarm(None);
         }
-        ended
+
+        let State { slots, delivery, .. } = &mut *self.pool.lock();
+        (slots.len()..=frame.slot).for_each(|_| slots.grow());
+        let slot = &mut slots[frame.slot];
+        slot.memory = new.or(slot.memory.take());
+        slot.info =
+            FrameInfo { shape: Some(frame.shape), time_ns: frame.time_ns, is_retired: false };
+        slots.publish_as(frame.slot, frame.sequence);
+        slots.finish(frame.slot);
+        delivery.room = delivery.room.map(|room| room - 1);
+        if delivery.room == Some(0) {
+            self.events.unwatch(&delivery.frames);
+        }
+        Ok(())
     }
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        // This waits for our work on the frames; only then may the exporter have them back.
-        self.memories.clear();
-        self.holdings.lock().clear();
-        self.holdings.events.forget(&self.holdings.frames);
-        self.holdings.control.hang_up();
+        let client = &mut self.pool.lock().delivery;
+        client.room = None;
+        self.events.unwatch(&client.frames);
     }
 }

@@ -5,11 +5,11 @@ use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::IpcError;
 use super::address::MAX_PATH;
 use super::identity::Identity;
 use super::wire::{Reader, Secret, Writer};
-use crate::error::{Error, Result};
+use crate::error::ipc::IpcError;
+use crate::{Error, Result};
 
 /// Opens an [`IpcBuffer`](super::IpcBuffer), once. Send its bytes over any transport.
 #[derive(Clone, PartialEq, Eq)]

@@ -2,8 +2,9 @@
 
 use super::identity::{ElementType, Identity};
 use super::shape::{FrameShape, MAX_FRAME_BYTES};
-use super::{IpcError, Policy};
-use crate::cuda::rows::RowOrder;
+use crate::error::ipc::IpcError;
+use crate::frames::ring::Policy;
+use crate::layout::RowOrder;
 
 pub(super) const MAGIC: [u8; 4] = *b"CGLI";
 pub(super) const VERSION: u32 = 1;

@@ -2,6 +2,7 @@
 //!
 //! Many of these are in cudarc too, but there a missing library or symbol panics, and a code that
 //! it does not know is undefined behaviour. Here each is an error that names the call.
+#![allow(unsafe_code)]
 
 use std::ffi::{c_char, c_void};
 use std::sync::OnceLock;
@@ -10,10 +11,10 @@ use libloading::Library;
 
 use super::cuda_types::{
     AccessDescriptor, AllocationProperties, ArrayDescriptor, ArrayResource, Copy3d, DevicePointer,
-    Handle, HostFunction, TextureDescriptor,
+    Handle, StreamCallback, TextureDescriptor,
 };
 use super::platform::{self, descriptor::blame_shortage};
-use crate::error::{Cause, CudaCode, Diagnosis, Error, Result};
+use crate::{Cause, CudaCode, Diagnosis, Error, Result};
 
 macro_rules! driver_calls {
     ($($name:ident $($version:ident)? ($($argument:ident: $type:ty),*);)*) => {
@@ -64,11 +65,11 @@ driver_calls! {
     cuCtxSynchronize();
     cuCtxRecordEvent(context: Handle, event: Handle);
 
-    cuStreamCreate(stream: &mut Handle, flags: u32);
+    cuStreamCreateWithPriority(stream: &mut Handle, flags: u32, priority: i32);
     cuStreamDestroy v2(stream: Handle);
     cuStreamSynchronize(stream: Handle);
     cuStreamWaitEvent(stream: Handle, event: Handle, flags: u32);
-    cuLaunchHostFunc(stream: Handle, function: HostFunction, data: *mut c_void);
+    cuStreamAddCallback(stream: Handle, callback: StreamCallback, data: *mut c_void, flags: u32);
     cuEventCreate(event: &mut Handle, flags: u32);
     cuEventDestroy v2(event: Handle);
     cuEventRecord(event: Handle, stream: Handle);

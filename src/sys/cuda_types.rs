@@ -1,4 +1,5 @@
 //! The driver's structures. cudarc's copies change shape with its version features; the ABI does not.
+#![allow(unsafe_code)]
 
 use std::ffi::c_void;
 
@@ -20,7 +21,7 @@ impl<T> From<*mut T> for Handle {
 }
 
 pub(crate) type DevicePointer = u64;
-pub(crate) type HostFunction = unsafe extern "system" fn(*mut c_void);
+pub(crate) type StreamCallback = unsafe extern "system" fn(Handle, u32, *mut c_void);
 
 /// One side of a [`Copy3d`].
 #[derive(Default, Clone, Copy)]

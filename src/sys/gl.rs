@@ -1,4 +1,5 @@
 //! GL calls that glow lacks, or offers only with 32-bit sizes or a panic.
+#![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char, c_void};
 

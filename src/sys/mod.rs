@@ -1,7 +1,15 @@
 //! The driver calls that cudarc and glow lack, loaded at run time, and every platform switch.
-#![allow(unsafe_code)]
+//!
+//! `cuda` and `gl` declare the calls, and `platform` finds the libraries and the current context.
+//! `socket`, `events` and `fork` are the system calls that `ipc` needs.
 
 pub(crate) mod cuda;
 pub(crate) mod cuda_types;
+#[cfg(ipc)]
+pub(crate) mod events;
+#[cfg(ipc)]
+mod fork;
 pub(crate) mod gl;
 pub(crate) mod platform;
+#[cfg(ipc)]
+pub(crate) mod socket;

@@ -1,4 +1,5 @@
 //! What differs between Linux and Windows.
+#![allow(unsafe_code)]
 
 use std::path::Path;
 
@@ -102,7 +103,7 @@ pub(crate) fn has_nvidia_gl_libraries() -> bool {
 /// A file descriptor that CUDA exported.
 #[cfg(unix)]
 pub(crate) mod descriptor {
-    use std::os::fd::{FromRawFd, IntoRawFd};
+    use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
 
     use crate::error::{CudaCode, Error};
 
@@ -110,9 +111,18 @@ pub(crate) mod descriptor {
 
     /// # Safety
     /// `raw` is open and has no other owner.
-    pub(crate) unsafe fn own(raw: i32) -> Descriptor {
+    pub(crate) unsafe fn own(raw: i32) -> Result<Descriptor, Error> {
         // SAFETY: the caller's promise.
-        unsafe { Descriptor::from_raw_fd(raw) }
+        let exported = unsafe { Descriptor::from_raw_fd(raw) };
+        // Unlike CUDA's, the copy is closed on `exec`.
+        let code = |error: std::io::Error| error.raw_os_error().unwrap_or(0) as u32;
+        exported
+            .try_clone()
+            .map_err(|error| Error::OutOfDescriptors { call: "dup", code: code(error) })
+    }
+
+    pub(crate) fn raw(descriptor: &Descriptor) -> i32 {
+        descriptor.as_raw_fd()
     }
 
     pub(crate) fn give_away(descriptor: Descriptor) -> i32 {
@@ -146,10 +156,15 @@ pub(crate) mod descriptor {
 /// Windows has no descriptors; the Shared route is ruled out before these are reached.
 #[cfg(windows)]
 pub(crate) mod descriptor {
+    #[derive(Debug)]
     pub(crate) struct Descriptor(i32);
 
-    pub(crate) unsafe fn own(raw: i32) -> Descriptor {
-        Descriptor(raw)
+    pub(crate) unsafe fn own(raw: i32) -> crate::error::Result<Descriptor> {
+        Ok(Descriptor(raw))
+    }
+
+    pub(crate) fn raw(descriptor: &Descriptor) -> i32 {
+        descriptor.0
     }
 
     pub(crate) fn give_away(descriptor: Descriptor) -> i32 {

@@ -5,8 +5,9 @@ use cuda_gl_interop::ipc::{GlExport, IpcBuffer, IpcExport, IpcImport, LegacyExpo
 use cuda_gl_interop::{Error, ImageShape, RegisterFlags as Flags, Route, RowOrder};
 
 use crate::faults::{persist, sweep, upload};
-use crate::support::ipc::{Place, every, shape, try_join};
-use crate::support::{PATIENCE, Rig, cuda};
+use crate::support::driver::TestDriver;
+use crate::support::ipc::{Compute, Place, every, shape, try_join};
+use crate::support::{PATIENCE, Rig, cuda, eventually, exclusive};
 
 fn expect(rig: &Rig, import: &mut IpcImport<u8>, stamp: u8) {
     persist(|| {
@@ -72,4 +73,24 @@ fn a_turn_is_never_lost_and_a_legacy_export_recovers() {
         let mut legacy = persist(|| LegacyExport::new(&cuda(), 1));
         persist(|| legacy.stage_slice(&second.turn(&rig.stream, PATIENCE)?, &rig.stream));
     });
+}
+
+#[test]
+fn an_import_that_cannot_map_a_frame_moves_on_to_the_exporters_successor() {
+    let (_exclusive, compute, place) = (exclusive(), Compute::new(), Place::new());
+    let mut first = IpcExport::new(&cuda(), &*place, every(2)).unwrap();
+    let mut import = try_join(&first, &place).unwrap();
+    compute.send(&mut first, shape(4, 4));
+    TestDriver::get().fail_always(c"cuMemImportFromShareableHandle", 999);
+    (0..3).for_each(|_| assert_eq!(compute.next(&mut import).unwrap_err().code(), Some(999)));
+    drop(first);
+    assert!(matches!(compute.next(&mut import), Err(Error::Disconnected { .. })));
+
+    TestDriver::get().heal();
+    let mut second = IpcExport::new(&cuda(), &*place, every(2)).unwrap();
+    eventually(|| {
+        assert!(import.try_recv(&compute.stream).unwrap().is_none());
+        (second.readers() == 1).then_some(())
+    });
+    assert_eq!(compute.send(&mut second, shape(4, 4)), compute.next(&mut import).unwrap());
 }

@@ -5,6 +5,7 @@ mod support;
 
 mod bare;
 mod calls;
+mod channel_ends;
 mod diagnosis;
 mod faults;
 mod glx;

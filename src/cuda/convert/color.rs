@@ -2,7 +2,7 @@
 
 use super::Way;
 use super::layout::Encoding;
-use crate::error::{Error, Result};
+use crate::{Error, Result};
 
 /// Which standard's luma coefficients a video uses. Primaries and transfer curves are not converted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -4,9 +4,9 @@ use std::ffi::CStr;
 
 use super::Way;
 use super::color::{Matrix, Range};
-use crate::cuda::rows::{RowOrder, check_room, pitched_size};
+use crate::cuda::rows::{check_room, pitched_size};
 use crate::element::element_count;
-use crate::error::{Error, Result};
+use crate::{Error, Result, RowOrder};
 
 /// What the samples of a picture are. Alpha is opaque where an encoding has none.
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -14,6 +14,7 @@
 //! converter.to_rgba(decoded, &layout, &image.map(stream)?, stream)?;
 //! # Ok(()) }
 //! ```
+#![allow(unsafe_code)]
 
 mod color;
 mod layout;
@@ -31,9 +32,8 @@ use super::lease::Lease;
 use super::module::{Module, embedded_ptx};
 use super::rows::check_room;
 use super::stream::Stream;
-use crate::element::Element;
-use crate::error::{Error, Result};
 use crate::sys::cuda_types::DevicePointer;
+use crate::{Element, Error, Result};
 
 /// `Job` in `convert.cu`.
 #[repr(C)]

@@ -3,10 +3,10 @@
 use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
 
 use self::sealed::{Rgba, RgbaSide};
-use crate::cuda::lease::Lease;
-use crate::cuda::rows::{RowOrder, check_room};
+use crate::cuda::Lease;
+use crate::cuda::rows::check_room;
 use crate::element::element_count;
-use crate::error::Result;
+use crate::{Result, RowOrder};
 
 pub(crate) mod sealed {
     use super::{CudaStream, Result, RowOrder};

@@ -3,6 +3,7 @@
 mod clients;
 mod connections;
 mod frames;
+mod liveness;
 mod peer;
 mod processes;
 mod turns;

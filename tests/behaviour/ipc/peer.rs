@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use cuda_gl_interop::Error;
-use cuda_gl_interop::ipc::{ExportOptions, IpcBuffer, IpcExport, IpcImport, Ticket};
-use rustix::process::{Pid, Signal, kill_process};
+use cuda_gl_interop::ipc::{Address, ExportOptions, IpcBuffer, IpcExport, IpcImport, Ticket};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
 
 use super::Compute;
 use crate::support::ipc::{every, shape};
@@ -36,6 +36,13 @@ impl Peer {
     pub fn hear(&mut self) -> String {
         let mut lines = self.output.by_ref().lines().map(Result::unwrap);
         lines.find_map(|line| Some(line.split_once(SAYS)?.1.to_owned())).expect("the peer failed")
+    }
+
+    /// Its forked children live on until it is dropped.
+    pub fn kill(&mut self) {
+        let stdin = self.child.stdin.take();
+        self.child.kill().and_then(|()| self.child.wait()).unwrap();
+        self.child.stdin = stdin;
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -97,6 +104,36 @@ fn read(compute: &Compute, path: &Path, milestone: u64) {
     ));
 }
 
+/// Forks a child that lives on without `exec`, as a data loader's worker does.
+fn fork_and_idle() -> ! {
+    if unsafe { libc::fork() } == 0 {
+        unsafe { libc::_exit(libc::read(0, [0u8].as_mut_ptr().cast(), 1) as i32) };
+    }
+    say("forked");
+    loop {
+        std::thread::park();
+    }
+}
+
+fn write_and_fork(compute: &Compute, path: &Path) {
+    let mut export = IpcExport::new(&cuda(), path, every(2)).unwrap();
+    export.wait_for_readers(1, PATIENCE).unwrap();
+    compute.send(&mut export, shape(4, 4));
+    assert!(export.flush(PATIENCE).unwrap());
+    fork_and_idle();
+}
+
+fn fill_a_long_ring(compute: &Compute, path: &Path) {
+    let usual = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: Some(256), ..usual }).unwrap();
+    let mut export = IpcExport::new(&cuda(), Address::path(path).allow_user(0), every(32)).unwrap();
+    export.wait_for_readers(9, PATIENCE).unwrap();
+    (0..32).for_each(|_| _ = compute.send(&mut export, shape(4, 4)));
+    assert!(export.flush(PATIENCE).unwrap());
+    say(format_args!("{} frames, {} readers", export.counts().published, export.readers()));
+    export.serve(PATIENCE).unwrap();
+}
+
 /// Answers each stamp with the next.
 fn take_turns(compute: &Compute, ticket: &Path) {
     let ticket = Ticket::from_bytes(&std::fs::read(ticket).unwrap()).unwrap();
@@ -123,6 +160,12 @@ fn play() {
         "write newest" => write(&compute, &path, ExportOptions::new()),
         "write every" => write(&compute, &path, every(3)),
         "read" => read(&compute, &path, 100),
+        "write and fork" => write_and_fork(&compute, &path),
+        "read and fork" => {
+            let _import = IpcImport::<u32>::connect(&cuda(), &path, PATIENCE).unwrap();
+            fork_and_idle()
+        }
+        "fill a long ring" => fill_a_long_ring(&compute, &path),
         "take turns" => take_turns(&compute, &path),
         _ => panic!("no such role"),
     }

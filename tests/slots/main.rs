@@ -1,20 +1,27 @@
-//! The slot state machine: seeded property tests, and loom on its lock and wait.
+//! The frame layer with no GPU: seeded property tests on the ring, and loom on the pool and its loans.
 #![cfg(target_os = "linux")]
 #![allow(dead_code)]
 
-#[path = "../src/ring/monitor.rs"]
+#[path = "../../src/frames/loan.rs"]
+mod loan;
+#[path = "../../src/frames/monitor.rs"]
 mod monitor;
-#[path = "../src/ring/slots.rs"]
-mod slots;
+#[path = "../../src/frames/pool.rs"]
+mod pool;
+#[path = "../../src/frames/ring.rs"]
+mod ring;
+mod stand_ins;
 
-use std::time::Duration;
+mod interleavings;
 
 use loom::sync;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::monitor::{Monitor, Step};
-use crate::slots::{Policy, Ring};
+use crate::ring::Policy;
+use crate::stand_ins::{error, storage};
+
+type Ring = ring::Ring<()>;
 
 const READERS: usize = 3;
 
@@ -41,8 +48,9 @@ struct Model {
 }
 
 impl Model {
-    fn claim(&mut self) {
-        let Some(slot) = self.ring.claim_or_overwrite() else {
+    fn acquire(&mut self) {
+        self.ring.free_unread_if_full();
+        let Some(slot) = self.ring.acquire() else {
             let held = self.readers.iter().flatten().flat_map(|reader| &reader.held).count();
             assert!(
                 self.policy == Policy::Every
@@ -56,9 +64,9 @@ impl Model {
         (self.memory[slot], self.writing) = (0, Some(slot));
     }
 
-    fn take(&mut self, index: usize) -> bool {
+    fn receive(&mut self, index: usize) -> bool {
         let Some(reader) = &mut self.readers[index] else { return false };
-        let Some(slot) = self.ring.take(index) else { return false };
+        let Some(slot) = self.ring.receive(index) else { return false };
         let sequence = self.ring.sequence(slot);
         assert!(
             self.memory[slot] == sequence && !self.pending.contains(&slot),
@@ -87,8 +95,8 @@ impl Model {
     fn step(&mut self, action: u8, choice: usize) {
         let index = choice % READERS;
         match (action, self.writing, &mut self.readers[index]) {
-            (0..=5, None, _) => self.claim(),
-            (0, Some(slot), _) => (self.ring.abandon(slot), self.writing = None).0,
+            (0..=5, None, _) => self.acquire(),
+            (0, Some(slot), _) => (self.ring.withdraw(slot), self.writing = None).0,
             (1..=5, Some(slot), _) => {
                 self.memory[slot] = self.ring.publish(slot);
                 self.pending.extend(self.writing.take());
@@ -97,13 +105,13 @@ impl Model {
             (6..=8, ..) if !self.pending.is_empty() => {
                 self.ring.finish(self.pending.remove(choice % self.pending.len()))
             }
-            (9..=12, ..) => drop(self.take(index)),
+            (9..=12, ..) => drop(self.receive(index)),
             (13..=16, _, Some(reader)) if !reader.held.is_empty() => {
                 let (slot, _) = reader.held.remove(choice % reader.held.len());
                 assert!(
-                    self.ring.release(index, slot)
-                        && !self.ring.release(index, slot)
-                        && !self.ring.release(index, 999)
+                    self.ring.give_back(index, slot)
+                        && !self.ring.give_back(index, slot)
+                        && !self.ring.give_back(index, 999)
                 );
             }
             (17, ..) if choice < 64 => {
@@ -140,7 +148,7 @@ proptest! {
 
         // Once all is finished and all readers have left, every slot is free and every frame counted.
         let Model { mut ring, writing, pending, owed, .. } = model;
-        writing.into_iter().for_each(|slot| ring.abandon(slot));
+        writing.into_iter().for_each(|slot| ring.withdraw(slot));
         pending.into_iter().for_each(|slot| ring.finish(slot));
         (0..READERS).for_each(|reader| ring.remove_reader(reader));
         prop_assert!((0..slots).all(|slot| ring.is_free(slot)));
@@ -148,52 +156,4 @@ proptest! {
         // Under `Newest`, a late reader is also owed what was already there.
         prop_assert!(counted == owed || !is_every && counted > owed);
     }
-}
-
-/// Loom reports a deadlock, a lost wake-up, or two threads in one slot's memory.
-fn interleave(policy: Policy, slots: usize) {
-    const FRAMES: u64 = 4;
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(3);
-    model.check(move || {
-        let mut ring = Ring::new(policy, slots, 2);
-        ring.add_reader(0);
-        let memory: Vec<_> = (0..slots).map(|_| loom::cell::UnsafeCell::new(0)).collect();
-        let shared = sync::Arc::new((Monitor::new(ring), memory));
-        let wait = |monitor: &Monitor<Ring>, attempt: fn(&mut Ring) -> Option<usize>| {
-            monitor
-                .wait(None, Duration::ZERO, |ring| attempt(ring).map_or(Step::Sleep, Step::Done))
-                .unwrap()
-        };
-        let theirs = shared.clone();
-        let writer = loom::thread::spawn(move || {
-            for frame in 1..=FRAMES {
-                let slot = wait(&theirs.0, Ring::claim_or_overwrite);
-                theirs.1[slot].with_mut(|word| unsafe { *word = frame });
-                theirs.0.update(|ring| (ring.publish(slot), ring.finish(slot)));
-            }
-        });
-        let (mut last, mut shown) = (0, None);
-        while last < FRAMES {
-            let slot = wait(&shared.0, |ring| ring.take(0));
-            let frame = shared.1[slot].with(|word| unsafe { *word });
-            assert!(frame == last + 1 || policy == Policy::Newest && frame > last);
-            last = frame;
-            shown
-                .replace(slot)
-                .into_iter()
-                .for_each(|old| assert!(shared.0.update(|ring| ring.release(0, old))));
-        }
-        writer.join().unwrap();
-    });
-}
-
-#[test]
-fn interleavings_under_every() {
-    interleave(Policy::Every, 2);
-}
-
-#[test]
-fn interleavings_under_newest() {
-    interleave(Policy::Newest, 3);
 }

@@ -3,12 +3,23 @@
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
-// By way of the parent, so that the interleaving tests can put loom's in their place.
 use super::sync::atomic::{AtomicUsize, Ordering};
 use super::sync::{Condvar, Mutex, MutexGuard};
 
 /// How often something that cannot notify is asked again, once spinning has stopped.
 const POLL_INTERVAL: Duration = Duration::from_micros(100);
+
+/// How long a waiting thread stays awake: about one switch of the GPU from CUDA to GL and back.
+pub(crate) const SPIN: Duration = Duration::from_micros(500);
+
+/// `None` for a time-out too long to represent, which means no limit.
+pub(crate) fn deadline(timeout: Duration) -> Option<Instant> {
+    Instant::now().checked_add(timeout)
+}
+
+pub(crate) fn time_left(deadline: Option<Instant>) -> Duration {
+    deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()))
+}
 
 pub(crate) enum Step<R> {
     Done(R),
@@ -38,9 +49,13 @@ impl<S> Monitor<S> {
 
     pub(crate) fn update<R>(&self, change: impl FnOnce(&mut S) -> R) -> R {
         let result = change(&mut self.lock());
+        self.notify();
+        result
+    }
+
+    pub(crate) fn notify(&self) {
         self.changes.fetch_add(1, Ordering::Relaxed);
         self.changed.notify_all();
-        result
     }
 
     /// Repeats `attempt` until it is done, or returns `None` at the deadline. For the first `spin`

@@ -2,43 +2,54 @@
 
 use std::collections::VecDeque;
 use std::fs::{self, File, Permissions};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::BorrowedFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::fs::{FlockOperation, flock};
 use rustix::io::Errno;
-use rustix::net;
 
-use super::events::Events;
+use super::address::Address;
 use super::identity::Identity;
-use super::socket::{self, Socket, failed, io_failed};
-use super::wire::{Message, Secret, Status};
-use super::{Address, IpcError, Policy};
-use crate::error::{Error, Result};
+use super::wire::{MAX_READERS, Message, Secret, Status};
+use crate::error::ipc::IpcError;
+use crate::frames::Policy;
+use crate::sys::events::Events;
+use crate::sys::socket::{self, Socket, io_failed};
+use crate::{Error, Result};
 
 const BACKLOG: usize = 128;
 /// Beyond this many silent peers, or this long a silence, the oldest is dropped.
 const MAX_SILENT: usize = 16;
 const MAX_SILENCE: Duration = Duration::from_secs(2);
-/// How long to sleep at most, so that silent peers are dropped in time.
-pub(super) const NAP: Duration = Duration::from_millis(100);
+/// The key of the listener's sockets in its `events`. It follows the readers' numbers.
+pub(super) const KEY: usize = MAX_READERS;
+
+/// What may be left in the kernel's queue of connections.
+#[derive(Debug, Clone, Copy)]
+enum Backlog {
+    Empty,
+    Waiting,
+    /// We have no descriptor to accept one with.
+    Stuck,
+}
 
 #[derive(Debug)]
-pub(super) struct Door {
-    listener: OwnedFd,
-    path: PathBuf,
-    /// Tells our socket file from a successor's.
+pub(super) struct Listener {
+    /// Readable when a peer connects or speaks.
+    pub events: Arc<Events>,
+    pub path: PathBuf,
+    socket: Socket,
+    /// These tell our socket file from a successor's, and us from a forked child.
     inode: u64,
+    process: u32,
     users: Vec<u32>,
     identity: Identity,
     secret: Secret,
     silent: VecDeque<(Socket, Instant)>,
-    /// Connections may be left in the listener's queue.
-    has_backlog: bool,
-    /// Readable when [`next_guest`](Self::next_guest) has new work.
-    events: Events,
+    backlog: Backlog,
 }
 
 /// Keeps two processes from both taking over a stale socket. Whoever can read the directory can
@@ -68,64 +79,54 @@ pub(super) fn sweep(path: &Path) -> Result<()> {
     remove_if_stale(path)
 }
 
-impl Door {
+impl Listener {
     pub(super) fn open(address: &Address, identity: Identity, secret: Secret) -> Result<Self> {
-        let (path, listener, events) = (address.resolve()?, socket::unconnected()?, Events::new()?);
+        let (path, events) = (address.resolve()?, Events::new()?);
         let _lock = lock_directory(&path);
         remove_if_stale(&path)?;
-        net::bind(&listener, &socket::address(&path)?).map_err(|errno| match errno {
-            Errno::ADDRINUSE => IpcError::NameInUse { path: path.clone() }.into(),
-            errno => failed("bind")(errno),
-        })?;
+        let socket = Socket::bind(&path)?;
         let inode = fs::symlink_metadata(&path).map_err(io_failed("lstat"))?.ino();
         let mut users = address.other_users.clone();
-        let mode = if users.is_empty() { 0o600 } else { 0o666 };
+        let mode = Permissions::from_mode(if users.is_empty() { 0o600 } else { 0o666 });
         users.push(rustix::process::geteuid().as_raw());
-        let door = Self {
-            listener,
-            path,
-            inode,
-            users,
-            identity,
-            secret,
-            silent: VecDeque::new(),
-            has_backlog: false,
-            events,
-        };
-        fs::set_permissions(&door.path, Permissions::from_mode(mode))
-            .map_err(io_failed("chmod"))?;
-        net::listen(&door.listener, BACKLOG as i32).map_err(failed("listen"))?;
+        let (process, silent, backlog) = (std::process::id(), VecDeque::new(), Backlog::Empty);
+        let listener =
+            Self { events, path, socket, inode, process, users, identity, secret, silent, backlog };
+        fs::set_permissions(&listener.path, mode).map_err(io_failed("chmod"))?;
+        listener.socket.listen(BACKLOG)?;
         // Else a connection that we have no descriptor for would keep every wait awake.
-        door.events.watch_arrivals(&door.listener).map(|()| door)
+        listener.events.watch_arrivals(&listener.socket, KEY).map(|()| listener)
     }
 
-    pub(super) fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// Whether to call [`next_guest`](Self::next_guest) though nothing is readable.
-    pub(super) fn has_unfinished_work(&self) -> bool {
-        self.has_backlog || !self.silent.is_empty()
+    /// When to call [`next_peer`](Self::next_peer) again, even if nothing is readable.
+    pub(super) fn retry_in(&self) -> Option<Duration> {
+        match self.backlog {
+            Backlog::Waiting => Some(Duration::ZERO),
+            Backlog::Empty if self.silent.is_empty() => None,
+            Backlog::Empty | Backlog::Stuck => Some(Duration::from_millis(100)),
+        }
     }
 
     /// A peer that may come in, and awaits its [`answer`](Self::answer). All others are dealt with here.
-    pub(super) fn next_guest(&mut self) -> Option<Socket> {
-        self.events.ready();
-        self.has_backlog = true;
+    pub(super) fn next_peer(&mut self) -> Option<Socket> {
+        self.backlog = Backlog::Waiting;
         for _ in 0..self.silent.len() {
             let (peer, since) = self.silent.pop_front()?;
-            self.events.forget(&peer);
-            if let Some(guest) = self.greet(peer, since) {
-                return Some(guest);
+            self.events.unwatch(&peer);
+            if let Some(peer) = self.greet(peer, since) {
+                return Some(peer);
             }
         }
         // Bounded, so that a flood of connections cannot keep the caller here.
         for _ in 0..BACKLOG {
-            let accepted = net::accept_with(&self.listener, socket::FLAGS);
-            self.has_backlog = !matches!(accepted, Err(Errno::AGAIN));
-            let peer = Socket(accepted.ok()?);
-            if let Some(guest) = self.greet(peer, Instant::now()) {
-                return Some(guest);
+            let accepted = self.socket.accept();
+            self.backlog = match accepted {
+                Ok(Some(_)) => Backlog::Waiting,
+                Ok(None) => Backlog::Empty,
+                Err(_) => Backlog::Stuck,
+            };
+            if let Some(peer) = self.greet(accepted.ok()??, Instant::now()) {
+                return Some(peer);
             }
         }
         None
@@ -133,9 +134,9 @@ impl Door {
 
     fn greet(&mut self, peer: Socket, since: Instant) -> Option<Socket> {
         let is_allowed = || peer.peer_uid().is_some_and(|uid| self.users.contains(&uid));
-        let refusal = match peer.recv_plain() {
+        let refusal = match peer.recv() {
             Ok(None) => {
-                if since.elapsed() < MAX_SILENCE && self.events.watch(&peer, 0).is_ok() {
+                if since.elapsed() < MAX_SILENCE && self.events.watch(&peer, KEY).is_ok() {
                     self.silent.push_back((peer, since));
                     self.silent.drain(..self.silent.len().saturating_sub(MAX_SILENT));
                 }
@@ -168,16 +169,11 @@ impl Door {
     }
 }
 
-impl AsFd for Door {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.events.as_fd()
-    }
-}
-
-impl Drop for Door {
+impl Drop for Listener {
     fn drop(&mut self) {
         // Before the listener closes: until then nobody takes the socket for stale.
-        if fs::symlink_metadata(&self.path).is_ok_and(|found| found.ino() == self.inode) {
+        let is_ours = fs::symlink_metadata(&self.path).is_ok_and(|found| found.ino() == self.inode);
+        if is_ours && self.process == std::process::id() {
             let _ = fs::remove_file(&self.path);
         }
     }
@@ -191,20 +187,18 @@ mod tests {
     fn only_the_listed_users_get_in() {
         let scratch = tempfile::tempdir().unwrap();
         let (wants, secret) = (Identity::default(), Secret::default());
-        let mut door = Door::open(&Address::path(scratch.path().join("s")), wants, secret).unwrap();
-        let knock = |door: &Door| {
-            let peer = Socket::connect(door.path()).unwrap().unwrap();
+        let mut listener =
+            Listener::open(&Address::path(scratch.path().join("s")), wants, secret).unwrap();
+        let connect = |listener: &Listener| {
+            let peer = Socket::connect(&listener.path).unwrap().unwrap();
             peer.send(Message::Hello { wants, secret }, None).map(|()| peer).unwrap()
         };
-        let _allowed = knock(&door);
-        assert!(door.next_guest().is_some());
+        let _allowed = connect(&listener);
+        assert!(listener.next_peer().is_some());
 
-        door.users[0] += 1;
-        let refused = knock(&door);
-        assert!(door.next_guest().is_none());
-        assert_eq!(
-            refused.recv_plain().unwrap().unwrap().into_welcome(wants),
-            Err(IpcError::Denied)
-        );
+        listener.users[0] += 1;
+        let refused = connect(&listener);
+        assert!(listener.next_peer().is_none());
+        assert_eq!(refused.recv().unwrap().unwrap().into_welcome(wants), Err(IpcError::Denied));
     }
 }

@@ -1,75 +1,13 @@
-//! The GL face of storage that this crate made and hands over itself.
+//! The GL side of a buffer that this crate made and hands over itself.
 
-use std::cell::RefCell;
 use std::marker::PhantomData;
-use std::rc::Rc;
 
-use crate::cuda::exportable::ExportableMemory;
-use crate::cuda::memory::{fill, zero};
-use crate::cuda::rows::RowOrder;
-use crate::cuda::stream::Stream;
-use crate::element::Element;
-use crate::error::{Error, Result};
-use crate::gl::binding::{BoundBuffer, BufferTarget};
-use crate::gl::buffer;
-use crate::gl::capture::{Attachment, PackTarget, Packer};
-use crate::gl::context::Gl;
-use crate::gl::format::Pixel;
-use crate::gl::memory::ImportedMemory;
-use crate::gl::object::GlObject;
+use super::BufferHandle;
 use crate::gl::transfer::buffer_texture;
-
-#[derive(Debug)]
-pub(crate) struct GlStorage {
-    // Deleted in this order.
-    buffer_textures: RefCell<Vec<(u32, GlObject)>>,
-    pub buffer: GlObject,
-    pub imported: Option<ImportedMemory>,
-    pub bytes: usize,
-}
-
-impl GlStorage {
-    pub(super) fn create(gl: Gl<'_>, bytes: usize) -> Result<Rc<Self>> {
-        Self::new(buffer::create(gl, bytes)?, None, bytes)
-    }
-
-    /// The driver can fail at this in silence, so the first byte is tried, and left zero.
-    ///
-    /// # Safety
-    /// Nothing else uses the memory meanwhile.
-    pub(crate) unsafe fn import(
-        gl: Gl<'_>,
-        memory: &ExportableMemory,
-        bytes: usize,
-        stream: Stream<'_>,
-    ) -> Result<Rc<Self>> {
-        const MARK: u8 = 0xa5;
-        let (buffer, imported) = ImportedMemory::new(gl, memory.export()?, memory.bytes(), bytes)?;
-        let mut seen = [0];
-        // SAFETY: the caller's promise, and both writes are waited for.
-        unsafe {
-            fill(memory.pointer(), MARK, 1, stream)?;
-            stream.finish()?;
-            buffer::read(gl, &buffer, &mut seen)?;
-            zero(memory.pointer(), 1, stream)?;
-        }
-        if seen != [MARK] {
-            let problem =
-                "GL does not see the CUDA memory that it imported; force the Mapped route";
-            return Err(Error::Unsupported(problem.into()));
-        }
-        Self::new(buffer, Some(imported), bytes)
-    }
-
-    fn new(
-        mut buffer: GlObject,
-        imported: Option<ImportedMemory>,
-        bytes: usize,
-    ) -> Result<Rc<Self>> {
-        buffer.claim()?;
-        Ok(Rc::new(Self { buffer_textures: RefCell::default(), buffer, imported, bytes }))
-    }
-}
+use crate::gl::{
+    Attachment, BoundBuffer, BufferTarget, Gl, GlObject, PackTarget, Packer, Pixel, buffer,
+};
+use crate::{Element, Result, RowOrder};
 
 /// A GL buffer of `T`s that is GL's for now: a channel's frame or slot, or a shared buffer.
 ///
@@ -77,22 +15,17 @@ impl GlStorage {
 /// next frame may be in another buffer.
 #[derive(Debug)]
 pub struct GlBuffer<T> {
-    storage: Rc<GlStorage>,
+    pub(crate) storage: BufferHandle,
     element: PhantomData<T>,
 }
 
 impl<T: Element> GlBuffer<T> {
-    pub(crate) fn new(storage: &Rc<GlStorage>) -> Self {
+    pub(crate) fn new(storage: &BufferHandle) -> Self {
         Self { storage: storage.clone(), element: PhantomData }
     }
 
-    #[cfg(all(feature = "ipc", target_os = "linux"))]
-    pub(crate) fn duplicate(&self) -> Self {
-        Self::new(&self.storage)
-    }
-
     pub(crate) fn object(&self) -> &GlObject {
-        &self.storage.buffer
+        &self.storage.object
     }
 
     pub(crate) fn enter(&self) -> Result<Gl<'_>> {

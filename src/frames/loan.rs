@@ -1,0 +1,185 @@
+//! The right to write or to read one slot.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use super::pool::{CudaWork, Delivery, LOCAL_READER, Pool, Slot, State};
+use crate::error::{Error, Result};
+use crate::storage::memory::Memory;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Writing,
+    /// The frame is published, and the holder will see its work finish.
+    Finishing,
+    Reading,
+    /// The pool has the slot again.
+    Ended,
+}
+
+/// Dropping it gives the slot back, on any thread, but never with the pool locked.
+#[derive(Debug)]
+pub(crate) struct Loan<D: Delivery> {
+    pub slot: usize,
+    /// The frame's number, once it is published.
+    pub sequence: u64,
+    pub info: D::Info,
+    pub(super) role: Role,
+    job: u64,
+    memory: Option<Arc<Memory>>,
+    pool: Arc<Pool<D>>,
+}
+
+impl<D: Delivery> Loan<D> {
+    /// A free slot to write, if there is one. `state` is that of `pool`.
+    pub(crate) fn acquire(pool: &Arc<Pool<D>>, state: &mut State<D>) -> Result<Option<Self>> {
+        state.check_open()?;
+        let mut free = state.slots.acquire();
+        if free.is_none() && state.awaits_gpu() && state.poll_cuda()? {
+            free = state.slots.acquire();
+        }
+        Ok(free.map(|index| {
+            let slot = &mut state.slots[index];
+            if let Some((memory, info)) = slot.replacement.take() {
+                (slot.memory, slot.info) = (Some(memory), info);
+            }
+            Self::new(pool, state, index, Role::Writing)
+        }))
+    }
+
+    /// The same. But if readers hold every other slot, `Newest` gives up its one unread frame.
+    pub(crate) fn acquire_or_overwrite(
+        pool: &Arc<Pool<D>>,
+        state: &mut State<D>,
+    ) -> Result<Option<Self>> {
+        Self::acquire(pool, state)?.map(|loan| Ok(Some(loan))).unwrap_or_else(|| {
+            state.slots.free_unread_if_full();
+            Self::acquire(pool, state)
+        })
+    }
+
+    /// The local reader's next frame, if there is one. `state` is that of `pool`.
+    pub(crate) fn receive(pool: &Arc<Pool<D>>, state: &mut State<D>) -> Result<Option<Self>> {
+        state.poll_cuda()?;
+        state.check_more_to_come()?;
+        let slot = state.slots.receive(LOCAL_READER);
+        Ok(slot.map(|slot| Self::new(pool, state, slot, Role::Reading)))
+    }
+
+    fn new(pool: &Arc<Pool<D>>, state: &State<D>, slot: usize, role: Role) -> Self {
+        let (Slot { memory, info, .. }, sequence) =
+            (&state.slots[slot], state.slots.sequence(slot));
+        let (memory, pool) = (memory.clone(), pool.clone());
+        Self { slot, sequence, info: *info, role, job: state.job, memory, pool }
+    }
+
+    pub(crate) fn memory(&self) -> Result<&Arc<Memory>> {
+        self.memory.as_ref().ok_or(Error::Internal("a slot was lent with no memory"))
+    }
+
+    /// For a slot that is being written.
+    pub(crate) fn set_memory(&mut self, memory: Option<Arc<Memory>>) {
+        self.pool.lock().slots[self.slot] = Slot { memory: memory.clone(), ..Slot::default() };
+        self.memory = memory;
+    }
+
+    pub(crate) fn check_open(&self) -> Result<()> {
+        self.pool.lock().check_open()
+    }
+
+    /// Publishes the frame, with its `info`. No reader gets it until its work has finished.
+    pub(crate) fn publish(&mut self) -> Result<u64> {
+        let mut state = self.pool.lock();
+        if state.job != self.job {
+            return Err(Error::Cancelled);
+        }
+        state.slots[self.slot].info = self.info;
+        (self.sequence, self.role) = (state.slots.publish(self.slot), Role::Finishing);
+        Ok(self.sequence)
+    }
+
+    /// The holder has seen its work on the slot finish.
+    pub(crate) fn finish(mut self) {
+        if self.role == Role::Finishing {
+            self.role = Role::Ended;
+            self.pool.update(|state| state.finish(self.slot));
+        }
+    }
+
+    /// Leaves it to the pool to see the work finish, which the memory's `done` covers.
+    pub(crate) fn finish_after_cuda(&mut self) {
+        if matches!(self.role, Role::Finishing | Role::Reading) {
+            self.role = Role::Ended;
+            // A waiter that sleeps must start to poll.
+            self.pool.update(|state| state.slots[self.slot].cuda_work = CudaWork::Queued);
+        }
+    }
+
+    /// Passes on an error, after telling the pool's other ends if it concerns them.
+    pub(crate) fn noting(&self, error: Error) -> Error {
+        self.pool.update(|state| state.note_failure(&error));
+        error
+    }
+
+    /// The same, for an error that kept the slot from the caller. A received frame comes again.
+    pub(crate) fn put_back_after(mut self, error: Error) -> Error {
+        let mut state = self.pool.lock();
+        if self.role == Role::Reading && state.job == self.job {
+            self.role = Role::Ended;
+            state.slots.put_back(LOCAL_READER, self.slot);
+        }
+        drop(state);
+        self.noting(error)
+    }
+}
+
+impl<D: Delivery> Drop for Loan<D> {
+    fn drop(&mut self) {
+        if self.role != Role::Ended {
+            self.pool.update(|state| {
+                if self.role != Role::Reading {
+                    state.slots.withdraw(self.slot);
+                }
+                state.give_back(self.slot);
+            });
+        }
+    }
+}
+
+/// What a public guard holds: a loan that stays in the guard's owner. If the guard is forgotten,
+/// the owner's next call gives the slot back.
+#[derive(Debug)]
+pub(crate) struct Borrowed<'a, L>(&'a mut Option<L>);
+
+const KEPT: &str = "only a consumed or dropped `Borrowed` empties its place";
+
+impl<'a, L> Borrowed<'a, L> {
+    pub(crate) fn new(place: &'a mut Option<L>, loan: L) -> Self {
+        *place = Some(loan);
+        Self(place)
+    }
+
+    pub(crate) fn into_inner(self) -> L {
+        self.0.take().unwrap_or_else(|| unreachable!("{KEPT}"))
+    }
+}
+
+impl<L> Deref for Borrowed<'_, L> {
+    type Target = L;
+
+    fn deref(&self) -> &L {
+        self.0.as_ref().unwrap_or_else(|| unreachable!("{KEPT}"))
+    }
+}
+
+impl<L> DerefMut for Borrowed<'_, L> {
+    fn deref_mut(&mut self) -> &mut L {
+        self.0.as_mut().unwrap_or_else(|| unreachable!("{KEPT}"))
+    }
+}
+
+impl<L> Drop for Borrowed<'_, L> {
+    fn drop(&mut self) {
+        *self.0 = None;
+    }
+}

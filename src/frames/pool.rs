@@ -1,0 +1,170 @@
+//! The slots of one writer, their memory, and the CUDA work that each waits for.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use super::monitor::Monitor;
+use super::ring::{Policy, Ring};
+use crate::error::{Error, Result};
+use crate::storage::memory::Memory;
+
+/// The reader in this process, where there is one.
+pub(crate) const LOCAL_READER: usize = 0;
+
+/// How frames reach their readers. It is called with the pool locked, perhaps on the driver's
+/// thread, so it must neither wait nor call CUDA.
+pub(crate) trait Delivery: Debug + Send + 'static {
+    /// What describes a slot's frame.
+    type Info: Debug + Default + Copy + Send;
+
+    fn frame_finished(&mut self, _slots: &mut Slots<Self::Info>) {}
+
+    fn slot_given_back(&mut self, _slot: usize) {}
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub(crate) enum CudaWork {
+    #[default]
+    None,
+    /// The slot's writer or local reader has let go, but its work may still be queued.
+    Queued,
+    /// The same, and the driver's thread will tell us when it has finished.
+    Watched,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Slot<I> {
+    /// Freeing memory can wait for the GPU, so the last reference is never dropped under the lock.
+    pub memory: Option<Arc<Memory>>,
+    pub info: I,
+    /// After a resize, these take their place once the slot is next acquired.
+    pub replacement: Option<(Arc<Memory>, I)>,
+    pub cuda_work: CudaWork,
+}
+
+pub(crate) type Slots<I> = Ring<Slot<I>>;
+pub(crate) type Pool<D> = Monitor<State<D>>;
+
+#[derive(Debug)]
+enum Status {
+    Open,
+    /// One end is gone. What was published before can still be received.
+    Closed(Error),
+    /// The CUDA context is broken, so no queued work will finish.
+    Failed(Error),
+}
+
+#[derive(Debug)]
+pub(crate) struct State<D: Delivery> {
+    // The slots are dropped first: that waits for their work, and only then may a peer have them.
+    pub slots: Slots<D::Info>,
+    pub delivery: D,
+    /// Counts restarts. A slot that was acquired before the last one cannot be published.
+    pub job: u64,
+    status: Status,
+}
+
+impl<D: Delivery> State<D> {
+    pub(crate) fn pool(slots: Slots<D::Info>, delivery: D) -> Arc<Pool<D>> {
+        Arc::new(Monitor::new(Self { slots, delivery, job: 0, status: Status::Open }))
+    }
+
+    pub(crate) fn close(&mut self) {
+        if let Status::Open = self.status {
+            self.status =
+                Status::Closed(Error::Disconnected { panicked: std::thread::panicking() });
+        }
+    }
+
+    pub(crate) fn check_open(&self) -> Result<()> {
+        match &self.status {
+            Status::Open => Ok(()),
+            Status::Closed(error) | Status::Failed(error) => Err(error.clone()),
+        }
+    }
+
+    /// [`check_open`](Self::check_open) for the local reader, which may have frames left to receive.
+    pub(crate) fn check_more_to_come(&self) -> Result<()> {
+        match self.status {
+            Status::Closed(_) if self.slots.is_owed(LOCAL_READER) => Ok(()),
+            _ => self.check_open(),
+        }
+    }
+
+    /// Tells every end if `error` means that the context is broken.
+    pub(crate) fn note_failure(&mut self, error: &Error) {
+        if error.breaks_context() && !matches!(self.status, Status::Failed(_)) {
+            self.status = Status::Failed(error.clone());
+            // No kernel reads these any more, and a writer in another process may be waiting.
+            for slot in 0..self.slots.len() {
+                if self.slots[slot].cuda_work != CudaWork::None && !self.slots.is_pending(slot) {
+                    self.end_cuda_work(slot);
+                }
+            }
+        }
+    }
+
+    /// Drops every frame that has not been received, and those that are being written.
+    pub(crate) fn restart(&mut self) {
+        self.job += 1;
+        self.slots.discard();
+    }
+
+    /// Moves on each slot whose CUDA work has finished. Returns whether there was one.
+    pub(crate) fn poll_cuda(&mut self) -> Result<bool> {
+        let mut has_moved = false;
+        for slot in 0..self.slots.len() {
+            let Slot { memory, cuda_work, .. } = &self.slots[slot];
+            if *cuda_work != CudaWork::None {
+                let is_done = memory.as_ref().map_or(Ok(true), |memory| memory.done.is_done());
+                if is_done.inspect_err(|error| self.note_failure(error))? {
+                    self.end_cuda_work(slot);
+                    has_moved = true;
+                }
+            }
+        }
+        Ok(has_moved)
+    }
+
+    /// Whether a slot may become free through queued work alone, with no call by a reader.
+    pub(crate) fn awaits_gpu(&self) -> bool {
+        let is_read = |slot: usize| {
+            self.slots[slot].cuda_work != CudaWork::None && !self.slots.is_pending(slot)
+        };
+        self.slots.awaits_writer() || (0..self.slots.len()).any(is_read)
+    }
+
+    /// For when the caller has waited for the memory of every slot.
+    pub(crate) fn end_all_cuda_work(&mut self) {
+        for slot in 0..self.slots.len() {
+            if self.slots[slot].cuda_work != CudaWork::None {
+                self.end_cuda_work(slot);
+            }
+        }
+    }
+
+    pub(super) fn end_cuda_work(&mut self, slot: usize) {
+        self.slots[slot].cuda_work = CudaWork::None;
+        if self.slots.is_pending(slot) { self.finish(slot) } else { self.give_back(slot) }
+    }
+
+    pub(super) fn finish(&mut self, slot: usize) {
+        self.slots.finish(slot);
+        self.delivery.frame_finished(&mut self.slots);
+    }
+
+    pub(super) fn give_back(&mut self, slot: usize) {
+        self.slots.give_back(LOCAL_READER, slot);
+        self.delivery.slot_given_back(slot);
+    }
+}
+
+/// Checks the number of slots that a caller asked for.
+pub(crate) fn check_slots(policy: Policy, slots: usize, most: usize) -> Result<()> {
+    // With fewer, one side could starve the other.
+    let least = if policy == Policy::Newest { 3 } else { 2 };
+    if slots < least {
+        return Err(Error::invalid("slots", format!("{policy:?} needs at least {least}")));
+    }
+    Error::check_limit("the number of slots", slots as u64, most as u64)
+}

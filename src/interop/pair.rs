@@ -1,0 +1,145 @@
+//! A GL context paired with a CUDA context, and the routes between them.
+
+use std::cell::{Cell, OnceCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use cudarc::driver::CudaContext;
+
+use crate::cuda::{PrivateStream, RowKernels};
+use crate::gl::{Gl, GlContext};
+use crate::storage::{Route, self_test};
+use crate::{Cause, Error, Result};
+
+/// A GL context paired with a CUDA context. Everything else is made from it.
+///
+/// It stays on its thread, and each call checks that its GL context is the current one. Clones
+/// are cheap, and every object keeps one, so any order of drops is safe.
+///
+/// ```no_run
+/// # use cuda_gl_interop::{Interop, Result};
+/// # fn open(display: &impl glutin::display::GlDisplay) -> Result<()> {
+/// let interop = unsafe { Interop::new(|name| display.get_proc_address(name)) }?;
+/// let stream = interop.cuda().new_stream()?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone)]
+pub struct Interop(Rc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    gl: Rc<GlContext>,
+    /// For maps and for zeroing, which must never queue behind the application's kernels.
+    idle_stream: Arc<PrivateStream>,
+    forced: Option<Route>,
+    /// Why registered objects go through host copies, if they do.
+    mapped_refusal: Option<Error>,
+    has_passed_self_test: Cell<bool>,
+    row_kernels: OnceCell<RowKernels>,
+}
+
+impl Interop {
+    pub(super) fn from_parts(
+        gl: Rc<GlContext>,
+        idle_stream: Arc<PrivateStream>,
+        forced: Option<Route>,
+        mapped_refusal: Option<Error>,
+    ) -> Self {
+        let (has_passed_self_test, row_kernels) = Default::default();
+        Self(Rc::new(Inner {
+            gl,
+            idle_stream,
+            forced,
+            mapped_refusal,
+            has_passed_self_test,
+            row_kernels,
+        }))
+    }
+
+    /// The CUDA context, to make streams and load kernels with.
+    pub fn cuda(&self) -> &Arc<CudaContext> {
+        self.0.idle_stream.cuda()
+    }
+
+    /// The GL functions, so that you need not load them again.
+    pub fn gl(&self) -> &Arc<glow::Context> {
+        self.0.gl.glow()
+    }
+
+    /// The route of buffers, images and captures: [`Route::Mapped`] or [`Route::HostCopy`].
+    /// Channels and shared buffers tell their own.
+    pub fn route(&self) -> Route {
+        if self.0.mapped_refusal.is_some() { Route::HostCopy } else { Route::Mapped }
+    }
+
+    /// Why a route is passed over here, or `None` if nothing speaks against it.
+    ///
+    /// Asking about [`Route::Shared`] runs its self-test, unless that has passed before.
+    pub fn why_not(&self, route: Route) -> Option<Error> {
+        match route {
+            Route::HostCopy => None,
+            Route::Mapped => self.0.mapped_refusal.clone(),
+            Route::Shared => self.shared_refusal().unwrap_or_else(Some),
+        }
+    }
+
+    /// A shortage or a broken context is an error: it says nothing about the route.
+    fn shared_refusal(&self) -> Result<Option<Error>> {
+        if let Some(refusal) = &self.0.mapped_refusal {
+            return Ok(Some(refusal.clone()));
+        } else if self.0.forced == Some(Route::Mapped) {
+            return Ok(Some(forced(Route::Mapped)));
+        } else if self.0.has_passed_self_test.get() {
+            return Ok(None);
+        }
+        // Only success is remembered, because any failure may have a cause that passes.
+        let failure = self_test::shared(self.0.gl.current()?, self.idle_stream()).err();
+        self.0.has_passed_self_test.set(failure.is_none());
+        match failure {
+            Some(error) if Error::cause(&error).is_some_and(stops_every_route) => Err(error),
+            failure => Ok(failure),
+        }
+    }
+
+    /// The route for storage that this crate makes itself.
+    pub(crate) fn fastest_route(&self) -> Result<Route> {
+        Ok(if self.shared_refusal()?.is_none() { Route::Shared } else { self.route() })
+    }
+
+    pub(crate) fn context(&self) -> &Rc<GlContext> {
+        &self.0.gl
+    }
+
+    pub(crate) fn enter(&self) -> Result<Gl<'_>> {
+        self.0.gl.enter()
+    }
+
+    pub(crate) fn idle_stream(&self) -> &Arc<PrivateStream> {
+        &self.0.idle_stream
+    }
+
+    pub(super) fn row_kernels(&self) -> Result<&RowKernels> {
+        if let Some(kernels) = self.0.row_kernels.get() {
+            return Ok(kernels);
+        }
+        let kernels = RowKernels::load(self.cuda())?;
+        Ok(self.0.row_kernels.get_or_init(|| kernels))
+    }
+}
+
+pub(super) fn stops_every_route(cause: Cause) -> bool {
+    matches!(cause, Cause::LowMemory | Cause::LowDescriptors | Cause::BrokenContext)
+}
+
+pub(super) fn forced(route: Route) -> Error {
+    Error::Unsupported(format!("the {route} route was forced"))
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        // There may be no later call to do it.
+        if let Ok(gl) = self.gl.current() {
+            gl.run_postponed();
+        }
+    }
+}

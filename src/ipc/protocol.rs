@@ -1,0 +1,100 @@
+//! The protocol's rules for frames, with no sockets: what an exporter sends, and what a reader accepts.
+
+use std::os::fd::{AsFd, BorrowedFd};
+
+use super::shape::FrameShape;
+use super::wire::{Frame, MAX_SLOT_NUMBERS, Message};
+use crate::error::ipc::IpcError;
+use crate::error::{Error, Result};
+use crate::frames::pool::Slots;
+
+/// What both processes keep with a slot.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct FrameInfo {
+    /// `None` until the slot is first used.
+    pub shape: Option<FrameShape>,
+    pub time_ns: u64,
+    /// A reader that was dropped may still be reading the memory, so it is never written again.
+    pub is_retired: bool,
+}
+
+pub(super) fn violation(problem: &'static str) -> Error {
+    IpcError::Protocol(problem).into()
+}
+
+/// What an exporter knows of one reader.
+#[derive(Debug)]
+pub(super) struct ReaderState {
+    pub index: usize,
+    /// For each slot, the id of the memory that the reader was sent, or 0.
+    memory_ids: Vec<u64>,
+}
+
+impl ReaderState {
+    pub(super) fn new(index: usize) -> Self {
+        Self { index, memory_ids: vec![0; MAX_SLOT_NUMBERS] }
+    }
+
+    /// Has `send` send each frame that is due. After an error, that frame is due still.
+    pub(super) fn deliver(
+        &mut self,
+        slots: &mut Slots<FrameInfo>,
+        send: impl Fn(Frame, Option<BorrowedFd<'_>>) -> Result<()>,
+    ) -> Result<()> {
+        while let Some(slot) = slots.receive(self.index) {
+            let id = |slot: usize| slots[slot].memory.as_ref().map(|memory| memory.id);
+            let has = |slot: &usize| Some(self.memory_ids[*slot]) == id(*slot);
+            let kept = (0..slots.len()).filter(has).fold(1 << slot, |bits, slot| bits | 1 << slot);
+            let (Some(memory), FrameInfo { shape: Some(shape), time_ns, .. }) =
+                (&slots[slot].memory, slots[slot].info)
+            else {
+                return Err(Error::Internal("a published slot has no frame"));
+            };
+            let new = memory.as_exportable()?.descriptor.as_ref().filter(|_| !has(&slot));
+            let (sequence, memory_bytes) = (slots.sequence(slot), new.map_or(0, |_| memory.bytes));
+            let frame = Frame { slot, sequence, time_ns, memory_bytes, shape, kept };
+            let id = memory.id;
+            send(frame, new.map(AsFd::as_fd)).inspect_err(|_| slots.put_back(self.index, slot))?;
+            self.memory_ids[slot] = id;
+        }
+        Ok(())
+    }
+
+    /// Undoes the delivery of a frame that the reader never read.
+    pub(super) fn put_back(&mut self, slots: &mut Slots<FrameInfo>, frame: Frame) {
+        if frame.memory_bytes != 0 {
+            self.memory_ids[frame.slot] = 0;
+        }
+        slots.put_back(self.index, frame.slot);
+    }
+
+    /// A reader may only release what it holds, so it cannot keep us busy with messages.
+    pub(super) fn handle(&self, slots: &mut Slots<FrameInfo>, message: Message) -> Result<()> {
+        match message {
+            Message::Release { slot } if slots.give_back(self.index, slot) => Ok(()),
+            _ => Err(violation("it did not release a frame that it holds")),
+        }
+    }
+}
+
+/// Checks a frame of `T`s against what a reader has.
+pub(super) fn check_frame<T>(slots: &Slots<FrameInfo>, frame: &Frame) -> Result<()> {
+    let bytes =
+        frame.shape.bytes::<T>().map_err(|_| violation("a frame has an impossible shape"))?;
+    let is_known = frame.slot < slots.len();
+    let known = is_known.then(|| slots[frame.slot].memory.as_ref()).flatten();
+    let room = match (frame.memory_bytes, known.filter(|_| frame.kept & 1 << frame.slot != 0)) {
+        (0, None) => return Err(violation("a frame has no memory")),
+        (0, Some(memory)) => memory.bytes,
+        (new, _) => new,
+    };
+    if frame.sequence <= slots.counts().published {
+        Err(violation("a frame is out of order"))
+    } else if is_known && !slots.is_free(frame.slot) {
+        Err(violation("a frame is in a slot that we hold"))
+    } else if bytes > room {
+        Err(violation("a frame is larger than its memory"))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,190 @@
+//! An exporter's readers and their sockets. There is no CUDA in here, so the driver's own thread
+//! can deliver a frame the moment it is finished.
+
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::listener::{self, Listener};
+use super::protocol::{FrameInfo, ReaderState};
+use super::wire::{HOLD_LIMIT, MAX_READERS, MAX_SLOT_NUMBERS, Message, Status};
+use crate::frames::{CudaWork, Delivery, Policy, Slot, Slots};
+use crate::sys::events::{ALARM, Events};
+use crate::sys::socket::{self, Socket};
+use crate::{Error, Result};
+
+/// Under `Newest`: those that it holds, and one that waits in its socket.
+pub(super) const FRAMES_PER_READER: usize = HOLD_LIMIT + 1;
+pub(super) const MAX_SLOTS: usize = MAX_SLOT_NUMBERS - FRAMES_PER_READER * MAX_READERS;
+
+/// How soon an event loop is asked to look at GL's fences, which have no descriptor.
+const FENCE_INTERVAL: Duration = Duration::from_micros(500);
+/// How soon a frame is sent again that the kernel had no room for.
+const RESEND_INTERVAL: Duration = Duration::from_millis(10);
+
+#[derive(Debug)]
+struct Reader {
+    state: ReaderState,
+    control: Socket,
+    frames: Socket,
+    /// Under `Newest`, the reader's own end of `frames`. A packet goes to whoever reads it first,
+    /// so an unread frame can be swapped for a newer one without the reader's help.
+    unread: Option<Socket>,
+}
+
+impl Reader {
+    fn read_releases(&self, slots: &mut Slots<FrameInfo>) -> Result<()> {
+        while let Some(message) = self.control.recv()? {
+            self.state.handle(slots, message)?;
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self, slots: &mut Slots<FrameInfo>) -> Result<()> {
+        if let Some(unread) =
+            self.unread.as_ref().filter(|_| slots.next(self.state.index).is_some())
+        {
+            match unread.recv()? {
+                Some(Message::Frame(frame)) => self.state.put_back(slots, frame),
+                // The reader has the last frame, and so may have released an earlier one.
+                _ => self.read_releases(slots)?,
+            }
+        }
+        self.state.deliver(slots, |frame, memory| self.frames.send(Message::Frame(frame), memory))
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Server {
+    listener: Listener,
+    readers: [Option<Reader>; MAX_READERS],
+    policy: Policy,
+    /// The number of slots that the caller asked for.
+    slots: usize,
+    /// A reader's key is its index.
+    events: Arc<Events>,
+    /// The readers that have a frame to be sent again, a bit each.
+    to_resend: u64,
+    alarm: Option<Duration>,
+}
+
+impl Delivery for Server {
+    type Info = FrameInfo;
+
+    fn frame_finished(&mut self, slots: &mut Slots<FrameInfo>) {
+        (0..MAX_READERS).for_each(|index| self.with_reader(index, slots, Reader::deliver));
+        self.update_alarm(slots);
+    }
+}
+
+impl Server {
+    pub(super) fn new(listener: Listener, policy: Policy, slots: usize) -> Self {
+        let (events, readers) = (listener.events.clone(), Default::default());
+        Self { listener, readers, policy, slots, events, to_resend: 0, alarm: None }
+    }
+
+    pub(super) fn readers(&self) -> usize {
+        self.readers.iter().flatten().count()
+    }
+
+    /// Deals with every peer that has sent something, connected or left.
+    pub(super) fn serve(&mut self, slots: &mut Slots<FrameInfo>) {
+        let ready = self.events.ready() | std::mem::take(&mut self.to_resend);
+        for index in (0..MAX_READERS).filter(|index| ready & 1 << index != 0) {
+            self.with_reader(index, slots, |reader, slots| {
+                reader.read_releases(slots).and_then(|()| reader.deliver(slots))
+            });
+        }
+        if ready & 1 << listener::KEY != 0 || self.listener.retry_in().is_some() {
+            self.admit(slots);
+        }
+        if ready & 1 << ALARM != 0 {
+            self.alarm = None;
+            self.events.set_alarm(None);
+        }
+        self.update_alarm(slots);
+    }
+
+    /// Makes the descriptor readable when work is due that no socket will announce.
+    pub(super) fn update_alarm(&mut self, slots: &Slots<FrameInfo>) {
+        let awaits_gl = |slot| slots.is_pending(slot) && slots[slot].cuda_work == CudaWork::None;
+        let due = [
+            self.listener.retry_in(),
+            (self.to_resend != 0).then_some(RESEND_INTERVAL),
+            (0..slots.len()).any(awaits_gl).then_some(FENCE_INTERVAL),
+        ];
+        let alarm = due.into_iter().flatten().min();
+        if std::mem::replace(&mut self.alarm, alarm) != alarm {
+            self.events.set_alarm(alarm);
+        }
+    }
+
+    /// Grows or shrinks the ring for the readers that there are, and returns the slots that went.
+    pub(super) fn fit_ring(&self, slots: &mut Slots<FrameInfo>) -> Vec<Slot<FrameInfo>> {
+        // Under `Newest` the frames that readers sit on do not count, so that none holds the writer up.
+        let is_newest = self.policy == Policy::Newest;
+        let most = self.slots + if is_newest { FRAMES_PER_READER * self.readers() } else { 0 };
+        slots.most_slots = most;
+        let removed = std::iter::from_fn(|| slots.shrink()).collect();
+        let usable = if is_newest { slots.unheld() } else { slots.len() };
+        let needs_more =
+            slots.len() < self.slots || !(0..slots.len()).any(|slot| slots.is_free(slot));
+        if needs_more && usable < self.slots && slots.len() < most {
+            slots.grow();
+        }
+        removed
+    }
+
+    /// Runs `action` if there is such a reader. A failure costs that reader its place, and no more.
+    fn with_reader(
+        &mut self,
+        index: usize,
+        slots: &mut Slots<FrameInfo>,
+        action: impl FnOnce(&mut Reader, &mut Slots<FrameInfo>) -> Result<()>,
+    ) {
+        let Some(reader) = &mut self.readers[index] else { return };
+        match action(reader, slots) {
+            Ok(()) => return,
+            Err(error) if socket::is_shortage(&error) => return self.to_resend |= 1 << index,
+            Err(Error::Disconnected { .. }) => {}
+            Err(error) => {
+                log::warn!("dropping a reader: {error}");
+                for slot in 0..slots.len() {
+                    slots[slot].info.is_retired |= slots.give_back(index, slot);
+                }
+            }
+        }
+        self.events.unwatch(&reader.control);
+        self.readers[index] = None;
+        slots.remove_reader(index);
+    }
+
+    fn admit(&mut self, slots: &mut Slots<FrameInfo>) {
+        // Bounded, so that a flood of peers cannot keep the caller here. The alarm brings it back.
+        for _ in 0..2 * MAX_READERS {
+            let Some(control) = self.listener.next_peer() else { return };
+            let Some(index) = self.readers.iter().position(Option::is_none) else {
+                let _it_may_have_left =
+                    self.listener.answer(&control, Status::Full, self.policy, None);
+                continue;
+            };
+            let welcomed = Socket::pipe().and_then(|(frames, theirs)| {
+                self.listener.answer(
+                    &control,
+                    Status::Accepted,
+                    self.policy,
+                    Some(theirs.as_fd()),
+                )?;
+                self.events.watch(&control, index)?;
+                let unread = (self.policy == Policy::Newest).then_some(theirs);
+                Ok(Reader { state: ReaderState::new(index), control, frames, unread })
+            });
+            self.readers[index] =
+                welcomed.inspect_err(|error| log::warn!("cannot admit a reader: {error}")).ok();
+            self.with_reader(index, slots, |reader, slots| {
+                slots.add_reader(index);
+                reader.deliver(slots)
+            });
+        }
+    }
+}

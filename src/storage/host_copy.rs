@@ -1,0 +1,50 @@
+//! The host-copy route: a buffer's bytes pass through pinned memory.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use cudarc::driver::CudaContext;
+
+use crate::Result;
+use crate::cuda::memory::zero;
+use crate::cuda::{DeviceMemory, PinnedMemory, Stream};
+use crate::gl::{Gl, GlObject, buffer};
+
+/// Device memory and pinned memory of one size. Its owner waits for the copies before dropping it.
+#[derive(Debug)]
+pub(super) struct Mirror {
+    pub device: DeviceMemory,
+    host: PinnedMemory,
+}
+
+impl Mirror {
+    pub(super) fn new(cuda: &Arc<CudaContext>, bytes: usize, stream: Stream<'_>) -> Result<Self> {
+        let (device, host) = (DeviceMemory::new(cuda, bytes)?, PinnedMemory::new(cuda, bytes)?);
+        // SAFETY: it was just allocated, at that size.
+        unsafe { zero(device.pointer(), bytes, stream) }.map(|()| Self { device, host })
+    }
+
+    pub(super) fn host_to_device(&self, stream: Stream<'_>) -> Result<()> {
+        // SAFETY: both sides have one size, and outlive the copy.
+        unsafe { self.host.copy_to_device(self.device.pointer(), stream) }
+    }
+
+    pub(super) fn device_to_host(&self, stream: Stream<'_>) -> Result<()> {
+        // SAFETY: both sides have one size, and outlive the copy.
+        unsafe { self.host.copy_from_device(self.device.pointer(), stream) }
+    }
+
+    /// # Safety
+    /// No copy to or from the device is queued, or is started meanwhile.
+    pub(super) unsafe fn gl_to_host(&self, gl: Gl<'_>, object: &GlObject) -> Result<()> {
+        // SAFETY: the caller's promise leaves the bytes to us.
+        unsafe { self.host.with_bytes(|bytes| buffer::read(gl, object, bytes)) }
+    }
+
+    /// # Safety
+    /// As for [`gl_to_host`](Self::gl_to_host).
+    pub(super) unsafe fn host_to_gl(&self, gl: Gl<'_>, object: &GlObject) -> Result<()> {
+        // SAFETY: the caller's promise leaves the bytes to us.
+        unsafe { self.host.with_bytes(|bytes| buffer::write(gl, object, 0, bytes)) }
+    }
+}

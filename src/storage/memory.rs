@@ -1,0 +1,161 @@
+//! Storage as CUDA sees it, from any thread.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use cudarc::driver::CudaContext;
+
+use super::Contents;
+use super::host_copy::Mirror;
+use crate::cuda::context::log_failure;
+use crate::cuda::stream::synchronize_context;
+use crate::cuda::{DeviceMemory, Event, ExportableMemory, Span, Stream, StreamOrder, memory};
+use crate::sys::cuda_types::DevicePointer;
+use crate::{Error, Result};
+
+#[derive(Debug)]
+pub(super) enum Allocation {
+    /// GL or another process has it too.
+    Exportable(ExportableMemory),
+    /// It is a GL buffer's, while that is mapped.
+    Mapped,
+    HostCopy(Mirror),
+    /// Only CUDA has it.
+    Plain(DeviceMemory),
+}
+
+/// Dropping it waits for the work on it.
+#[derive(Debug)]
+pub(crate) struct Memory {
+    /// No other memory of this process has this number, and none has 0.
+    pub id: u64,
+    pub bytes: usize,
+    /// Recorded after the last CUDA work on the memory.
+    pub done: Event,
+    /// Changes at each map. Whatever hands the memory to another thread also orders this.
+    pub(super) pointer: AtomicU64,
+    pub(super) allocation: Allocation,
+}
+
+impl Memory {
+    pub(super) fn new(
+        cuda: &Arc<CudaContext>,
+        allocation: Allocation,
+        bytes: usize,
+    ) -> Result<Arc<Self>> {
+        static IDS: AtomicU64 = AtomicU64::new(1);
+        let pointer = AtomicU64::new(match &allocation {
+            Allocation::Exportable(memory) => memory.pointer(),
+            Allocation::Mapped => 0,
+            Allocation::HostCopy(Mirror { device, .. }) | Allocation::Plain(device) => {
+                device.pointer()
+            }
+        });
+        let (id, done) = (IDS.fetch_add(1, Ordering::Relaxed), Event::new(cuda)?);
+        Ok(Arc::new(Self { id, bytes, done, pointer, allocation }))
+    }
+
+    pub(crate) fn exportable(memory: ExportableMemory) -> Result<Arc<Self>> {
+        let (cuda, bytes) = (memory.cuda().clone(), memory.bytes());
+        Self::new(&cuda, Allocation::Exportable(memory), bytes)
+    }
+
+    /// With undefined contents.
+    pub(crate) fn plain(cuda: &Arc<CudaContext>, bytes: usize) -> Result<Arc<Self>> {
+        Self::new(cuda, Allocation::Plain(DeviceMemory::new(cuda, bytes)?), bytes)
+    }
+
+    /// Memory with the same contents that needs no GL object: this, or else a copy of it.
+    pub(crate) fn without_gl(self: &Arc<Self>, stream: Stream<'_>) -> Result<Arc<Self>> {
+        let Allocation::Mapped = self.allocation else { return Ok(self.clone()) };
+        let copy = Self::plain(self.done.cuda(), self.bytes)?;
+        stream.wait(&self.done)?;
+        // SAFETY: both have that size, and the copy is waited for.
+        unsafe { memory::copy(self.pointer(), copy.pointer(), self.bytes, stream) }?;
+        stream.finish().map(|()| copy)
+    }
+
+    pub(crate) fn as_exportable(&self) -> Result<&ExportableMemory> {
+        match &self.allocation {
+            Allocation::Exportable(memory) => Ok(memory),
+            _ => Err(Error::Internal("memory that cannot be exported was about to be")),
+        }
+    }
+
+    pub(crate) fn pointer(&self) -> DevicePointer {
+        self.pointer.load(Ordering::Relaxed)
+    }
+
+    /// CUDA's part of a hand-over from GL.
+    pub(crate) fn load(&self, stream: Stream<'_>, contents: Contents) -> Result<()> {
+        match (&self.allocation, contents) {
+            (Allocation::HostCopy(mirror), Contents::Keep) => mirror.host_to_device(stream),
+            _ => Ok(()),
+        }
+    }
+
+    /// CUDA's part of a hand-over to GL.
+    pub(crate) fn store(&self, stream: Stream<'_>, contents: Contents) -> Result<()> {
+        match (&self.allocation, contents) {
+            (Allocation::HostCopy(mirror), Contents::Keep) => mirror.device_to_host(stream),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes [`done`](Self::done) cover the work that is queued on `stream`.
+    pub(super) fn mark(&self, stream: Stream<'_>) -> Result<()> {
+        self.done.record(stream).or_else(|_| synchronize_context(self.done.cuda()))
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        log_failure(self.done.finish());
+    }
+}
+
+/// A stretch of CUDA work on a [`Memory`]. It starts after the one before, and once it has ended
+/// the memory's `done` covers it, on whichever streams it ran.
+#[derive(Debug)]
+pub(crate) struct Access {
+    pub pointer: DevicePointer,
+    pub len: usize,
+    pub order: StreamOrder,
+    memory: Arc<Memory>,
+    has_ended: bool,
+}
+
+impl Access {
+    /// To the first `len` elements, which the memory holds.
+    pub(crate) fn begin(
+        memory: &Arc<Memory>,
+        len: usize,
+        order: StreamOrder,
+        contents: Contents,
+    ) -> Result<Self> {
+        order.stream().wait(&memory.done)?;
+        let (pointer, memory) = (memory.pointer(), memory.clone());
+        let access = Self { pointer, len, order, memory, has_ended: false };
+        access.memory.load(access.order.stream(), contents).map(|()| access)
+    }
+
+    pub(crate) fn span(&self) -> Span<'_> {
+        Span { pointer: self.pointer, len: self.len, order: &self.order }
+    }
+
+    /// After an error `done` covers the work all the same, and this can be repeated.
+    pub(crate) fn end(&mut self, contents: Contents) -> Result<()> {
+        self.has_ended = true;
+        let stream = self.order.stream();
+        self.order.end().and(self.memory.store(stream, contents)).and(self.memory.mark(stream))
+    }
+}
+
+impl Drop for Access {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            log_failure(self.end(Contents::Discard));
+        }
+    }
+}

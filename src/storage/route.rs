@@ -1,0 +1,53 @@
+//! The ways in which data gets between CUDA and GL.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{Error, Result};
+
+/// How data gets between CUDA and GL. The API is the same on every route.
+///
+/// As text, the routes are `shared`, `mapped` and `host-copy`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "kebab-case"))]
+#[non_exhaustive]
+pub enum Route {
+    /// One CUDA allocation is also the GL buffer's storage, and nothing is mapped. For channels,
+    /// shared buffers and exports; Linux only.
+    Shared,
+    /// Registered once, then mapped and unmapped.
+    Mapped,
+    /// Copied through pinned host memory, for when GL is not on the CUDA device.
+    HostCopy,
+}
+
+impl Route {
+    pub(crate) const FASTEST_FIRST: [Self; 3] = [Self::Shared, Self::Mapped, Self::HostCopy];
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Shared => "shared",
+            Self::Mapped => "mapped",
+            Self::HostCopy => "host-copy",
+        })
+    }
+}
+
+/// Reads `shared`, `mapped` or `host-copy`.
+impl FromStr for Route {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let found = Self::FASTEST_FIRST.into_iter().find(|route| route.to_string() == text);
+        found.ok_or_else(|| Error::invalid("route", "it is none of shared, mapped and host-copy"))
+    }
+}
+
+/// Whether the side that gets the storage next needs what is in it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Contents {
+    Keep,
+    Discard,
+}

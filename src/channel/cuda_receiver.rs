@@ -96,4 +96,6 @@ impl<T: Element, V> CudaFrame<'_, T, V> {
     }
 }
 
+impl<T, V> Unpin for CudaFrame<'_, T, V> {}
+
 readable_memory!([T: Element, V] CudaFrame<'_, T, V>, T);

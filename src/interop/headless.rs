@@ -1,7 +1,8 @@
 //! An `Interop` on a context with no window.
 
+use super::Interop;
+use super::builder::InteropBuilder;
 use super::builder::explained;
-use super::{Interop, InteropBuilder};
 use crate::cuda::context::cuda_context;
 use crate::gl::headless::HeadlessContext;
 use crate::{Error, Result};

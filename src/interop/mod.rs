@@ -25,7 +25,6 @@ pub(crate) mod shared_buffer;
 pub(crate) use self::access::{Access, ReadOnly, ReadWrite, RegisterFlags};
 pub(crate) use self::buffer::{MappedGuard, RegisteredBuffer};
 pub(crate) use self::buffer_link::BufferLink;
-pub(crate) use self::builder::InteropBuilder;
 pub(crate) use self::capture::Capture;
 pub(crate) use self::image::RegisteredImage;
 pub(crate) use self::image_link::ImageLink;

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::panic::UnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -146,6 +147,9 @@ impl<T> IpcExport<T> {
         self.exporter.flush(timeout)
     }
 }
+
+// Not automatic because of the watcher's closures, whose state is all under the pool's lock.
+impl<T: UnwindSafe> UnwindSafe for IpcExport<T> {}
 
 /// Readable when [`serve`](IpcExport::serve) has something to do.
 impl<T> AsFd for IpcExport<T> {

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::panic::UnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -100,6 +101,9 @@ impl<T: Element> IpcImport<T> {
         }))
     }
 }
+
+// Not automatic because of the watcher's closures, whose state is all under the pool's lock.
+impl<T: UnwindSafe> UnwindSafe for IpcImport<T> {}
 
 /// Readable when [`try_recv`](IpcImport::try_recv) has something to do. It stays the same through reconnections.
 impl<T> AsFd for IpcImport<T> {

@@ -82,6 +82,7 @@ impl Connector {
         let (answer, frames) = answer?;
         let policy = answer.into_welcome(self.wants)?;
         let frames = frames.ok_or_else(|| violation("its welcome has no socket for the frames"))?;
-        Subscription::new([control, frames.into()], policy, &self.events, &self.stream).map(Some)
+        let sockets = [control, Socket::adopt(frames)?];
+        Subscription::new(sockets, policy, &self.events, &self.stream).map(Some)
     }
 }

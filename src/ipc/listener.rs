@@ -17,6 +17,7 @@ use super::wire::{MAX_READERS, Message, Secret, Status};
 use crate::error::ipc::IpcError;
 use crate::frames::Policy;
 use crate::sys::events::Events;
+use crate::sys::fork::CloseOnFork;
 use crate::sys::socket::{self, Socket, io_failed};
 use crate::{Error, Result};
 
@@ -54,8 +55,9 @@ pub(super) struct Listener {
 
 /// Keeps two processes from both taking over a stale socket. Whoever can read the directory can
 /// hold this lock, so it is not waited for long.
-fn lock_directory(socket: &Path) -> Option<File> {
-    let directory = File::open(socket.parent()?).ok()?;
+fn lock_directory(socket: &Path) -> Option<CloseOnFork> {
+    let parent = socket.parent()?;
+    let directory = CloseOnFork::open_one(|| File::open(parent).map(Into::into)).ok()?;
     for _ in 0..1000 {
         match flock(&directory, FlockOperation::NonBlockingLockExclusive) {
             Err(Errno::WOULDBLOCK) => std::thread::sleep(Duration::from_millis(1)),

@@ -1,4 +1,4 @@
-//! Sockets that a forked child does not keep.
+//! Sockets and locks that a forked child does not keep.
 //!
 //! A peer learns of our death when our sockets close. A child that lives on without `exec`, such as
 //! a data loader's worker, would hold them open.
@@ -6,6 +6,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
@@ -29,27 +30,44 @@ extern "C" fn in_parent() {
 
 extern "C" fn in_child() {
     let Ok(Some(open)) = HELD_FOR_FORK.try_with(Cell::take) else { return };
-    // SAFETY: these calls are allowed in a forked child. Each number stays open, on `/dev/null`, so
+    let Some(&first) = open.first() else { return };
+    // SAFETY: these calls are allowed in a forked child. Each number stays open, on a stand-in, so
     // its owner's drop closes nothing else.
     unsafe {
-        let null = libc::open(c"/dev/null".as_ptr(), libc::O_RDWR | libc::O_CLOEXEC);
-        open.iter().for_each(|&socket| _ = libc::dup3(null, socket, libc::O_CLOEXEC));
-        libc::close(null);
+        let mut stand_in = libc::eventfd(0, libc::EFD_CLOEXEC);
+        if stand_in < 0 {
+            // With no descriptor to spare, the stand-in takes the first one's number.
+            libc::close(first);
+            stand_in = libc::eventfd(0, libc::EFD_CLOEXEC);
+        }
+        open.iter().for_each(|&number| _ = libc::dup3(stand_in, number, libc::O_CLOEXEC));
+        if stand_in != first {
+            libc::close(stand_in);
+        }
     }
 }
 
+/// It is opened and closed with the registry locked, so that no fork comes in between.
 #[derive(Debug)]
-pub(crate) struct CloseOnFork(OwnedFd);
+pub(crate) struct CloseOnFork(ManuallyDrop<OwnedFd>);
 
-impl From<OwnedFd> for CloseOnFork {
-    fn from(descriptor: OwnedFd) -> Self {
+impl CloseOnFork {
+    pub(crate) fn open<const N: usize, E>(
+        create: impl FnOnce() -> Result<[OwnedFd; N], E>,
+    ) -> Result<[Self; N], E> {
         static HANDLERS: Once = Once::new();
         // SAFETY: the handlers are plain functions, which the C library forgets if we are unloaded.
         HANDLERS.call_once(|| unsafe {
             libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child));
         });
-        registry().insert(descriptor.as_raw_fd());
-        Self(descriptor)
+        let mut open = registry();
+        let created = create()?;
+        open.extend(created.iter().map(AsRawFd::as_raw_fd));
+        Ok(created.map(|descriptor| Self(ManuallyDrop::new(descriptor))))
+    }
+
+    pub(crate) fn open_one<E>(create: impl FnOnce() -> Result<OwnedFd, E>) -> Result<Self, E> {
+        Self::open(|| Ok([create()?])).map(|[one]| one)
     }
 }
 
@@ -61,6 +79,9 @@ impl AsFd for CloseOnFork {
 
 impl Drop for CloseOnFork {
     fn drop(&mut self) {
-        registry().remove(&self.0.as_raw_fd());
+        let mut open = registry();
+        open.remove(&self.0.as_raw_fd());
+        // SAFETY: the field is not used again.
+        unsafe { ManuallyDrop::drop(&mut self.0) };
     }
 }

@@ -8,7 +8,7 @@ pub(crate) mod cuda_types;
 #[cfg(ipc)]
 pub(crate) mod events;
 #[cfg(ipc)]
-mod fork;
+pub(crate) mod fork;
 pub(crate) mod gl;
 pub(crate) mod platform;
 #[cfg(ipc)]

@@ -53,9 +53,9 @@ pub(crate) fn wait<const N: usize>(
     }
 }
 
-fn unconnected() -> Result<OwnedFd> {
-    net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)
-        .map_err(failed("socket"))
+fn unconnected(kind: SocketType) -> Result<Socket> {
+    let socket = CloseOnFork::open_one(|| net::socket_with(AddressFamily::UNIX, kind, FLAGS, None));
+    socket.map(Socket).map_err(failed("socket"))
 }
 
 fn address(path: &Path) -> Result<SocketAddrUnix> {
@@ -65,10 +65,11 @@ fn address(path: &Path) -> Result<SocketAddrUnix> {
 /// Whether a live process listens there.
 pub(crate) fn is_served(path: &Path) -> Result<bool> {
     // The wrong type of socket finds out without taking a place in the listener's queue.
-    let probe = net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, FLAGS, None);
-    let connected = match net::connect(probe.map_err(failed("socket"))?, &address(path)?) {
+    let connected = match net::connect(unconnected(SocketType::DGRAM)?, &address(path)?) {
         // Some sandboxes say this of a live listener too.
-        Err(Errno::CONNREFUSED) => net::connect(unconnected()?, &address(path)?),
+        Err(Errno::CONNREFUSED) => {
+            net::connect(unconnected(SocketType::SEQPACKET)?, &address(path)?)
+        }
         other => other,
     };
     Ok(!matches!(connected, Err(Errno::NOENT | Errno::CONNREFUSED)))
@@ -77,16 +78,15 @@ pub(crate) fn is_served(path: &Path) -> Result<bool> {
 #[derive(Debug)]
 pub(crate) struct Socket(CloseOnFork);
 
-impl From<OwnedFd> for Socket {
-    fn from(socket: OwnedFd) -> Self {
-        Self(socket.into())
-    }
-}
-
 impl Socket {
+    /// A socket that a peer sent.
+    pub(crate) fn adopt(socket: OwnedFd) -> Result<Self> {
+        CloseOnFork::open_one(|| Ok(socket)).map(Self)
+    }
+
     /// A socket that has its path, and is not listening yet.
     pub(crate) fn bind(path: &Path) -> Result<Self> {
-        let socket = Self::from(unconnected()?);
+        let socket = unconnected(SocketType::SEQPACKET)?;
         match net::bind(&socket, &address(path)?) {
             Ok(()) => Ok(socket),
             Err(Errno::ADDRINUSE) => Err(IpcError::NameInUse { path: path.into() }.into()),
@@ -100,17 +100,17 @@ impl Socket {
 
     /// The next connection, if one is waiting.
     pub(crate) fn accept(&self) -> Result<Option<Self>> {
-        match net::accept_with(self, FLAGS) {
+        match CloseOnFork::open_one(|| net::accept_with(self, FLAGS)) {
             Err(Errno::AGAIN) => Ok(None),
-            accepted => accepted.map(|peer| Some(peer.into())).map_err(failed("accept")),
+            accepted => accepted.map(|peer| Some(Self(peer))).map_err(failed("accept")),
         }
     }
 
     /// `None` if nothing takes the connection at present.
     pub(crate) fn connect(path: &Path) -> Result<Option<Self>> {
-        let socket = unconnected()?;
+        let socket = unconnected(SocketType::SEQPACKET)?;
         match net::connect(&socket, &address(path)?) {
-            Ok(()) => Ok(Some(socket.into())),
+            Ok(()) => Ok(Some(socket)),
             Err(Errno::NOENT | Errno::CONNREFUSED | Errno::AGAIN) => Ok(None),
             Err(Errno::ACCESS) => Err(IpcError::Denied.into()),
             Err(errno) => Err(failed("connect")(errno)),
@@ -119,10 +119,11 @@ impl Socket {
 
     /// The writing end and the reading end of a connection that works one way.
     pub(crate) fn pipe() -> Result<(Self, Self)> {
-        let pair = net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None);
-        let (writing, reading) = pair.map_err(failed("socketpair"))?;
+        let pair = || net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None);
+        let pair = CloseOnFork::open(|| pair().map(Into::into));
+        let [writing, reading] = pair.map_err(failed("socketpair"))?.map(Self);
         net::shutdown(&writing, Shutdown::Read).map_err(failed("shutdown"))?;
-        Ok((writing.into(), reading.into()))
+        Ok((writing, reading))
     }
 
     /// The user at the other end.

@@ -9,7 +9,7 @@ use cuda_gl_interop::ipc::{ExportOptions, GlExport, IpcBuffer, IpcExport, IpcImp
 use super::{Peer, without_gl};
 use crate::assert_error;
 use crate::support::ipc::{Place, every, is_readable, join, shape};
-use crate::support::{PATIENCE, cuda, each_channel_route, eventually};
+use crate::support::{PATIENCE, cuda, each_channel_route, eventually, with_spare_descriptors};
 
 #[test]
 fn serving_a_gl_export_delivers_its_frames() {
@@ -83,6 +83,45 @@ fn a_forked_child_keeps_neither_an_exporter_nor_a_reader_alive() {
         assert_eq!(reader.hear(), "forked");
         reader.kill();
         eventually(|| (export.readers() == 0).then_some(()));
+    });
+}
+
+/// How many sockets and directories a child that is forked now has open.
+fn inherited_by_a_child() -> i32 {
+    let is_counted = |&descriptor: &i32| {
+        let mut found: libc::stat = unsafe { std::mem::zeroed() };
+        let is_open = unsafe { libc::fstat(descriptor, &mut found) } == 0;
+        is_open && matches!(found.st_mode & libc::S_IFMT, libc::S_IFSOCK | libc::S_IFDIR)
+    };
+    let (child, mut status) = (unsafe { libc::fork() }, 0);
+    if child == 0 {
+        unsafe { libc::_exit((0..256).filter(is_counted).count() as i32) };
+    }
+    assert!(unsafe { libc::waitpid(child, &mut status, 0) } == child && libc::WIFEXITED(status));
+    libc::WEXITSTATUS(status)
+}
+
+#[test]
+fn a_child_forked_with_no_descriptor_to_spare_keeps_no_socket() {
+    without_gl(|_| {
+        let (place, before) = (Place::new(), inherited_by_a_child());
+        let export = IpcExport::<u32>::new(&cuda(), &*place, every(2)).unwrap();
+        let _import = join(&export, &place);
+        assert_eq!(with_spare_descriptors(0, inherited_by_a_child), before);
+    });
+}
+
+#[test]
+fn a_child_forked_while_an_export_opens_or_closes_keeps_neither_socket_nor_lock() {
+    without_gl(|_| {
+        let (place, before) = (Place::new(), inherited_by_a_child());
+        std::thread::scope(|scope| {
+            let forks = scope.spawn(|| (0..200).map(|_| inherited_by_a_child()).max());
+            while !forks.is_finished() {
+                drop(IpcExport::<u32>::new(&cuda(), &*place, every(2)).unwrap());
+            }
+            assert_eq!(forks.join().unwrap(), Some(before));
+        });
     });
 }
 

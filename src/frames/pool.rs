@@ -97,7 +97,7 @@ impl<D: Delivery> State<D> {
             self.status = Status::Failed(error.clone());
             // No kernel reads these any more, and a writer in another process may be waiting.
             for slot in 0..self.slots.len() {
-                if self.slots[slot].cuda_work != CudaWork::None && !self.slots.is_pending(slot) {
+                if !self.slots.is_pending(slot) {
                     self.end_cuda_work(slot);
                 }
             }
@@ -134,18 +134,11 @@ impl<D: Delivery> State<D> {
         self.slots.awaits_writer() || (0..self.slots.len()).any(is_read)
     }
 
-    /// For when the caller has waited for the memory of every slot.
-    pub(crate) fn end_all_cuda_work(&mut self) {
-        for slot in 0..self.slots.len() {
-            if self.slots[slot].cuda_work != CudaWork::None {
-                self.end_cuda_work(slot);
-            }
+    /// Moves a slot on if it was waiting for CUDA work, which the caller has seen finish.
+    pub(crate) fn end_cuda_work(&mut self, slot: usize) {
+        if std::mem::take(&mut self.slots[slot].cuda_work) != CudaWork::None {
+            if self.slots.is_pending(slot) { self.finish(slot) } else { self.give_back(slot) }
         }
-    }
-
-    pub(super) fn end_cuda_work(&mut self, slot: usize) {
-        self.slots[slot].cuda_work = CudaWork::None;
-        if self.slots.is_pending(slot) { self.finish(slot) } else { self.give_back(slot) }
     }
 
     pub(super) fn finish(&mut self, slot: usize) {

@@ -181,8 +181,9 @@ impl Drop for Exporter {
         let slots = self.pool.lock().slots.len();
         for slot in 0..slots {
             let memory = self.pool.lock().slots[slot].memory.clone();
-            log_failure(memory.map_or(Ok(()), |memory| memory.done.finish()));
+            // A frame whose work failed is half written, and stays undelivered.
+            let finished = memory.map_or(Ok(()), |memory| memory.done.finish());
+            log_failure(finished.map(|()| self.pool.lock().end_cuda_work(slot)));
         }
-        self.pool.lock().end_all_cuda_work();
     }
 }

@@ -89,7 +89,14 @@ impl Subscription {
         slots.add_reader(LOCAL_READER);
         let pool =
             State::pool(slots, Client { control, frames, events: events.clone(), room, unsent: 0 });
-        let watcher = Watcher::new(&pool, stream.clone(), usize::MAX, || {});
+        let (their_pool, their_events) = (pool.clone(), events.clone());
+        // No socket announces a fault of our own kernels.
+        let wake_on_fault = move || {
+            if their_pool.lock().check_open().is_err() {
+                their_events.set_alarm(Some(Duration::ZERO));
+            }
+        };
+        let watcher = Watcher::new(&pool, stream.clone(), usize::MAX, wake_on_fault);
         Ok(Self { watcher, pool, arriving: None, events: events.clone() })
     }
 

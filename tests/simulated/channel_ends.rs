@@ -99,6 +99,23 @@ fn a_fault_ends_an_exporters_wait_and_wakes_an_importers_event_loop() {
 }
 
 #[test]
+fn a_fault_wakes_an_importer_whose_exporter_is_idle() {
+    until_a_fault(|rig, driver| {
+        let (compute, place) = (Compute::new(), Place::new());
+        let mut export = IpcExport::<u32>::new(&cuda(), &*place, ExportOptions::new()).unwrap();
+        let mut import = join(&export, &place);
+        export.acquire(shape(4, 4), &compute.stream, PATIENCE).unwrap().publish().unwrap();
+        let frame = import.recv(&rig.stream, PATIENCE).unwrap();
+        driver.hold(&rig.stream);
+        driver.fault(&rig.stream);
+        drop(frame);
+        driver.release();
+        assert!(is_readable(&import, PATIENCE));
+        assert_error!(import.try_recv(&rig.stream), error if is_broken(error));
+    });
+}
+
+#[test]
 fn at_most_one_wake_up_is_pending() {
     for route in ROUTES {
         on_route(route, |rig| {
@@ -192,5 +209,33 @@ fn no_stream_of_the_callers_is_kept_past_a_frame() {
         export.acquire(shape(4, 4), &stream, PATIENCE).unwrap().publish().unwrap();
         drop(import.recv(&stream, PATIENCE).unwrap());
         assert_eq!(Arc::strong_count(&stream), 1);
+    });
+}
+
+#[test]
+#[ignore = "crashes until `GlReceiver::advance` keeps the loan before it drops the old value"]
+fn a_value_whose_drop_panics_leaves_the_worker_no_unmapped_slot() {
+    struct Panics(bool);
+    impl Drop for Panics {
+        fn drop(&mut self) {
+            assert!(!self.0, "as the test wants");
+        }
+    }
+    on_route("mapped", |rig| {
+        let (mut sender, mut receiver) = cuda_to_gl::<u32, _>(rig, 4, 4, every(2)).unwrap();
+        for panics in [true, false] {
+            sender.acquire(&rig.stream, PATIENCE).unwrap().publish(Panics(panics)).unwrap();
+        }
+        rig.stream.synchronize().unwrap();
+        eventually(|| receiver.latest().unwrap().map(drop));
+        let advance = || eventually(|| receiver.latest().unwrap().unwrap().is_new().then_some(()));
+        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(advance)).is_err());
+        eventually(|| {
+            let written = sender.try_acquire(&rig.stream).unwrap().map(|mut slot| {
+                rig.stream.memcpy_htod(&support::pattern(16, 1), &mut slot).unwrap();
+                rig.stream.synchronize().unwrap();
+            });
+            receiver.latest().map(|_| written).unwrap()
+        });
     });
 }

@@ -4,6 +4,7 @@ use cuda_gl_interop::format::R8;
 use cuda_gl_interop::ipc::{GlExport, IpcBuffer, IpcExport, IpcImport, LegacyExport};
 use cuda_gl_interop::{Error, ImageShape, RegisterFlags as Flags, Route, RowOrder};
 
+use crate::assert_error;
 use crate::faults::{persist, sweep, upload};
 use crate::support::driver::TestDriver;
 use crate::support::ipc::{Compute, Place, every, shape, try_join};
@@ -93,4 +94,20 @@ fn an_import_that_cannot_map_a_frame_moves_on_to_the_exporters_successor() {
         (second.readers() == 1).then_some(())
     });
     assert_eq!(compute.send(&mut second, shape(4, 4)), compute.next(&mut import).unwrap());
+}
+
+#[test]
+fn a_dropped_export_does_not_deliver_a_frame_whose_work_failed() {
+    let (_exclusive, compute, place) = (exclusive(), Compute::new(), Place::new());
+    let mut export = IpcExport::<u32>::new(&cuda(), &*place, every(2)).unwrap();
+    let (mut import, driver) = (try_join(&export, &place).unwrap(), TestDriver::get());
+    assert_eq!(compute.send(&mut export, shape(4, 4)), compute.next(&mut import).unwrap());
+    driver.blocks(&compute.stream, || {
+        export.acquire(shape(4, 4), &compute.stream, PATIENCE).unwrap().publish().unwrap();
+        // Unlike a real fault, this leaves the reader a working context.
+        driver.fail_always(c"", 700);
+        drop(export);
+    });
+    driver.heal();
+    assert_error!(import.recv(&compute.stream, PATIENCE), Error::Disconnected { .. });
 }

@@ -17,10 +17,8 @@ use crate::{CudaCode, Error, Result};
 pub fn cuda_context(ordinal: usize) -> Result<Arc<CudaContext>> {
     let count = devices()?.len();
     if ordinal >= count {
-        return Err(Error::invalid(
-            "ordinal",
-            format!("{ordinal}, but CUDA shows {count} device(s)"),
-        ));
+        let problem = format!("{ordinal}, but CUDA shows {count} device(s)");
+        return Err(Error::invalid("ordinal", problem));
     }
     let _restore = Bound::remember()?;
     CudaContext::new(ordinal)

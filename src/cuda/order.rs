@@ -68,11 +68,7 @@ impl StreamOrder {
     /// Starts a borrow on `stream`, for memory of the context `cuda`. This calls no driver.
     pub(crate) fn new(stream: &Arc<CudaStream>, cuda: &CudaContext) -> Result<Self> {
         check(stream, cuda)?;
-        Ok(Self {
-            home: stream.clone(),
-            left_home: AtomicBool::new(false),
-            others: Mutex::default(),
-        })
+        Ok(Self { home: stream.clone(), left_home: false.into(), others: Mutex::default() })
     }
 
     pub(crate) fn home(&self) -> &Arc<CudaStream> {
@@ -138,10 +134,7 @@ impl StreamOrder {
     pub(crate) fn before_access<'a>(&'a self, stream: &'a CudaStream) -> SyncOnDrop<'a> {
         let Ok(ours) = Stream::within(stream, self.home.context()) else {
             // No event of ours can be recorded in another context.
-            let mut others = self.leave_home();
-            if let Err(error) = self.catch_up(&mut others, stream.into()) {
-                others.failure.get_or_insert(error);
-            }
+            drop(self.after_uses(stream.into()));
             return SyncOnDrop::sync_stream(stream);
         };
         let Some(mut others) = self.before_work(ours) else { return SyncOnDrop::Sync(None) };
@@ -167,13 +160,19 @@ impl StreamOrder {
         if is_home && !self.left_home.load(Ordering::Acquire) {
             return None;
         }
+        let others = self.after_uses(stream);
+        let is_tracked =
+            others.tracked.iter().any(|other| Stream::from(&**other).handle() == stream.handle());
+        (!is_home && !is_tracked).then_some(others)
+    }
+
+    /// [`catch_up`](Self::catch_up), where a failure cannot be returned.
+    fn after_uses(&self, stream: Stream<'_>) -> MutexGuard<'_, Others> {
         let mut others = self.leave_home();
         if let Err(error) = self.catch_up(&mut others, stream) {
             others.failure.get_or_insert(error);
         }
-        let is_tracked =
-            others.tracked.iter().any(|other| Stream::from(&**other).handle() == stream.handle());
-        (!is_home && !is_tracked).then_some(others)
+        others
     }
 
     fn before_unknown_work(&self) {

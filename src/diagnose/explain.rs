@@ -53,16 +53,13 @@ pub(crate) fn evidence(facts: &Facts) -> Vec<String> {
         (facts.is_container, "running in a container"),
         (facts.lacks_nvidia_gl, "neither libEGL_nvidia.so.0 nor libGLX_nvidia.so.0 can be loaded"),
     ];
-    let lines =
-        facts.gl.iter().map(ToString::to_string).chain(facts.cuda.iter().map(ToString::to_string));
+    let mut lines = Vec::from_iter(facts.gl.as_ref().map(ToString::to_string));
+    lines.extend(facts.cuda.as_ref().map(ToString::to_string));
+    lines.extend(facts.cuda_version.iter().map(|cuda| format!("the driver supports CUDA {cuda}")));
+    lines.extend(facts.free_memory.map(|n| format!("{} MiB of video memory are free", n >> 20)));
+    lines.extend(flags.into_iter().filter(|flag| flag.0).map(|flag| flag.1.into()));
+    lines.extend(facts.environment.iter().cloned());
     lines
-        .chain(
-            facts.cuda_version.iter().map(|version| format!("the driver supports CUDA {version}")),
-        )
-        .chain(facts.free_memory.map(|free| format!("{} MiB of video memory are free", free >> 20)))
-        .chain(flags.into_iter().filter(|flag| flag.0).map(|flag| flag.1.into()))
-        .chain(facts.environment.iter().cloned())
-        .collect()
 }
 
 pub(crate) fn explain(facts: &Facts, failure: Option<&Error>) -> Diagnosis {
@@ -91,14 +88,10 @@ mod tests {
     const INTEL: [&str; 3] =
         ["Intel", "Mesa Intel(R) UHD Graphics 630 (CFL GT2)", "4.6 (Core Profile) Mesa 23.2.1"];
 
-    fn machine([vendor, renderer, version]: [&str; 3]) -> Facts {
+    fn machine(strings: [&str; 3]) -> Facts {
+        let [vendor, renderer, version] = strings.map(String::from);
         Facts {
-            gl: Some(GlDevice {
-                vendor: vendor.into(),
-                renderer: renderer.into(),
-                version: version.into(),
-                uuid: None,
-            }),
+            gl: Some(GlDevice { vendor, renderer, version, uuid: None }),
             cuda: Some(CudaDevice { ordinal: 0, name: "NVIDIA RTX A".into(), uuid: Uuid([1; 16]) }),
             free_memory: Some(4 << 30),
             ..Facts::default()
@@ -112,15 +105,17 @@ mod tests {
         diagnosis.to_string()
     }
 
+    #[track_caller]
+    fn assert_mentions(text: &str, parts: &[&str]) {
+        assert!(parts.iter().all(|part| text.contains(part)), "{text}");
+    }
+
     #[test]
     fn a_hybrid_laptop_gets_its_own_platforms_advice() {
         for (gl, cause) in [(INTEL, Cause::OtherVendor), (LLVMPIPE, Cause::SoftwareGl)] {
             let linux = check(&machine(gl), 304, cause);
-            assert!(
-                ["PRIME offload", "cuGraphicsGLRegisterBuffer", "304", gl[0], gl[1]]
-                    .iter()
-                    .all(|text| linux.contains(text))
-            );
+            assert_mentions(&linux, &["PRIME offload", "cuGraphicsGLRegisterBuffer", "304"]);
+            assert_mentions(&linux, &gl[..2]);
             let windows = check(&Facts { is_windows: true, ..machine(gl) }, 304, cause);
             assert!(windows.contains("Optimus") && !windows.contains("PRIME"));
         }
@@ -153,10 +148,8 @@ mod tests {
     #[test]
     fn a_container_without_graphics_libraries() {
         let facts = Facts { is_container: true, lacks_nvidia_gl: true, ..machine(LLVMPIPE) };
-        assert!(
-            check(&facts, 999, Cause::MissingGraphicsLibraries)
-                .contains("NVIDIA_DRIVER_CAPABILITIES")
-        );
+        let text = check(&facts, 999, Cause::MissingGraphicsLibraries);
+        assert_mentions(&text, &["NVIDIA_DRIVER_CAPABILITIES"]);
     }
 
     #[test]
@@ -165,11 +158,7 @@ mod tests {
         facts.gl.as_mut().unwrap().uuid = Some(Uuid([2; 16]));
         for code in [100, 999] {
             let text = check(&facts, code, Cause::DifferentGpus);
-            assert!(
-                ["H100", "RTX A", "GPU-01010101-0101-", "GPU-02020202-0202-"]
-                    .iter()
-                    .all(|name| text.contains(name))
-            );
+            assert_mentions(&text, &["H100", "RTX A", "GPU-01010101-0101-", "GPU-02020202-0202-"]);
         }
     }
 
@@ -188,10 +177,6 @@ mod tests {
     fn an_odd_code_is_low_memory_only_when_memory_is_low() {
         check(&Facts { free_memory: Some(3 << 20), ..machine(NVIDIA) }, 999, Cause::LowMemory);
         let text = check(&machine(NVIDIA), 999, Cause::Unknown);
-        assert!(
-            text.contains("fits no known cause")
-                && text.contains("4096 MiB")
-                && text.contains("H100")
-        );
+        assert_mentions(&text, &["fits no known cause", "4096 MiB", "H100"]);
     }
 }

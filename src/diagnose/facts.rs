@@ -58,11 +58,7 @@ impl CudaDevice {
     }
 
     pub(crate) fn all() -> Result<Vec<Self>> {
-        devices()?
-            .into_iter()
-            .enumerate()
-            .map(|(ordinal, device)| Self::describe(ordinal, device))
-            .collect()
+        (0..).zip(devices()?).map(|(ordinal, device)| Self::describe(ordinal, device)).collect()
     }
 }
 
@@ -97,12 +93,9 @@ impl GlDevice {
 
 impl fmt::Display for GlDevice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "GL renderer: {}; vendor {}; version {}",
-            self.renderer, self.vendor, self.version
-        )?;
-        self.uuid.map_or(Ok(()), |uuid| write!(f, " ({uuid})"))
+        let Self { vendor, renderer, version, uuid } = self;
+        write!(f, "GL renderer: {renderer}; vendor {vendor}; version {version}")?;
+        uuid.map_or(Ok(()), |uuid| write!(f, " ({uuid})"))
     }
 }
 

@@ -52,10 +52,11 @@ impl<D: Delivery> Loan<D> {
         pool: &Arc<Pool<D>>,
         state: &mut State<D>,
     ) -> Result<Option<Self>> {
-        Self::acquire(pool, state)?.map(|loan| Ok(Some(loan))).unwrap_or_else(|| {
-            state.slots.free_unread_if_full();
-            Self::acquire(pool, state)
-        })
+        if let Some(loan) = Self::acquire(pool, state)? {
+            return Ok(Some(loan));
+        }
+        state.slots.free_unread_if_full();
+        Self::acquire(pool, state)
     }
 
     /// The local reader's next frame, if there is one. `state` is that of `pool`.

@@ -69,14 +69,8 @@ pub(crate) struct Ring<S> {
 impl<S: Default> Ring<S> {
     pub(crate) fn new(policy: Policy, slots: usize, hold_limit: usize) -> Self {
         let entries = std::iter::repeat_with(Entry::default).take(slots).collect();
-        Self {
-            policy,
-            entries,
-            readers: 0,
-            hold_limit,
-            most_slots: usize::MAX,
-            counts: Counts::default(),
-        }
+        let (most_slots, counts) = (usize::MAX, Counts::default());
+        Self { policy, entries, readers: 0, hold_limit, most_slots, counts }
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -120,11 +120,8 @@ impl<'a> BoundBuffer<'a> {
         target.check_supported(gl)?;
         let vertex_array =
             (target == BufferTarget::ElementArray).then(|| Binding::VertexArray.get(gl));
-        Ok(Self(Held::new(
-            gl,
-            buffer,
-            Place { binding: Binding::Buffer(target), unit: None, vertex_array },
-        )))
+        let place = Place { binding: Binding::Buffer(target), unit: None, vertex_array };
+        Ok(Self(Held::new(gl, buffer, place)))
     }
 
     /// Unbinds, or says why that was put off.

@@ -38,15 +38,9 @@ pub(crate) fn create_from(gl: Gl<'_>, data: &[u8]) -> Result<GlObject> {
 fn allocate(gl: Gl<'_>, bytes: usize, data: Option<&[u8]>, usage: u32) -> Result<GlObject> {
     let buffer = GlObject::create(gl, Kind::Buffer)?;
     let _state = (gl.bind(WRITE, buffer.name()), gl.set_error_aside());
+    let data = data.map_or(std::ptr::null(), <[u8]>::as_ptr);
     // SAFETY: the callers pass `data` of that length, or none.
-    unsafe {
-        (gl.raw().glBufferData)(
-            COPY_WRITE_BUFFER,
-            bytes as isize,
-            data.map_or(std::ptr::null(), <[u8]>::as_ptr),
-            usage,
-        )
-    };
+    unsafe { (gl.raw().glBufferData)(COPY_WRITE_BUFFER, bytes as isize, data, usage) };
     if size(gl, &buffer) == bytes { Ok(buffer) } else { Err(gl.failure("glBufferData")) }
 }
 
@@ -115,36 +109,20 @@ fn is_immutable(gl: Gl<'_>, buffer: &GlObject) -> bool {
     gl.features().immutable_buffers && parameter(gl, buffer, glow::BUFFER_IMMUTABLE_STORAGE) != 0
 }
 
-pub(crate) fn copy(
-    gl: Gl<'_>,
-    source: &GlObject,
-    target: &GlObject,
-    target_offset: usize,
-    bytes: usize,
-) {
+/// Copies the first `bytes` of `source` to `offset` in `target`.
+pub(crate) fn copy(gl: Gl<'_>, source: &GlObject, target: &GlObject, offset: usize, bytes: usize) {
     gl.barrier(glow::BUFFER_UPDATE_BARRIER_BIT);
-    copy_unshaded(gl, source, target, target_offset, bytes);
+    copy_unshaded(gl, source, target, offset, bytes);
 }
 
 /// [`copy`], where no shader can have run since the last barrier.
-fn copy_unshaded(
-    gl: Gl<'_>,
-    source: &GlObject,
-    target: &GlObject,
-    target_offset: usize,
-    bytes: usize,
-) {
+fn copy_unshaded(gl: Gl<'_>, source: &GlObject, target: &GlObject, offset: usize, bytes: usize) {
     target.has_queued_write.set(true);
     let _bound = (gl.bind(READ, source.name()), gl.bind(WRITE, target.name()));
+    let (offset, bytes) = (offset as isize, bytes as isize);
     // SAFETY: GL checks the ranges.
     unsafe {
-        (gl.raw().glCopyBufferSubData)(
-            COPY_READ_BUFFER,
-            COPY_WRITE_BUFFER,
-            0,
-            target_offset as isize,
-            bytes as isize,
-        )
+        (gl.raw().glCopyBufferSubData)(COPY_READ_BUFFER, COPY_WRITE_BUFFER, 0, offset, bytes)
     };
 }
 
@@ -152,13 +130,8 @@ fn copy_unshaded(
 /// CUDA, on a buffer that is small or registered; a copy between buffers keeps its place.
 fn write_in_order(gl: Gl<'_>, buffer: &GlObject, offset: usize, data: &[u8]) -> Result<()> {
     if !data.is_empty() {
-        copy(
-            gl,
-            &allocate(gl, data.len(), Some(data), glow::STREAM_COPY)?,
-            buffer,
-            offset,
-            data.len(),
-        );
+        let staging = allocate(gl, data.len(), Some(data), glow::STREAM_COPY)?;
+        copy(gl, &staging, buffer, offset, data.len());
     }
     Ok(())
 }
@@ -168,24 +141,17 @@ pub(crate) fn write(gl: Gl<'_>, buffer: &GlObject, offset: usize, data: &[u8]) -
     // Up to this size the second buffer costs little. Above it, our own copies are rare enough to wait for.
     const SMALL: usize = 1 << 20;
     if data.len() <= SMALL || is_immutable(gl, buffer) {
-        write_in_order(gl, buffer, offset, data)?;
-    } else {
-        gl.barrier(glow::BUFFER_UPDATE_BARRIER_BIT);
-        if buffer.has_queued_write.take() {
-            // SAFETY: the context is current.
-            unsafe { gl.finish() };
-        }
-        let _bound = gl.bind(WRITE, buffer.name());
-        // SAFETY: GL reads `data.len()` bytes before it returns.
-        unsafe {
-            (gl.raw().glBufferSubData)(
-                COPY_WRITE_BUFFER,
-                offset as isize,
-                data.len() as isize,
-                data.as_ptr(),
-            )
-        };
+        return write_in_order(gl, buffer, offset, data);
     }
+    gl.barrier(glow::BUFFER_UPDATE_BARRIER_BIT);
+    if buffer.has_queued_write.take() {
+        // SAFETY: the context is current.
+        unsafe { gl.finish() };
+    }
+    let _bound = gl.bind(WRITE, buffer.name());
+    let (offset, bytes) = (offset as isize, data.len() as isize);
+    // SAFETY: GL reads that many bytes before it returns.
+    unsafe { (gl.raw().glBufferSubData)(COPY_WRITE_BUFFER, offset, bytes, data.as_ptr()) };
     Ok(())
 }
 
@@ -198,10 +164,8 @@ pub(crate) fn write_elements<T: bytemuck::Pod>(
     data: &[T],
 ) -> Result<()> {
     if offset.checked_add(data.len()).is_none_or(|end| end > len) {
-        return Err(Error::invalid(
-            "data",
-            format!("{} elements from {offset} on do not fit in {len}", data.len()),
-        ));
+        let problem = format!("{} elements from {offset} on do not fit in {len}", data.len());
+        return Err(Error::invalid("data", problem));
     }
     write_in_order(gl, buffer, offset * size_of::<T>(), bytemuck::cast_slice(data))
 }

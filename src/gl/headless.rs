@@ -84,18 +84,12 @@ impl HeadlessContext {
 
     /// [`any`](Self::any), for another variety of GL.
     pub fn any_of_kind(kind: ContextKind) -> Result<Self> {
-        let first = Self::of_kind_on_each_device(kind)?.find_map(Result::ok);
+        let first = Self::on_each_device(kind)?.find_map(Result::ok);
         first.ok_or_else(|| failed(glutin::error::ErrorKind::NotFound.into()))
     }
 
-    pub(crate) fn on_each_device() -> Result<impl Iterator<Item = Result<Self>>> {
-        Self::of_kind_on_each_device(ContextKind::Core)
-    }
-
     /// Makes each context as it is asked for.
-    pub(crate) fn of_kind_on_each_device(
-        kind: ContextKind,
-    ) -> Result<impl Iterator<Item = Result<Self>>> {
+    pub(crate) fn on_each_device(kind: ContextKind) -> Result<impl Iterator<Item = Result<Self>>> {
         let devices = Device::query_devices().map_err(failed)?;
         Ok(devices.map(move |device| Self::on_device(&device, kind)))
     }
@@ -107,20 +101,14 @@ impl HeadlessContext {
             .build();
         let attributes = |major, minor| {
             let builder = ContextAttributesBuilder::new();
-            let desktop = ContextApi::OpenGl(Some(Version::new(major, minor)));
-            match kind {
-                ContextKind::Core => {
-                    builder.with_context_api(desktop).with_profile(GlProfile::Core)
-                }
-                ContextKind::Compatibility => {
-                    builder.with_context_api(desktop).with_profile(GlProfile::Compatibility)
-                }
+            let (desktop, es) = (Version::new(major, minor), Version::new(3, 0));
+            let profile = match kind {
+                ContextKind::Core => GlProfile::Core,
+                ContextKind::Compatibility => GlProfile::Compatibility,
                 // Drivers give their newest GLES 3.
-                ContextKind::Gles => {
-                    builder.with_context_api(ContextApi::Gles(Some(Version::new(3, 0))))
-                }
-            }
-            .build(None)
+                ContextKind::Gles => return builder.with_context_api(ContextApi::Gles(Some(es))),
+            };
+            builder.with_context_api(ContextApi::OpenGl(Some(desktop))).with_profile(profile)
         };
         // SAFETY: no native display or window is involved.
         let context = unsafe {
@@ -129,7 +117,9 @@ impl HeadlessContext {
             let config =
                 config.ok_or_else(|| failed(glutin::error::ErrorKind::BadConfig.into()))?;
             // NVIDIA gives exactly the version that is asked for.
-            let create = |major, minor| display.create_context(&config, &attributes(major, minor));
+            let create = |major, minor| {
+                display.create_context(&config, &attributes(major, minor).build(None))
+            };
             create(4, 6).or_else(|_| create(4, 5)).or_else(|_| create(3, 3)).map_err(failed)?
         };
         let egl = Rc::new(Egl(context.make_current_surfaceless().map_err(failed)?));

@@ -97,12 +97,8 @@ impl InteropBuilder {
         // If we fail, the context made below is dropped, and cudarc binds a context to drop it.
         let _restore = self.cuda.is_none().then(Bound::remember).transpose()?;
         let behind_gl = gl_devices().unwrap_or_default();
-        let cuda = match &self.cuda {
-            Some(cuda) => cuda.clone(),
-            None => cuda_context(
-                devices.iter().position(|device| behind_gl.contains(device)).unwrap_or(0),
-            )?,
-        };
+        let ordinal = devices.iter().position(|device| behind_gl.contains(device)).unwrap_or(0);
+        let cuda = self.cuda.clone().map_or_else(|| cuda_context(ordinal), Ok)?;
 
         let stream = PrivateStream::new(&cuda)?;
         let mapped_refusal = if self.route == Some(Route::HostCopy) {
@@ -115,19 +111,15 @@ impl InteropBuilder {
                 Some(error @ (Error::OutOfMemory { .. } | Error::Gl { .. })) => return Err(error),
                 None if !gl_is_elsewhere => None,
                 failure => {
-                    let facts = Facts {
-                        gl_is_elsewhere,
-                        ..Facts::gather(Some(GlDevice::of(gl)), Some(&cuda))
-                    };
+                    let mut facts = Facts::gather(Some(GlDevice::of(gl)), Some(&cuda));
+                    facts.gl_is_elsewhere = gl_is_elsewhere;
                     Some(self.fall_back(explain(&facts, failure.as_ref()))?)
                 }
             }
         };
         let interop = Interop::from_parts(context, stream, self.route, mapped_refusal);
-        self.route
-            .filter(|&route| route == Route::Shared)
-            .and_then(|route| interop.why_not(route))
-            .map_or(Ok(interop), Err)
+        let forced = self.route.filter(|&route| route == Route::Shared);
+        forced.and_then(|route| interop.why_not(route)).map_or(Ok(interop), Err)
     }
 
     /// The reason for falling back, or the error if that is not allowed or would not help.

@@ -74,7 +74,7 @@ impl Report {
     /// Examines a headless context on each EGL device. No GL context is current afterwards.
     #[cfg(feature = "headless")]
     pub fn headless() -> Self {
-        let mut report = match crate::HeadlessContext::on_each_device() {
+        let mut report = match crate::HeadlessContext::on_each_device(crate::ContextKind::Core) {
             Ok(contexts) => Self::new(contexts.map(|context| examine(context?.context()))),
             Err(error) => Self::new([Err(error)]),
         };
@@ -100,15 +100,11 @@ impl Report {
                 Err(error) => failure = failure.or(Some(error)),
             }
         }
-        let mapped = contexts
-            .iter()
-            .flat_map(|context| &context.routes)
-            .filter(|tried| tried.route == Route::Mapped);
+        let routes = contexts.iter().flat_map(|context| &context.routes);
+        let mapped = routes.filter(|tried| tried.route == Route::Mapped);
         // `None`, a route that works, sorts first.
-        let problem = match (
-            &devices,
-            mapped.map(|tried| &tried.problem).min_by_key(|problem| problem.is_some()),
-        ) {
+        let best = mapped.map(|tried| &tried.problem).min_by_key(|problem| problem.is_some());
+        let problem = match (&devices, best) {
             (Err(error), _) => Some(as_diagnosis(error.clone())),
             (Ok(_), Some(problem)) => problem.clone(),
             (Ok(_), None) => Some(as_diagnosis(failure.unwrap_or(Error::NoGlContext))),
@@ -133,20 +129,13 @@ fn as_diagnosis(error: Error) -> Diagnosis {
 
 fn examine(context: &Rc<GlContext>) -> Result<ContextReport> {
     let gl = GlDevice::of(context.current()?);
-    let twin = CudaDevice::all()
-        .unwrap_or_default()
-        .into_iter()
-        .find(|device| Some(device.uuid) == gl.uuid);
+    let devices = CudaDevice::all().unwrap_or_default();
+    let twin = devices.iter().find(|device| Some(device.uuid) == gl.uuid);
     let routes = Route::FASTEST_FIRST.map(|route| {
-        let tried = Interop::builder()
-            .route(route)
-            .build_in(context.clone())
-            .and_then(|interop| round_trip(&interop));
-        RouteReport {
-            route,
-            round_trip_us: tried.as_ref().ok().copied(),
-            problem: tried.err().map(as_diagnosis),
-        }
+        let interop = Interop::builder().route(route).build_in(context.clone());
+        let tried = interop.and_then(|interop| round_trip(&interop));
+        let round_trip_us = tried.as_ref().ok().copied();
+        RouteReport { route, round_trip_us, problem: tried.err().map(as_diagnosis) }
     });
     Ok(ContextReport { gl, cuda_device: twin.map(|device| device.ordinal), routes: routes.into() })
 }
@@ -189,17 +178,15 @@ impl fmt::Display for Report {
                 None => writeln!(f, "  matches no CUDA device")?,
             }
             for RouteReport { route, round_trip_us, problem } in &context.routes {
-                match problem {
-                    None => writeln!(
-                        f,
-                        "  {route:<9}  works: 1 MiB there and back in {} µs",
-                        round_trip_us.unwrap_or(0)
-                    )?,
+                let time = round_trip_us.unwrap_or(0);
+                let outcome = match problem {
+                    None => format!("works: 1 MiB there and back in {time} µs"),
                     Some(Diagnosis { cause: Cause::Unknown, call: None, evidence, .. }) => {
-                        writeln!(f, "  {route:<9}  fails: {}", evidence.join("; "))?;
+                        format!("fails: {}", evidence.join("; "))
                     }
-                    Some(problem) => writeln!(f, "  {route:<9}  fails: {}", problem.cause)?,
-                }
+                    Some(problem) => format!("fails: {}", problem.cause),
+                };
+                writeln!(f, "  {route:<9}  {outcome}")?;
             }
         }
         match &self.problem {

@@ -149,10 +149,8 @@ mod tests {
         let (scratch, uid) = (tempfile::tempdir().unwrap(), rustix::process::geteuid().as_raw());
         let [private, link] = ["private", "link"].map(|name| scratch.path().join(name));
         let is_refused = |path: &Path, uid| {
-            matches!(
-                make_private(path.into(), uid),
-                Err(Error::Ipc(IpcError::UnsafeDirectory { .. }))
-            )
+            let made = make_private(path.into(), uid);
+            matches!(made, Err(Error::Ipc(IpcError::UnsafeDirectory { .. })))
         };
         assert_eq!(make_private(private.clone(), uid).unwrap(), private);
         assert!(is_refused(&private, uid + 1));

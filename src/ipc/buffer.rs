@@ -210,6 +210,7 @@ impl<T: Element> IpcBuffer<T> {
         loop {
             listener.events.ready();
             let (peer, left) = (listener.next_peer(), time_left(deadline));
+            let retry = listener.retry_in().unwrap_or(left);
             match peer {
                 Some(peer)
                     if listener.answer(&peer, Status::Accepted, Policy::Every, None).is_ok() =>
@@ -221,10 +222,7 @@ impl<T: Element> IpcBuffer<T> {
                 Some(_) => opener_has_left = true,
                 None if opener_has_left => return Err(DISCONNECTED),
                 None if left.is_zero() => return Err(Error::TimedOut),
-                None => socket::wait(
-                    [listener.events.as_fd()],
-                    left.min(listener.retry_in().unwrap_or(left)),
-                )?,
+                None => socket::wait([listener.events.as_fd()], left.min(retry))?,
             }
         }
     }
@@ -240,12 +238,10 @@ impl<T: Element> IpcBuffer<T> {
     /// Takes one message, or sleeps until there may be one.
     fn read_message(&mut self, deadline: Option<Instant>) -> Result<()> {
         let (socket, left) = (self.socket()?, time_left(deadline));
-        let Some((message, descriptor)) = socket.recv_with_descriptor()? else {
-            return if left.is_zero() {
-                Err(Error::TimedOut)
-            } else {
-                socket::wait([socket.as_fd()], left)
-            };
+        let (message, descriptor) = match socket.recv_with_descriptor()? {
+            Some(received) => received,
+            None if left.is_zero() => return Err(Error::TimedOut),
+            None => return socket::wait([socket.as_fd()], left),
         };
         self.peer = match (std::mem::replace(&mut self.peer, Peer::Gone(DISCONNECTED)), message) {
             (Peer::Greeted(socket), answer) => {

@@ -61,23 +61,15 @@ impl Exporter {
         check_slots(policy, slots, MAX_SLOTS)?;
         let listener = Listener::open(address, identity, Secret::default())?;
         let events = listener.events.clone();
-        let pool = State::pool(
-            Ring::new(policy, 0, FRAMES_PER_READER),
-            Server::new(listener, policy, slots),
-        );
+        let server = Server::new(listener, policy, slots);
+        let pool = State::pool(Ring::new(policy, 0, FRAMES_PER_READER), server);
         let changed = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
         let changed = Arc::new(changed.map_err(failed("eventfd"))?);
         let theirs = changed.clone();
         let signal = move || _ = rustix::io::write(&theirs, &1u64.to_ne_bytes());
         let watcher = Watcher::new(&pool, PrivateStream::new(cuda)?, usize::MAX, signal);
-        Ok(Self {
-            gl: None,
-            watcher,
-            pool,
-            events,
-            idle_stream: PrivateStream::new(cuda)?,
-            changed,
-        })
+        let idle_stream = PrivateStream::new(cuda)?;
+        Ok(Self { gl: None, watcher, pool, events, idle_stream, changed })
     }
 
     /// # Safety

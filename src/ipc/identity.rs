@@ -18,54 +18,35 @@ pub(super) struct ElementType {
     pub bytes: u32,
 }
 
-/// The name and size of each scalar, from code 1 on.
-const SCALARS: [(&str, u32); 10] = [
-    ("u8", 1),
-    ("i8", 1),
-    ("u16", 2),
-    ("i16", 2),
-    ("u32", 4),
-    ("i32", 4),
-    ("u64", 8),
-    ("i64", 8),
-    ("f32", 4),
-    ("f64", 8),
-];
+macro_rules! scalars {
+    ($($scalar:ty)*) => {
+        [$((stringify!($scalar), size_of::<$scalar>() as u32, forms_of::<$scalar> as _)),*]
+    };
+}
+
+type Forms = fn() -> [TypeId; 5];
+
+/// From code 1 on: each scalar's name and size, and the types that count as it.
+const SCALARS: [(&str, u32, Forms); 10] = scalars!(u8 i8 u16 i16 u32 i32 u64 i64 f32 f64);
+
+fn forms_of<S: 'static>() -> [TypeId; 5] {
+    use TypeId as Id;
+    [Id::of::<S>(), Id::of::<[S; 1]>(), Id::of::<[S; 2]>(), Id::of::<[S; 3]>(), Id::of::<[S; 4]>()]
+}
 
 impl ElementType {
     pub(super) fn of<T: Element>() -> Result<Self> {
-        fn is<T: 'static, S: 'static>() -> bool {
-            let forms: [fn() -> TypeId; 5] = [
-                TypeId::of::<S>,
-                TypeId::of::<[S; 1]>,
-                TypeId::of::<[S; 2]>,
-                TypeId::of::<[S; 3]>,
-                TypeId::of::<[S; 4]>,
-            ];
-            forms.iter().any(|form| form() == TypeId::of::<T>())
-        }
-        let matches: [fn() -> bool; SCALARS.len()] = [
-            is::<T, u8>,
-            is::<T, i8>,
-            is::<T, u16>,
-            is::<T, i16>,
-            is::<T, u32>,
-            is::<T, i32>,
-            is::<T, u64>,
-            is::<T, i64>,
-            is::<T, f32>,
-            is::<T, f64>,
-        ];
-        let scalar = matches.iter().position(|is| is()).map_or(0, |index| index as u32 + 1);
-        Ok(Self { scalar, bytes: byte_size::<T>(1)?.try_into().map_err(|_| Error::SizeOverflow)? })
+        let index = SCALARS.iter().position(|(.., forms)| forms().contains(&TypeId::of::<T>()));
+        let bytes = byte_size::<T>(1)?.try_into().map_err(|_| Error::SizeOverflow)?;
+        Ok(Self { scalar: index.map_or(0, |index| index as u32 + 1), bytes })
     }
 }
 
 impl fmt::Display for ElementType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match SCALARS.get((self.scalar as usize).wrapping_sub(1)) {
-            Some((name, bytes)) if *bytes == self.bytes => f.write_str(name),
-            Some((name, bytes)) => write!(f, "[{name}; {}]", self.bytes / bytes),
+            Some((name, bytes, _)) if *bytes == self.bytes => f.write_str(name),
+            Some((name, bytes, _)) => write!(f, "[{name}; {}]", self.bytes / bytes),
             None => write!(f, "a type of {} bytes", self.bytes),
         }
     }

@@ -12,11 +12,11 @@ use cudarc::driver::{CudaContext, CudaStream};
 use super::address::Address;
 use super::connector::Connector;
 use super::identity::Identity;
+use super::protocol::ends_connection;
 use super::shape::FrameShape;
 use super::subscription::{Client, Subscription};
 use crate::cuda::view::readable_memory;
 use crate::cuda::{PrivateStream, StreamOrder};
-use crate::error::ipc::IpcError;
 use crate::frames::monitor::deadline;
 use crate::frames::{Borrowed, CudaLoan};
 use crate::sys::socket::monotonic_ns;
@@ -76,29 +76,22 @@ impl<T: Element> IpcImport<T> {
         timeout: Duration,
     ) -> Result<Option<IpcFrame<'_, T>>> {
         self.loan = None;
-        let (order, deadline) =
-            (StreamOrder::new(stream, self.connector.stream.cuda())?, deadline(timeout));
+        let order = StreamOrder::new(stream, self.connector.stream.cuda())?;
+        let deadline = deadline(timeout);
         if self.subscription.is_none() {
             self.subscription = self.connector.connect(deadline)?;
         }
         let Some(subscription) = &mut self.subscription else { return Ok(None) };
-        let loan = match subscription.next::<T>(stream.context(), deadline) {
-            Err(error @ (Error::Disconnected { .. } | Error::Ipc(IpcError::Protocol(_)))) => {
-                self.subscription = None;
-                self.connector.retry_later();
-                return Err(error);
-            }
-            Err(error) => return Err(error),
-            Ok(None) => return Ok(None),
-            Ok(Some(loan)) => loan,
-        };
+        let next = subscription.next::<T>(stream.context(), deadline);
+        if next.as_ref().is_err_and(ends_connection) {
+            self.subscription = None;
+            self.connector.retry_later();
+        }
+        let (Some(loan), Some(subscription)) = (next?, &self.subscription) else { return Ok(None) };
         let shape = loan.info.shape.ok_or(Error::Internal("a received slot has no frame"))?;
         let loan = CudaLoan::new(loan, shape.len(), order, Some(&subscription.watcher))?;
-        Ok(Some(IpcFrame {
-            memory: Borrowed::new(&mut self.loan, loan),
-            shape,
-            marker: PhantomData,
-        }))
+        let memory = Borrowed::new(&mut self.loan, loan);
+        Ok(Some(IpcFrame { memory, shape, marker: PhantomData }))
     }
 }
 

@@ -22,6 +22,10 @@ pub(super) fn violation(problem: &'static str) -> Error {
     IpcError::Protocol(problem).into()
 }
 
+pub(super) fn ends_connection(error: &Error) -> bool {
+    matches!(error, Error::Disconnected { .. } | Error::Ipc(IpcError::Protocol(_)))
+}
+
 /// What an exporter knows of one reader.
 #[derive(Debug)]
 pub(super) struct ReaderState {

@@ -169,12 +169,8 @@ impl Server {
                 continue;
             };
             let welcomed = Socket::pipe().and_then(|(frames, theirs)| {
-                self.listener.answer(
-                    &control,
-                    Status::Accepted,
-                    self.policy,
-                    Some(theirs.as_fd()),
-                )?;
+                let descriptor = Some(theirs.as_fd());
+                self.listener.answer(&control, Status::Accepted, self.policy, descriptor)?;
                 self.events.watch(&control, index)?;
                 let unread = (self.policy == Policy::Newest).then_some(theirs);
                 Ok(Reader { state: ReaderState::new(index), control, frames, unread })

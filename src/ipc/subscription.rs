@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 
 use cudarc::driver::CudaContext;
 
-use super::protocol::{FrameInfo, check_frame, violation};
+use super::protocol::{FrameInfo, check_frame, ends_connection, violation};
 use super::wire::{Frame, HOLD_LIMIT, MAX_SLOT_NUMBERS, Message};
 use crate::cuda::context::log_failure;
 use crate::cuda::{ExportableMemory, PrivateStream, Protection};
-use crate::error::ipc::IpcError;
 use crate::frames::monitor::{SPIN, time_left};
 use crate::frames::pool::LOCAL_READER;
 use crate::frames::{Delivery, Loan, Policy, Pool, Ring, State, Watcher};
@@ -118,11 +117,7 @@ impl Subscription {
                     Ok(Some((Message::Frame(frame), descriptor))) => {
                         Some(Arriving { frame, descriptor, has_failed: false })
                     }
-                    Err(
-                        error @ (Error::Disconnected { .. } | Error::Ipc(IpcError::Protocol(_))),
-                    ) => {
-                        return Err(error);
-                    }
+                    Err(error) if ends_connection(&error) => return Err(error),
                     _ => return Err(violation("it sent something other than a frame")),
                 };
             }
@@ -161,22 +156,17 @@ impl Subscription {
         let is_kept = |slot: usize| {
             frame.kept & 1u128 << slot != 0 && (slot != frame.slot || frame.memory_bytes == 0)
         };
-        let unkept: Vec<_> = (0..slots.len())
-            .filter_map(|slot| {
-                (slots.is_free(slot) && !is_kept(slot)).then(|| slots[slot].memory.take())?
-            })
-            .collect();
+        let mut unkept = Vec::new();
+        for slot in (0..slots.len()).filter(|&slot| !is_kept(slot)) {
+            unkept.extend(slots.is_free(slot).then(|| slots[slot].memory.take()).flatten());
+        }
         drop((state, unkept));
 
         let import = || {
             let lost = || violation("a descriptor is missing, or this process has no room for one");
             let descriptor = descriptor.as_ref().ok_or_else(lost)?;
-            Memory::exportable(ExportableMemory::import(
-                cuda,
-                descriptor,
-                frame.memory_bytes,
-                Protection::Read,
-            )?)
+            ExportableMemory::import(cuda, descriptor, frame.memory_bytes, Protection::Read)
+                .and_then(Memory::exportable)
         };
         let new = (frame.memory_bytes != 0).then(import).transpose()?;
         if *has_failed {

@@ -52,9 +52,8 @@ impl Ticket {
         let (identity, bytes, secret) = (fields.identity()?, fields.size()?, fields.bytes()?);
         let padded = fields.bytes::<MAX_PATH>()?;
         let identity = Identity { instance: fields.bytes()?, ..identity };
-        let path = Path::new(OsStr::from_bytes(
-            padded.split(|&byte| byte == 0).next().unwrap_or_default(),
-        ));
+        let unpadded = padded.split(|&byte| byte == 0).next().unwrap_or_default();
+        let path = Path::new(OsStr::from_bytes(unpadded));
         if bytes == 0 || bytes.checked_rem(identity.element.bytes as usize) != Some(0) {
             Err(IpcError::Protocol("its size is no whole number of elements"))
         } else if !path.is_absolute() {

@@ -111,11 +111,9 @@ impl Reader<'_> {
         if self.bytes()? != MAGIC {
             return Err(IpcError::Protocol("it does not start with CGLI"));
         }
-        let theirs = self.u32()?;
-        if theirs == VERSION {
-            Ok(())
-        } else {
-            Err(IpcError::WrongVersion { ours: VERSION, theirs })
+        match self.u32()? {
+            VERSION => Ok(()),
+            theirs => Err(IpcError::WrongVersion { ours: VERSION, theirs }),
         }
     }
 
@@ -125,10 +123,8 @@ impl Reader<'_> {
     }
 
     pub(super) fn size(&mut self) -> Result<usize, IpcError> {
-        let bytes = Some(self.u64()?).filter(|&bytes| bytes <= MAX_FRAME_BYTES);
-        bytes
-            .and_then(|bytes| bytes.try_into().ok())
-            .ok_or(IpcError::Protocol("a size is above the limit"))
+        let size = usize::try_from(self.u64()?).ok().filter(|&size| size as u64 <= MAX_FRAME_BYTES);
+        size.ok_or(IpcError::Protocol("a size is above the limit"))
     }
 
     fn slot(&mut self) -> Result<usize, IpcError> {
@@ -137,10 +133,8 @@ impl Reader<'_> {
     }
 
     fn one_of<T: Copy>(&mut self, values: &[T]) -> Result<T, IpcError> {
-        values
-            .get(self.u32()? as usize)
-            .copied()
-            .ok_or(IpcError::Protocol("a field has no known value"))
+        let value = values.get(self.u32()? as usize);
+        value.copied().ok_or(IpcError::Protocol("a field has no known value"))
     }
 }
 
@@ -152,13 +146,8 @@ impl Message {
                 out.u32(HELLO).preamble().u32(0).identity(wants).bytes(&secret)
             }
             Self::Welcome { status, has, policy } => {
-                let policy = (policy == Policy::Every).into();
-                out.u32(WELCOME)
-                    .preamble()
-                    .u32(status as u32)
-                    .identity(has)
-                    .u32(policy)
-                    .bytes(&has.instance)
+                out.u32(WELCOME).preamble().u32(status as u32).identity(has);
+                out.u32((policy == Policy::Every).into()).bytes(&has.instance)
             }
             Self::Frame(Frame { slot, sequence, time_ns, memory_bytes, shape, kept }) => {
                 out.u32(FRAME).u32(slot as u32).u64(sequence).u64(time_ns).u64(memory_bytes as u64);
@@ -236,11 +225,8 @@ mod tests {
     use super::*;
 
     fn samples() -> [Message; 5] {
-        let identity = Identity {
-            element: ElementType { scalar: 1, bytes: 4 },
-            gpu: [7; 16],
-            instance: [0; 16],
-        };
+        let element = ElementType { scalar: 1, bytes: 4 };
+        let identity = Identity { element, gpu: [7; 16], instance: [0; 16] };
         let shape =
             FrameShape::new(3, 2, RowOrder::BottomFirst).with_format::<crate::format::Rgba8>();
         [
@@ -275,19 +261,12 @@ mod tests {
             }
             let Ok(message) = Message::decode(&bytes) else { continue };
             accepted += 1;
-            assert_eq!(
-                (bytes.len(), Message::decode(&message.encode())),
-                (MESSAGE_BYTES, Ok(message))
-            );
+            assert_eq!(bytes.len(), MESSAGE_BYTES);
+            assert_eq!(Message::decode(&message.encode()), Ok(message));
             if let Message::Frame(frame) = message {
                 assert!(frame.slot < 128 && frame.memory_bytes <= 1 << 36);
-                assert!(
-                    frame
-                        .shape
-                        .bytes::<u32>()
-                        .ok()
-                        .is_none_or(|bytes| (1..=1 << 36).contains(&bytes))
-                );
+                let bytes = frame.shape.bytes::<u32>().ok();
+                assert!(bytes.is_none_or(|bytes| (1..=1 << 36).contains(&bytes)));
             }
         }
         assert!((100_000..900_000).contains(&accepted), "{accepted}");

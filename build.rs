@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const KERNELS: [&str; 2] = ["convert", "rows"];
+const KERNELS: [&str; 3] = ["convert", "convert_video", "rows"];
 
 /// Set this to an nvcc to compile the kernels with it.
 const NVCC: &str = "CUDA_GL_INTEROP_NVCC";

@@ -1,244 +1,372 @@
-// Conversions to and from RGBA. A thread takes four pixels of a row (of two rows, for video), so
-// that memory moves in wide words wherever it is aligned.
+// The conversion between an image and a tensor. A thread takes four pixels of a row: it loads their
+// channels' bits, converts them, and stores them. Each step branches on the job, the same way in all
+// threads, so the code grows with the sum of the formats and layouts and not with their product.
 #include "common.cuh"
 
-struct Job {
-    u64 rgba;  // tight rows, or a surface object
-    u8* planes[3];
-    u64 pitch;
-    u32 width, height;
-    u32 is_surface, is_wide, flip;
-    float matrix[3][4];
+typedef long long i64;
+
+enum Kind : u32 { LINEAR, SURFACE_2D, LAYERED, CUBEMAP, VOLUME };
+// INTERLEAVED and PLANAR promise that four pixels, or a channel of them, are adjacent and aligned.
+enum Packing : u32 { STRIDED, INTERLEAVED, PLANAR };
+enum Number : u32 { UNSIGNED, SIGNED, HALF, BRAIN, SINGLE };
+enum Arithmetic : u32 { COPY, CLAMP, AFFINE };
+enum Projection : u32 { NO_DEPTH, PERSPECTIVE, ORTHOGRAPHIC };
+
+struct TensorSide {
+    u64 base;                          // an address, or a surface object
+    i64 column, row, layer, channel;   // strides, in bytes
+    Kind kind;
+    Packing packing;
+    Number number;
+    u32 bytes, channels;
+    u32 shift, top;                    // an integer's unused low bits, and its greatest value
 };
 
-// N samples, held as the words that move them. Indices are constants after unrolling, so these
-// live in registers.
-template <class T, int N> struct Pack {
-    static const int BYTES = sizeof(T) * N, WORDS = BYTES / 4, PER_WORD = 4 / sizeof(T), BITS = 8 * sizeof(T);
-    static const int ALIGNMENT = BYTES % 16 == 0 ? 16 : BYTES % 8 == 0 ? 8 : 4;
-    struct alignas(ALIGNMENT) Words { u32 at[WORDS]; } words = {};
-
-    __device__ u32 get(int i) const { return (T)(words.at[i / PER_WORD] >> (i % PER_WORD * BITS)); }
-    __device__ void put(int i, u32 sample) { words.at[i / PER_WORD] |= sample << (i % PER_WORD * BITS); }
-
-    __device__ void load(const u8* source, int count) {
-        if (count >= N && (u64)source % ALIGNMENT == 0) {
-            words = *(const Words*)source;
-        } else {
-#pragma unroll
-            for (int i = 0; i < N; i++) if (i < count) put(i, ((const T*)source)[i]);
-        }
-    }
-
-    __device__ void store(u8* target, int count) const {
-        if (count >= N && (u64)target % ALIGNMENT == 0) {
-            *(Words*)target = words;
-        } else {
-#pragma unroll
-            for (int i = 0; i < N; i++) if (i < count) ((T*)target)[i] = get(i);
-        }
-    }
+struct TensorJob {
+    TensorSide image, tensor;
+    u32 width, height;                 // of one picture
+    u32 origin[3];                     // in the image, of the tensor's first pixel
+    int row_step;                      // in the image, for each row of the tensor
+    u32 columns, tiles;                // in each layer
+    u32 pairs_rows, swaps_red_blue, is_grey, is_opaque, opaque;
+    Arithmetic arithmetic;
+    float factor[4], term[4];
+    Projection projection;
+    float pivot, slope, intercept;
 };
 
-template <class C> using Pixels = Pack<C, 16>;
+// `count` pixels, from a position on.
+struct Run { u32 x, y, z, count; };
+// Indices are constants after unrolling, so these live in registers.
+struct Values { u32 at[4][4]; };  // pixel, channel
+struct Words { u32 at[16]; };
 
-// The thread's place: `count` pixels from `x` on, in row `y` of the side that is not RGBA.
-struct Place { u32 x, y; int count; };
+template <class T> INLINE void store(T* target, T value) { *target = value; }
+#ifdef __CUDACC__
+template <class T> INLINE T load(const T* source) { return __ldg(source); }
+// Left to itself the compiler splits some wide stores, which then take three times as long.
+INLINE void store(uint2* target, uint2 v) { asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(target), "r"(v.x), "r"(v.y)); }
+INLINE void store(uint4* target, uint4 v) {
+    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(target), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w));
+}
+#else
+template <class T> INLINE T load(const T* source) { return *source; }
+#endif
 
-template <class C> INLINE u32 opaque() { return (C)~0u; }
-
-INLINE u32 rgba_row(const Job& job, u32 y) { return job.flip ? job.height - 1 - y : y; }
-
-template <class C> INLINE u8* rgba_address(const Job& job, Place at) {
-    return (u8*)job.rgba + ((u64)rgba_row(job, at.y) * job.width + at.x) * 4 * sizeof(C);
+// Loads and stores have the same addresses, so one function with STORE does both.
+template <bool STORE, class T> INLINE void move(u64 address, T& held) {
+    if (STORE) store((T*)address, held);
+    else held = load((const T*)address);
 }
 
-template <class C> INLINE Pixels<C> read_rgba(const Job& job, Place at) {
-    Pixels<C> pixels;
-    if (!job.is_surface) {
-        pixels.load(rgba_address<C>(job, at), 4 * at.count);
-        return pixels;
+INLINE u64 address(const TensorSide& side, Run run) {
+    return side.base + run.x * side.column + run.y * side.row + run.z * side.layer;
+}
+
+// Moves the T that is `offset` bytes into the run. A surface is addressed in bytes, as memory is,
+// so one access can span several pixels.
+template <bool STORE, bool IS_SURFACE, class T> INLINE void access(const TensorSide& side, Run run, int offset, T& held) {
+    if (!IS_SURFACE) return move<STORE>(address(side, run) + offset, held);
+    int x = run.x * side.bytes * side.channels + offset, y = run.y, z = run.z;
+    if (side.kind == SURFACE_2D) STORE ? surf2Dwrite(held, side.base, x, y) : surf2Dread(&held, side.base, x, y);
+    else if (side.kind == VOLUME) STORE ? surf3Dwrite(held, side.base, x, y, z) : surf3Dread(&held, side.base, x, y, z);
+#ifndef __CUDACC__  // On the GPU, faces and layers take the same instruction.
+    else if (side.kind == CUBEMAP) STORE ? surfCubemapwrite(held, side.base, x, y, z) : surfCubemapread(&held, side.base, x, y, z);
+#endif
+    else STORE ? surf2DLayeredwrite(held, side.base, x, y, z) : surf2DLayeredread(&held, side.base, x, y, z);
+}
+
+// Moves the first `count` of at most MOST pieces, each of N words.
+template <bool STORE, bool IS_SURFACE, int N, int MOST> INLINE void move_pieces(const TensorSide& side, Run run, u32 count, Words& words) {
+#pragma unroll
+    for (int i = 0; i < MOST; i++) {
+        if (i > 0 && (u32)i >= count) break;
+        u32* at = words.at + N * i;
+        if (N == 1) {
+            access<STORE, IS_SURFACE>(side, run, 4 * i, at[0]);
+        } else if (N == 2) {
+            uint2 piece = {at[0], at[1]};
+            access<STORE, IS_SURFACE>(side, run, 8 * i, piece);
+            at[0] = piece.x, at[1] = piece.y;
+        } else {
+            uint4 piece = {at[0], at[1], at[2], at[3]};
+            access<STORE, IS_SURFACE>(side, run, 16 * i, piece);
+            at[0] = piece.x, at[1] = piece.y, at[2] = piece.z, at[3] = piece.w;
+        }
+    }
+}
+
+// Moves a T between `held` and place `i` of the words.
+template <bool STORE, class T> INLINE void move_field(Words& words, int i, u32& held) {
+    const int PER_WORD = 4 / sizeof(T), shift = i % PER_WORD * 8 * sizeof(T);
+    if (STORE) words.at[i / PER_WORD] = (shift ? words.at[i / PER_WORD] : 0) | (u32)(T)held << shift;
+    else held = (T)(words.at[i / PER_WORD] >> shift);
+}
+
+template <bool STORE, class T> INLINE void move_small_pixels(const TensorSide& side, Run run, Words& words) {
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        if (i > 0 && (u32)i >= run.count) continue;
+        u32 bits = 0;
+        if (STORE) move_field<false, T>(words, i, bits);
+        T pixel = bits;
+        access<STORE, true>(side, run, i * sizeof(T), pixel);
+        if (!STORE) move_field<true, T>(words, i, bits = pixel);
+    }
+}
+
+// Four pixels are as many words as one has bytes.
+template <bool STORE> INLINE void move_surface_words(const TensorSide& side, Run run, Words& words) {
+    u32 pixel_bytes = side.bytes * side.channels;
+    bool is_whole = side.packing == INTERLEAVED && run.count == 4;
+    if (is_whole ? pixel_bytes >= 4 : pixel_bytes == 16) move_pieces<STORE, true, 4, 4>(side, run, is_whole ? pixel_bytes / 4 : run.count, words);
+    else if (pixel_bytes == (is_whole ? 2 : 8)) move_pieces<STORE, true, 2, 4>(side, run, is_whole ? 1 : run.count, words);
+    else if (pixel_bytes == (is_whole ? 1 : 4)) move_pieces<STORE, true, 1, 4>(side, run, is_whole ? 1 : run.count, words);
+    else if (pixel_bytes == 2) move_small_pixels<STORE, u16>(side, run, words);
+    else move_small_pixels<STORE, u8>(side, run, words);
+}
+
+template <bool STORE> INLINE void move_words(const TensorSide& side, Run run, Words& words) {
+    u32 count = side.bytes * side.channels;
+    if (side.kind != LINEAR) move_surface_words<STORE>(side, run, words);
+    else if (count % 4 == 0) move_pieces<STORE, false, 4, 4>(side, run, count / 4, words);
+    else if (count % 2 == 0) move_pieces<STORE, false, 2, 3>(side, run, count / 2, words);
+    else move_pieces<STORE, false, 1, 3>(side, run, count, words);
+}
+
+template <bool STORE, class T, int CHANNELS> INLINE void move_fields(Words& words, Values& values) {
+#pragma unroll
+    for (int i = 0; i < 4 * CHANNELS; i++) move_field<STORE, T>(words, i, values.at[i / CHANNELS][i % CHANNELS]);
+}
+
+template <bool STORE, class T> INLINE void move_interleaved(u32 channels, Words& words, Values& values) {
+    if (channels == 4) move_fields<STORE, T, 4>(words, values);
+    else if (channels == 3) move_fields<STORE, T, 3>(words, values);
+    else if (channels == 2) move_fields<STORE, T, 2>(words, values);
+    else move_fields<STORE, T, 1>(words, values);
+}
+
+// All planes are asked for before any is unpacked, so that the loads overlap.
+template <bool STORE, class T> INLINE void move_planes(TensorSide side, Run run, Values& values) {
+    Words planes[4] = {};
+#pragma unroll
+    for (int i = 0; i < 16; i++) if (STORE) move_field<true, T>(planes[i / 4], i % 4, values.at[i % 4][i / 4]);
+#pragma unroll
+    for (int c = 0; c < 4; c++, side.base += side.channel) {
+        if (c == 0 || (u32)c < side.channels) move_pieces<STORE, false, sizeof(T), 1>(side, run, 1, planes[c]);
+    }
+#pragma unroll
+    for (int i = 0; i < 16; i++) if (!STORE) move_field<false, T>(planes[i / 4], i % 4, values.at[i % 4][i / 4]);
+}
+
+template <bool STORE, class T> INLINE void move_channels(TensorSide side, Run run, bool is_planar, Values& values) {
+    if (is_planar) return move_planes<STORE, T>(side, run, values);
+#pragma unroll
+    for (int c = 0; c < 4; c++, side.base += side.channel) {
+        if (c > 0 && (u32)c >= side.channels) break;
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            if (i > 0 && (u32)i >= run.count) break;
+            T held = values.at[i][c];
+            move<STORE>(address(side, run) + i * side.column, held);
+            if (!STORE) values.at[i][c] = held;
+        }
+    }
+}
+
+template <bool STORE> INLINE void move_values(const TensorSide& side, Run run, Values& values) {
+    if (side.kind == LINEAR && (side.packing != INTERLEAVED || run.count < 4)) {
+        bool is_planar = side.packing == PLANAR && run.count == 4;
+        if (side.bytes == 1) move_channels<STORE, u8>(side, run, is_planar, values);
+        else if (side.bytes == 2) move_channels<STORE, u16>(side, run, is_planar, values);
+        else move_channels<STORE, u32>(side, run, is_planar, values);
+        return;
+    }
+    Words words = {};
+    if (!STORE) move_words<false>(side, run, words);
+    if (side.bytes == 1) move_interleaved<STORE, u8>(side.channels, words, values);
+    else if (side.bytes == 2) move_interleaved<STORE, u16>(side.channels, words, values);
+    else move_interleaved<STORE, u32>(side.channels, words, values);
+    if (STORE) move_words<true>(side, run, words);
+}
+
+// NVRTC has no cuda_fp16.h.
+#ifdef __CUDACC__
+INLINE float half_to_float(u16 bits) { float value; asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits)); return value; }
+INLINE u16 float_to_half(float value) { u16 bits; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value)); return bits; }
+#endif
+
+INLINE u32 float_to_brain(float value) {
+    u32 bits = __float_as_uint(value);
+    return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+INLINE u32 to_unsigned(const TensorSide& side, u32 bits) { return bits >> side.shift & side.top; }
+INLINE int to_signed(const TensorSide& side, u32 bits) { return (int)((bits ^ (side.top + 1)) - (side.top + 1)); }
+template <class T> INLINE T at_most(T value, T top) { return value < top ? value : top; }
+INLINE int clamp_signed(int value, int top) { return at_most(value < ~top ? ~top : value, top); }
+
+#define EACH_PIXEL _Pragma("unroll") for (int i = 0; i < 4; i++)
+
+// A float would lose the low bits of a 32-bit id.
+INLINE void clamp_channel(const TensorSide& from, const TensorSide& to, Values& values, int c) {
+    EACH_PIXEL {
+        u32& bits = values.at[i][c];
+        int value = to_signed(from, bits);
+        if (from.number == UNSIGNED) bits = at_most(to_unsigned(from, bits), to.top);
+        else if (value >= 0) bits = at_most((u32)value, to.top);
+        else bits = to.number == SIGNED ? clamp_signed(value, to.top) : 0;
+    }
+}
+
+INLINE void scale_channel(const TensorJob& job, const TensorSide& from, const TensorSide& to, Values& values, int c) {
+    float real[4];
+    if (from.number == UNSIGNED) { EACH_PIXEL real[i] = to_unsigned(from, values.at[i][c]); }
+    else if (from.number == SIGNED) { EACH_PIXEL real[i] = to_signed(from, values.at[i][c]); }
+    else if (from.number == HALF) { EACH_PIXEL real[i] = half_to_float(values.at[i][c]); }
+    else { EACH_PIXEL real[i] = __uint_as_float(values.at[i][c] << (from.number == BRAIN ? 16 : 0)); }
+
+    if (c == 0 && job.projection != NO_DEPTH) {
+        EACH_PIXEL real[i] = (real[i] - job.pivot) * job.slope + job.intercept;
+        if (job.projection == PERSPECTIVE) { EACH_PIXEL real[i] = 1.0f / real[i]; }
+    }
+    EACH_PIXEL real[i] = real[i] * job.factor[c] + job.term[c];
+
+    // The conversions to integers saturate, and give 0 for NaN.
+    if (to.number == UNSIGNED) { EACH_PIXEL values.at[i][c] = at_most(__float2uint_rn(real[i]), to.top); }
+    else if (to.number == SIGNED) { EACH_PIXEL values.at[i][c] = clamp_signed(__float2int_rn(real[i]), to.top); }
+    else if (to.number == HALF) { EACH_PIXEL values.at[i][c] = float_to_half(real[i]); }
+    else if (to.number == BRAIN) { EACH_PIXEL values.at[i][c] = float_to_brain(real[i]); }
+    else { EACH_PIXEL values.at[i][c] = __float_as_uint(real[i]); }
+}
+
+INLINE void convert_values(const TensorJob& job, const TensorSide& from, const TensorSide& to, Values& values) {
+    if (job.arithmetic == COPY) return;
+#pragma unroll
+    for (int c = 0; c < 4; c++) {
+        if (c > 0 && (u32)c >= job.tensor.channels) break;
+        if (job.arithmetic == CLAMP) clamp_channel(from, to, values, c);
+        else scale_channel(job, from, to, values, c);
+    }
+}
+
+INLINE void swap_red_blue(Values& values) {
+    EACH_PIXEL {
+        u32 red = values.at[i][0];
+        values.at[i][0] = values.at[i][2], values.at[i][2] = red;
+    }
+}
+
+// A surface keeps neighbouring rows together, so there neighbouring threads take two rows.
+INLINE u32 thread_column(const TensorJob& job) { return thread_x() >> job.pairs_rows; }
+INLINE u32 thread_row(const TensorJob& job) { return (thread_y() << job.pairs_rows) + (thread_x() & job.pairs_rows); }
+
+// Where a run of the tensor lies in the image.
+INLINE Run locate(const TensorJob& job, Run run) {
+    if (job.tiles > 1) {
+        u32 tile = run.z % job.tiles;
+        run = {run.x + tile % job.columns * job.width, run.y + tile / job.columns * job.height, run.z / job.tiles, run.count};
+    }
+    return {job.origin[0] + run.x, job.origin[1] + job.row_step * run.y, job.origin[2] + run.z, run.count};
+}
+
+template <bool TO_TENSOR, bool IS_WHOLE> INLINE void convert_run(TensorJob job) {
+    u32 x = 4 * thread_column(job), y = thread_row(job);
+    if (x >= job.width || y >= job.height) return;
+    Run in_tensor = {x, y, thread_z(), IS_WHOLE ? 4 : at_most(job.width - x, 4u)}, in_image = locate(job, in_tensor);
+
+    // The host never sets these otherwise. Saying so leaves out the code for the other cases.
+    job.tensor.kind = LINEAR, job.tensor.shift = 0;
+    if (job.image.packing != INTERLEAVED) job.image.packing = STRIDED;
+    if (!TO_TENSOR) job.projection = NO_DEPTH;
+
+    Values values = {};
+    if (TO_TENSOR) {
+        move_values<false>(job.image, in_image, values);
+        if (job.is_opaque) { EACH_PIXEL values.at[i][3] = job.opaque; }
+        if (job.swaps_red_blue) swap_red_blue(values);
+        convert_values(job, job.image, job.tensor, values);
+        move_values<true>(job.tensor, in_tensor, values);
+    } else {
+        move_values<false>(job.tensor, in_tensor, values);
+        convert_values(job, job.tensor, job.image, values);
+        if (job.swaps_red_blue) swap_red_blue(values);
+        if (job.is_grey) { EACH_PIXEL values.at[i][1] = values.at[i][2] = values.at[i][0]; }
+        if (job.is_opaque) { EACH_PIXEL values.at[i][3] = job.opaque; }
+        move_values<true>(job.image, in_image, values);
+    }
+}
+
+KERNEL image_to_tensor(TensorJob job) { convert_run<true, false>(job); }
+KERNEL tensor_to_image(TensorJob job) { convert_run<false, false>(job); }
+
+// A pixel of RGBA8 has too few bytes to hide the branches behind. So the commonest jobs, with whole
+// and aligned runs, have the same code compiled with their fields as constants.
+template <bool TO_TENSOR> INLINE void convert_rgba8(TensorJob job, Number number, u32 bytes) {
+    job.image.packing = INTERLEAVED, job.image.number = UNSIGNED, job.image.column = 4;
+    job.image.bytes = 1, job.image.channels = 4, job.image.shift = 0, job.image.top = 255;
+    job.tensor.number = number, job.tensor.bytes = bytes;
+    job.arithmetic = bytes == 1 ? COPY : AFFINE, job.projection = NO_DEPTH;
+    job.tensor.packing = job.tensor.packing == PLANAR ? PLANAR : INTERLEAVED;
+    convert_run<TO_TENSOR, true>(job);
+}
+
+template <bool TO_TENSOR, u32 CHANNELS> INLINE void convert_packed(TensorJob job) {
+    job.tensor.packing = INTERLEAVED, job.tensor.column = job.tensor.channels = CHANNELS;
+    job.swaps_red_blue = CHANNELS == 4, job.is_opaque = CHANNELS == 3, job.is_grey = false, job.tiles = 1;
+    convert_rgba8<TO_TENSOR>(job, UNSIGNED, 1);
+}
+
+KERNEL rgba8_to_rgb(TensorJob job) { convert_packed<true, 3>(job); }
+KERNEL rgb_to_rgba8(TensorJob job) { convert_packed<false, 3>(job); }
+KERNEL rgba8_to_bgra(TensorJob job) { convert_packed<true, 4>(job); }
+KERNEL bgra_to_rgba8(TensorJob job) { convert_packed<false, 4>(job); }
+KERNEL rgba8_to_bytes(TensorJob job) { convert_rgba8<true>(job, UNSIGNED, 1); }
+KERNEL bytes_to_rgba8(TensorJob job) { convert_rgba8<false>(job, UNSIGNED, 1); }
+KERNEL rgba8_to_halves(TensorJob job) { convert_rgba8<true>(job, job.tensor.number == HALF ? HALF : BRAIN, 2); }
+KERNEL halves_to_rgba8(TensorJob job) { convert_rgba8<false>(job, job.tensor.number == HALF ? HALF : BRAIN, 2); }
+KERNEL rgba8_to_floats(TensorJob job) { convert_rgba8<true>(job, SINGLE, 4); }
+KERNEL floats_to_rgba8(TensorJob job) { convert_rgba8<false>(job, SINGLE, 4); }
+
+KERNEL planar_to_rgba8(TensorJob job) {
+    job.tensor.packing = PLANAR, job.tensor.channels = 3, job.is_grey = false, job.is_opaque = true;
+    convert_rgba8<false>(job, SINGLE, 4);
+}
+
+// With four pixels of 3 or 4 floats to a thread, each store of a warp would fill only part of each
+// sector that it touches. Here a thread takes pieces of four floats, 16 pieces apart, so that
+// neighbouring threads store side by side. With 3 channels, a piece has parts of two pixels.
+template <bool IS_SURFACE> INLINE void spread_pieces(const TensorJob& job, Run row) {
+    bool has_alpha = job.tensor.channels == 4;
+    u32 column = thread_column(job), first = column / 16 * 64 + column % 16, pieces = job.width / 4 * job.tensor.channels;
+    if (first >= pieces) return;
+    Run in_image = locate(job, row);
+    u32 pixels[4][2];
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        u32 piece = at_most(first + 16 * i, pieces - 1), x = has_alpha ? piece : 4 * piece / 3;
+        access<false, IS_SURFACE>(job.image, in_image, 4 * x, pixels[i][0]);
+        access<false, IS_SURFACE>(job.image, in_image, 4 * (x + !has_alpha), pixels[i][1]);
     }
 #pragma unroll
     for (int i = 0; i < 4; i++) {
-        if (i >= at.count) continue;
-        int x_bytes = (at.x + i) * 4 * sizeof(C), y = rgba_row(job, at.y);
-        u32* words = pixels.words.at + i * sizeof(C);
-        if (sizeof(C) == 1) {
-            u32 pixel;
-            surf2Dread(&pixel, job.rgba, x_bytes, y);
-            words[0] = pixel;
-        } else {
-            uint2 pixel;
-            surf2Dread(&pixel, job.rgba, x_bytes, y);
-            words[0] = pixel.x, words[1] = pixel.y;
-        }
-    }
-    return pixels;
-}
-
-template <class C> INLINE void write_rgba(const Job& job, Place at, const Pixels<C>& pixels) {
-    if (!job.is_surface) return pixels.store(rgba_address<C>(job, at), 4 * at.count);
+        u32 piece = first + 16 * i, bits[7];
 #pragma unroll
-    for (int i = 0; i < 4; i++) {
-        if (i >= at.count) continue;
-        int x_bytes = (at.x + i) * 4 * sizeof(C), y = rgba_row(job, at.y);
-        const u32* words = pixels.words.at + i * sizeof(C);
-        if (sizeof(C) == 1) surf2Dwrite(words[0], job.rgba, x_bytes, y);
-        else surf2Dwrite(make_uint2(words[0], words[1]), job.rgba, x_bytes, y);
+        for (int k = 0; k < 7; k++) {
+            int c = k % 4;
+            u32 code = pixels[i][k / 4] >> 8 * (job.swaps_red_blue && c < 3 ? 2 - c : c) & 255;
+            bits[k] = __float_as_uint((c == 3 && job.is_opaque ? 255 : code) * job.factor[c] + job.term[c]);
+        }
+        uint4 floats = {bits[0], bits[1], bits[2], has_alpha ? bits[3] : bits[4]};
+        if (!has_alpha && piece % 3 == 1) floats = {bits[1], bits[2], bits[4], bits[5]};
+        if (!has_alpha && piece % 3 == 2) floats = {bits[2], bits[4], bits[5], bits[6]};
+        if (piece < pieces) access<true, false>(job.tensor, row, 16 * piece, floats);
     }
 }
 
-INLINE u8* sample_address(const Job& job, int plane, u32 y, u32 x_bytes) {
-    return job.planes[plane] + y * job.pitch + x_bytes;
+KERNEL rgba8_to_packed_floats(TensorJob job) {
+    Run row = {0, thread_row(job), thread_z(), 0};
+    if (row.y >= job.height) return;
+    if (job.image.kind == LINEAR) spread_pieces<false>(job, row);
+    else spread_pieces<true>(job, row);
 }
-
-// A float of 2^23 holds a small integer in its low bits. Going through it is several times faster
-// than the GPU's conversion instructions, which would otherwise bound the video kernels.
-INLINE float to_float(u32 code) { return __uint_as_float(code | 0x4b000000u) - 8388608.0f; }
-INLINE u32 to_code(float value, u32 top) {
-    return __float_as_uint(fminf(fmaxf(value, 0.0f), top) + 8388608.0f) & 0xffffu;
-}
-
-INLINE float apply(const float* row, float a, float b, float c) {
-    return row[0] * a + (row[1] * b + (row[2] * c + row[3]));
-}
-
-// Packed bytes: RGB has 3 channels, BGRA 4.
-template <int CHANNELS> struct Packed {
-    static const int ROWS = 1;
-    INLINE int channel(int c) { return CHANNELS == 4 && c < 3 ? 2 - c : c; }
-
-    template <class C> INLINE void decode(const Job& job, Place at) {
-        Pack<u8, 4 * CHANNELS> bytes;
-        bytes.load(sample_address(job, 0, at.y, at.x * CHANNELS), at.count * CHANNELS);
-        Pixels<C> pixels;
-#pragma unroll
-        for (int i = 0; i < 16; i++) {
-            u32 value = i % 4 < CHANNELS ? bytes.get(i / 4 * CHANNELS + channel(i % 4)) : 255;
-            pixels.put(i, sizeof(C) == 1 ? value : value * 257);
-        }
-        write_rgba<C>(job, at, pixels);
-    }
-
-    template <class C> INLINE void encode(const Job& job, Place at) {
-        Pixels<C> pixels = read_rgba<C>(job, at);
-        Pack<u8, 4 * CHANNELS> bytes;
-#pragma unroll
-        for (int i = 0; i < 4 * CHANNELS; i++) {
-            u32 value = pixels.get(i / CHANNELS * 4 + channel(i % CHANNELS));
-            bytes.put(i, sizeof(C) == 1 ? value : (value + 128) / 257);
-        }
-        bytes.store(sample_address(job, 0, at.y, at.x * CHANNELS), at.count * CHANNELS);
-    }
-};
-
-struct Planar {
-    static const int ROWS = 1;
-
-    template <class C> INLINE void decode(const Job& job, Place at) {
-        Pack<u32, 4> planes[3];
-#pragma unroll
-        for (int c = 0; c < 3; c++) planes[c].load(sample_address(job, c, at.y, at.x * 4), at.count);
-        Pixels<C> pixels;
-#pragma unroll
-        for (int i = 0; i < 4; i++) {
-#pragma unroll
-            for (int c = 0; c < 3; c++) {
-                float value = __uint_as_float(planes[c].get(i)) * job.matrix[c][c] + job.matrix[c][3];
-                pixels.put(4 * i + c, to_code(value, opaque<C>()));
-            }
-            pixels.put(4 * i + 3, opaque<C>());
-        }
-        write_rgba<C>(job, at, pixels);
-    }
-
-    template <class C> INLINE void encode(const Job& job, Place at) {
-        Pixels<C> pixels = read_rgba<C>(job, at);
-#pragma unroll
-        for (int c = 0; c < 3; c++) {
-            Pack<u32, 4> plane;
-#pragma unroll
-            for (int i = 0; i < 4; i++) {
-                plane.put(i, __float_as_uint(to_float(pixels.get(4 * i + c)) * job.matrix[c][c] + job.matrix[c][3]));
-            }
-            plane.store(sample_address(job, c, at.y, at.x * 4), at.count);
-        }
-    }
-};
-
-// 4:2:0 with interleaved chroma. A sample is an S whose low SHIFT bits are unused. Chroma is the
-// mean of its 2x2 pixels, and is repeated over them on the way back.
-template <class S, int SHIFT> struct Video {
-    static const int ROWS = 2;
-    static const u32 TOP = (S)~0u >> SHIFT;
-
-    INLINE u8* luma_address(const Job& job, Place at, int row) { return sample_address(job, 0, at.y + row, at.x * sizeof(S)); }
-    INLINE u8* chroma_address(const Job& job, Place at) { return sample_address(job, 1, at.y / 2, at.x * sizeof(S)); }
-
-    template <class C> INLINE void decode(const Job& job, Place at) {
-        bool two_rows = at.y + 1 < job.height;
-        Pack<S, 4> chroma, luma[2];
-        chroma.load(chroma_address(job, at), (at.count + 1) & ~1);
-        luma[0].load(luma_address(job, at, 0), at.count);
-        if (two_rows) luma[1].load(luma_address(job, at, 1), at.count);
-#pragma unroll
-        for (int row = 0; row < 2; row++) {
-            Pixels<C> pixels;
-#pragma unroll
-            for (int i = 0; i < 4; i++) {
-                float y = to_float(luma[row].get(i) >> SHIFT);
-                float cb = to_float(chroma.get(i & 2) >> SHIFT), cr = to_float(chroma.get(i | 1) >> SHIFT);
-#pragma unroll
-                for (int c = 0; c < 3; c++) pixels.put(4 * i + c, to_code(apply(job.matrix[c], y, cb, cr), opaque<C>()));
-                pixels.put(4 * i + 3, opaque<C>());
-            }
-            if (row == 0 || two_rows) write_rgba<C>(job, Place{at.x, at.y + row, at.count}, pixels);
-        }
-    }
-
-    template <class C> INLINE void encode(const Job& job, Place at) {
-        bool two_rows = at.y + 1 < job.height;
-        // At an odd edge the last row or column counts twice.
-        Pixels<C> rows[2] = {read_rgba<C>(job, at), read_rgba<C>(job, Place{at.x, at.y + two_rows, at.count})};
-        float sums[2][3] = {};
-#pragma unroll
-        for (int row = 0; row < 2; row++) {
-            Pack<S, 4> luma;
-#pragma unroll
-            for (int i = 0; i < 4; i++) {
-                float rgb[3], weight = i >= at.count ? 0.0f : i % 2 == 0 && i + 1 == at.count ? 0.5f : 0.25f;
-#pragma unroll
-                for (int c = 0; c < 3; c++) rgb[c] = to_float(rows[row].get(4 * i + c)), sums[i / 2][c] += weight * rgb[c];
-                luma.put(i, to_code(apply(job.matrix[0], rgb[0], rgb[1], rgb[2]), TOP) << SHIFT);
-            }
-            if (row == 0 || two_rows) luma.store(luma_address(job, at, row), at.count);
-        }
-        Pack<S, 4> chroma;
-#pragma unroll
-        for (int i = 0; i < 4; i++) {
-            const float* mean = sums[i / 2];
-            chroma.put(i, to_code(apply(job.matrix[1 + i % 2], mean[0], mean[1], mean[2]), TOP) << SHIFT);
-        }
-        chroma.store(chroma_address(job, at), (at.count + 1) & ~1);
-    }
-};
-
-template <class Encoding, bool TO_RGBA> INLINE void convert(const Job& job) {
-    Place at = {4 * thread_x(), Encoding::ROWS * thread_y(), 0};
-    if (at.x >= job.width || at.y >= job.height) return;
-    at.count = job.width - at.x < 4 ? job.width - at.x : 4;
-    if (TO_RGBA) job.is_wide ? Encoding::template decode<u16>(job, at) : Encoding::template decode<u8>(job, at);
-    else job.is_wide ? Encoding::template encode<u16>(job, at) : Encoding::template encode<u8>(job, at);
-}
-
-KERNEL rgb_to_rgba(Job job) { convert<Packed<3>, true>(job); }
-KERNEL rgba_to_rgb(Job job) { convert<Packed<3>, false>(job); }
-KERNEL bgra_to_rgba(Job job) { convert<Packed<4>, true>(job); }
-KERNEL rgba_to_bgra(Job job) { convert<Packed<4>, false>(job); }
-KERNEL planar_to_rgba(Job job) { convert<Planar, true>(job); }
-KERNEL rgba_to_planar(Job job) { convert<Planar, false>(job); }
-KERNEL nv12_to_rgba(Job job) { convert<Video<u8, 0>, true>(job); }
-KERNEL rgba_to_nv12(Job job) { convert<Video<u8, 0>, false>(job); }
-KERNEL p010_to_rgba(Job job) { convert<Video<u16, 6>, true>(job); }
-KERNEL rgba_to_p010(Job job) { convert<Video<u16, 6>, false>(job); }

@@ -11,7 +11,7 @@
 //! | Write or sample a texture or renderbuffer | [`RegisteredImage`] |
 //! | Map many objects with one driver call | [`Interop::map_all`] |
 //! | Get colour, depth or ids as a tight device array | [`Capture`] |
-//! | Convert NV12, P010, RGB, BGRA or planar float | [`convert`] |
+//! | Convert images to and from tensors or video | [`convert`] |
 //! | Pass frames between a CUDA thread and the GL thread | [`channel`] |
 //! | Pass frames or memory to another process | `ipc` (Linux) |
 //! | Find out why interop does not work | [`Error::cause`], [`Report`] |
@@ -81,7 +81,7 @@ pub use crate::interop::pair::Interop;
 pub use crate::interop::report::{ContextReport, Report, RouteReport};
 pub use crate::interop::sampling::{AddressMode, Filter, Sampling, SurfaceObject, TextureObject};
 pub use crate::interop::shared_buffer::{SharedBuffer, SharedGuard};
-pub use crate::layout::RowOrder;
+pub use crate::layout::{RowOrder, Scalar, TensorLayout};
 pub use crate::storage::gl_buffer::GlBuffer;
 pub use crate::storage::route::Route;
 

@@ -6,11 +6,13 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use cuda_gl_interop::channel::{ChannelOptions, cuda_to_gl, gl_to_cuda};
+use cuda_gl_interop::convert::{Axes, Conversion, Converter};
 use cuda_gl_interop::cudarc::driver::DevicePtrMut;
 use cuda_gl_interop::format::{R32F, Rgba8};
 use cuda_gl_interop::ipc::{ExportOptions, GlExport, IpcExport};
 use cuda_gl_interop::{
-    Attachment, BufferTarget, ImageShape, RegisterFlags as Flags, RowOrder, glow,
+    Attachment, BufferTarget, ImageShape, RegisterFlags as Flags, RowOrder, Scalar, TensorLayout,
+    glow,
 };
 
 use crate::support::ipc::{Place, every, join, shape};
@@ -153,5 +155,23 @@ fn exports_and_imports() {
             rig.stream.synchronize().unwrap();
         };
         assert_eq!(ring_allocations(frame), 0);
+    });
+}
+
+#[test]
+fn converting_an_image_to_a_tensor_and_back() {
+    support::on_route("mapped", |rig| {
+        let (converter, stream) = (Converter::new(rig.cuda()).unwrap(), &rig.stream);
+        let mut image =
+            rig.create_image::<Rgba8>(ImageShape::texture_2d(8, 8), Flags::NONE).unwrap();
+        let (mapped, mut tensor) =
+            (image.map(stream).unwrap(), stream.alloc_zeros::<f32>(192).unwrap());
+        let frame = || {
+            let layout = TensorLayout::new(Scalar::F32, &[3, 8, 8]).unwrap();
+            let conversion = Conversion::new(Axes::Chw);
+            converter.to_tensor(&mapped, &mut tensor, &layout, &conversion, stream).unwrap();
+            converter.from_tensor(&tensor, &layout, &mapped, &conversion, stream).unwrap();
+        };
+        assert_eq!(steady_allocations(frame), 0);
     });
 }

@@ -1,5 +1,11 @@
 //! The conversion kernels, against references written from the standards' own equations.
 
+mod depth;
+mod mistakes;
+mod reference;
+mod tensors;
+mod video;
+
 use cuda_gl_interop::convert::{Converter, Encoding, Layout, Matrix, Range};
 use cuda_gl_interop::format::{Rgba8, Rgba16};
 use cuda_gl_interop::{Error, ImageShape, RegisterFlags as Flags, RowOrder};

@@ -31,6 +31,20 @@ extern Index threadIdx, blockIdx, blockDim, gridDim;
 
 inline float __uint_as_float(unsigned bits) { float value; memcpy(&value, &bits, 4); return value; }
 inline unsigned __float_as_uint(float value) { unsigned bits; memcpy(&bits, &value, 4); return bits; }
+inline unsigned __float2uint_rn(float value) { return value > 0 ? fmin(rint(value), 4294967295.0) : 0; }
+inline int __float2int_rn(float value) { return value == value ? fmax(fmin(rint(value), 2147483647.0), -2147483648.0) : 0; }
+// On the GPU, each of these two is one instruction.
+inline float half_to_float(unsigned short bits) {
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    float size = exponent == 31 ? (fraction ? NAN : INFINITY) : exponent ? ldexpf(1024 + fraction, exponent - 25) : ldexpf(fraction, -24);
+    return bits >> 15 ? -size : size;
+}
+inline unsigned short float_to_half(float value) {
+    if (value != value) return 0x7fff;
+    float size = fminf(fabsf(value), 65536);
+    int exponent = ilogbf(fmaxf(size, 0x1p-14f));
+    return (signbit(value) ? 0x8000 : 0) + ((exponent + 14) << 10) + (int)rintf(ldexpf(size, 10 - exponent));
+}
 #define __sinf sinf
 #define __cosf cosf
 #define __powf powf

@@ -1,8 +1,6 @@
-//! The affine map between RGB and an encoding's samples.
+//! The affine map between RGB and a video's samples.
 
-use super::Way;
-use super::layout::Encoding;
-use crate::{Error, Result};
+use super::pixels::Way;
 
 /// Which standard's luma coefficients a video uses. Primaries and transfer curves are not converted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -25,19 +23,30 @@ pub enum Range {
     Full,
 }
 
+/// Where a video's chroma samples lie across their 2×2 pixels. Vertically they are always centred.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
+#[non_exhaustive]
+pub enum Siting {
+    /// Between the two columns, as in JPEG. Chroma is the mean of its pixels, and is repeated over
+    /// them on the way to RGBA.
+    #[default]
+    Center,
+    /// On the left column, as H.264 and HEVC assume. Chroma weighs three columns 1:2:1, and on the
+    /// way to RGBA an odd column takes the mean of the samples on both sides.
+    Left,
+}
+
 type Linear = [[f64; 3]; 3];
 
-const IDENTITY: Linear = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
-
 /// `sample = scale * (forward * rgb) + offset`, for `rgb` from 0 to 1.
-struct Samples {
+pub(super) struct Samples {
     forward: Linear,
     inverse: Linear,
     scale: [f64; 3],
     offset: [f64; 3],
 }
 
-fn video(matrix: Matrix, range: Range, bits: u32) -> Samples {
+pub(super) fn video(matrix: Matrix, range: Range, bits: u32) -> Samples {
     let (red, blue) = match matrix {
         Matrix::Bt601 => (0.299, 0.114),
         Matrix::Bt709 => (0.2126, 0.0722),
@@ -63,35 +72,19 @@ fn video(matrix: Matrix, range: Range, bits: u32) -> Samples {
 }
 
 /// The map that a kernel applies, for RGBA channels that run from 0 to `rgba_max`.
-pub(super) fn code_matrix(encoding: Encoding, way: Way, rgba_max: f64) -> Result<[[f32; 4]; 3]> {
-    let direct = |scale, offset| Samples { forward: IDENTITY, inverse: IDENTITY, scale, offset };
-    let Samples { forward, inverse, scale, offset } = match encoding {
-        Encoding::Rgb8 | Encoding::Bgra8 => direct([255.0; 3], [0.0; 3]),
-        Encoding::PlanarF32 { scale, offset } => {
-            if !scale.iter().all(|factor| factor.is_normal())
-                || !offset.iter().all(|term| term.is_finite())
-            {
-                return Err(Error::invalid(
-                    "layout",
-                    "scale and offset must be finite, and scale not 0",
-                ));
-            }
-            direct(scale.map(f64::from), offset.map(f64::from))
-        }
-        Encoding::Nv12(matrix, range) => video(matrix, range, 8),
-        Encoding::P010(matrix, range) => video(matrix, range, 10),
-    };
-    Ok([0, 1, 2].map(|row| {
+pub(super) fn code_matrix(samples: Samples, way: Way, rgba_max: f64) -> [[f32; 4]; 3] {
+    let Samples { forward, inverse, scale, offset } = samples;
+    [0, 1, 2].map(|row| {
         let factors = [0, 1, 2].map(|column| match way {
-            Way::FromRgba => scale[row] * forward[row][column] / rgba_max,
-            Way::ToRgba => rgba_max * inverse[row][column] / scale[column],
+            Way::FromImage => scale[row] * forward[row][column] / rgba_max,
+            Way::ToImage => rgba_max * inverse[row][column] / scale[column],
         });
         let constant = match way {
-            Way::FromRgba => offset[row],
-            Way::ToRgba => {
+            Way::FromImage => offset[row],
+            Way::ToImage => {
                 -factors.iter().zip(offset).map(|(factor, offset)| factor * offset).sum::<f64>()
             }
         };
         [factors[0], factors[1], factors[2], constant].map(|value| value as f32)
-    }))
+    })
 }

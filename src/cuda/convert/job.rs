@@ -1,0 +1,142 @@
+//! The argument of the kernels in `convert.cu`, field for field, and which of them takes it.
+
+use std::ffi::CStr;
+
+use super::pixels::Way;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub(super) enum Kind {
+    Linear,
+    Surface2d,
+    Layered,
+    Cubemap,
+    Volume,
+}
+
+/// What a thread may assume of its four pixels.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub(super) enum Packing {
+    Strided,
+    /// They are adjacent, and aligned for the widest access that divides them.
+    Interleaved,
+    /// The same holds for each channel.
+    Planar,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub(super) enum Number {
+    Unsigned,
+    Signed,
+    Half,
+    Brain,
+    Single,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub(super) enum Arithmetic {
+    Copy,
+    /// Between integers, with no float in between.
+    Clamp,
+    Affine,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub(super) enum Depth {
+    None,
+    Perspective,
+    Orthographic,
+}
+
+/// `TensorSide`.
+#[derive(Debug)]
+#[repr(C)]
+pub(super) struct Side {
+    pub base: u64,
+    /// The bytes to the next column, row, layer and channel.
+    pub strides: [i64; 4],
+    pub kind: Kind,
+    pub packing: Packing,
+    pub number: Number,
+    pub bytes: u32,
+    pub channels: u32,
+    pub shift: u32,
+    pub top: u32,
+}
+
+/// The end of `TensorJob`: what happens to each value.
+#[derive(Debug)]
+#[repr(C)]
+pub(super) struct ValueMap {
+    pub arithmetic: Arithmetic,
+    pub factor: [f32; 4],
+    pub term: [f32; 4],
+    pub depth: Depth,
+    pub depth_line: [f32; 3],
+}
+
+/// `TensorJob`.
+#[derive(Debug)]
+#[repr(C)]
+pub(super) struct Job {
+    pub image: Side,
+    pub tensor: Side,
+    pub width: u32,
+    pub height: u32,
+    pub origin: [u32; 3],
+    pub row_step: i32,
+    pub columns: u32,
+    pub tiles: u32,
+    pub pairs_rows: u32,
+    pub swaps_red_blue: u32,
+    pub is_grey: u32,
+    pub is_opaque: u32,
+    pub opaque: u32,
+    pub values: ValueMap,
+}
+
+impl Job {
+    /// A thread converts four pixels of one row. One kernel shares 64 among 16 threads, so those
+    /// come in whole groups.
+    pub(super) fn threads(&self, pictures: u32) -> [u32; 3] {
+        let rows = 1 + self.pairs_rows;
+        [self.width.div_ceil(64) * 16 * rows, self.height.div_ceil(rows), pictures]
+    }
+
+    pub(super) fn kernel(&self, way: Way) -> &'static CStr {
+        let general = (c"image_to_tensor", c"tensor_to_image");
+        let (from_image, to_image) = self.special_kernels().unwrap_or(general);
+        if way == Way::ToImage { to_image } else { from_image }
+    }
+
+    /// The kernels that have some fields compiled in, if this job has the same values in them.
+    fn special_kernels(&self) -> Option<(&'static CStr, &'static CStr)> {
+        let Self { image, tensor, values, .. } = self;
+        let is_rgba8 = (image.number, image.bytes, image.channels) == (Number::Unsigned, 1, 4);
+        let is_aligned =
+            image.packing == Packing::Interleaved && tensor.packing != Packing::Strided;
+        if !(is_rgba8 && is_aligned && self.width.is_multiple_of(4) && values.depth == Depth::None)
+        {
+            return None;
+        }
+        let is_packed = tensor.packing == Packing::Interleaved && self.tiles == 1;
+        Some(match (values.arithmetic, tensor.number) {
+            (Arithmetic::Copy, _) => match (tensor.channels, self.swaps_red_blue, self.is_opaque) {
+                (3, 0, _) if is_packed => (c"rgba8_to_rgb", c"rgb_to_rgba8"),
+                (4, 1, 0) if is_packed => (c"rgba8_to_bgra", c"bgra_to_rgba8"),
+                _ => (c"rgba8_to_bytes", c"bytes_to_rgba8"),
+            },
+            (_, Number::Half | Number::Brain) => (c"rgba8_to_halves", c"halves_to_rgba8"),
+            (_, Number::Single) => match (tensor.packing, tensor.channels) {
+                (Packing::Interleaved, 3..) => (c"rgba8_to_packed_floats", c"floats_to_rgba8"),
+                (Packing::Planar, 3) => (c"rgba8_to_floats", c"planar_to_rgba8"),
+                _ => (c"rgba8_to_floats", c"floats_to_rgba8"),
+            },
+            _ => return None,
+        })
+    }
+}

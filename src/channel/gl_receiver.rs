@@ -133,8 +133,9 @@ impl<T: Element, V> GlReceiver<T, V> {
             };
             let value = end.shared.take_value(loan.slot)?;
             give_back(end, &mut self.loan);
+            // The loan first: dropping the old value may panic, and the slot is GL's by now.
+            let loan = self.loan.insert(loan);
             self.shown = Some(Shown { buffer, size: loan.info, sequence: loan.sequence, value });
-            self.loan = Some(loan);
             Ok(true)
         })
     }

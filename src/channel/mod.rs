@@ -1,8 +1,8 @@
 //! Frames between a CUDA worker thread and the GL thread.
 //!
 //! A channel is a ring of slots, made on the GL thread. Its CUDA end is `Send` and needs no GL
-//! context. Its GL end never waits and queues no kernel or copy, so the window stays smooth
-//! however long the worker's kernels run. To end it, drop the GL end and join the worker, while the
+//! context. Its GL end takes frames without waiting and queues no kernel or copy, so the window stays
+//! smooth however long the worker's kernels run. To end it, drop the GL end and join the worker, while the
 //! [`Interop`] and its GL context are still there.
 //!
 //! ```no_run

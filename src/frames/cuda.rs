@@ -125,9 +125,19 @@ impl<D: Delivery> Watcher<D> {
             slots[slot].cuda_work = CudaWork::Watched;
             let (memory, ticket) = (slots[slot].memory.clone(), (slot, slots.sequence(slot)));
             drop(state);
-            memory.map_or(Ok(()), |memory| notifier.after(&memory.done, ticket))?;
+            let asked = memory.map_or(Ok(()), |memory| notifier.after(&memory.done, ticket));
+            asked.inspect_err(|_| self.unwatch(ticket))?;
         }
         Ok(())
+    }
+
+    /// No callback will come for this frame, so the next call must ask again.
+    fn unwatch(&self, (slot, sequence): Ticket) {
+        let slots = &mut self.pool.lock().slots;
+        let is_same = slot < slots.len() && slots.sequence(slot) == sequence;
+        if is_same && slots[slot].cuda_work == CudaWork::Watched {
+            slots[slot].cuda_work = CudaWork::Queued;
+        }
     }
 }
 

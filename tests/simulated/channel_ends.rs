@@ -213,7 +213,6 @@ fn no_stream_of_the_callers_is_kept_past_a_frame() {
 }
 
 #[test]
-#[ignore = "crashes until `GlReceiver::advance` keeps the loan before it drops the old value"]
 fn a_value_whose_drop_panics_leaves_the_worker_no_unmapped_slot() {
     struct Panics(bool);
     impl Drop for Panics {

@@ -1,12 +1,16 @@
 // Copies that turn a picture over, or whose rows the driver's copy cannot address.
 #include "common.cuh"
 
+enum Kind : u32 { FLAT, VOLUME, LAYERED, CUBE_MAP };
+
 struct CopyJob {
     u64 surface;
     u8* linear;
     u64 pitch;
     u32 origin[3], extent[3];
-    u32 pixel_bytes, is_volume, to_surface, flip;
+    u32 pixel_bytes;
+    Kind kind;
+    u32 to_surface, flip;
 };
 
 // Any pitch is allowed, so a pixel need not be aligned.
@@ -24,10 +28,14 @@ template <class T> INLINE void copy_pixel(const CopyJob& job, u8* linear, int x,
     T pixel;
     if (job.to_surface) {
         move<T>(&pixel, linear, aligned);
-        if (job.is_volume) surf3Dwrite(pixel, job.surface, x_bytes, y, z);
+        if (job.kind == VOLUME) surf3Dwrite(pixel, job.surface, x_bytes, y, z);
+        else if (job.kind == LAYERED) surf2DLayeredwrite(pixel, job.surface, x_bytes, y, z);
+        else if (job.kind == CUBE_MAP) surfCubemapwrite(pixel, job.surface, x_bytes, y, z);
         else surf2Dwrite(pixel, job.surface, x_bytes, y);
     } else {
-        if (job.is_volume) surf3Dread(&pixel, job.surface, x_bytes, y, z);
+        if (job.kind == VOLUME) surf3Dread(&pixel, job.surface, x_bytes, y, z);
+        else if (job.kind == LAYERED) surf2DLayeredread(&pixel, job.surface, x_bytes, y, z);
+        else if (job.kind == CUBE_MAP) surfCubemapread(&pixel, job.surface, x_bytes, y, z);
         else surf2Dread(&pixel, job.surface, x_bytes, y);
         move<T>(linear, &pixel, aligned);
     }
@@ -45,5 +53,29 @@ KERNEL copy_rows(CopyJob job) {
         case 4: return copy_pixel<u32>(job, linear, x, y, z);
         case 8: return copy_pixel<uint2>(job, linear, x, y, z);
         case 16: return copy_pixel<uint4>(job, linear, x, y, z);
+    }
+}
+
+struct TurnJob {
+    u8* rows;
+    u32 words, word_bytes, height;  // a word is the widest piece that every row is aligned to
+};
+
+template <class T> INLINE void swap_words(const TurnJob& job, u32 x, u32 y) {
+    T* low = (T*)job.rows + (u64)y * job.words + x;
+    T* high = (T*)job.rows + (u64)(job.height - 1 - y) * job.words + x;
+    T held = *low;
+    *low = *high, *high = held;
+}
+
+KERNEL turn_over(TurnJob job) {
+    u32 x = thread_x(), y = thread_y();
+    if (x >= job.words || y >= job.height / 2) return;
+    switch (job.word_bytes) {
+        case 1: return swap_words<u8>(job, x, y);
+        case 2: return swap_words<u16>(job, x, y);
+        case 4: return swap_words<u32>(job, x, y);
+        case 8: return swap_words<uint2>(job, x, y);
+        case 16: return swap_words<uint4>(job, x, y);
     }
 }

@@ -40,7 +40,25 @@ KERNEL fill_surface(u64 surface, u32 width, u32 height, u32 stamp, u32 step) {
     if (x < width && y < height) surf2Dwrite(stamp + (y * width + x) * step, surface, x * 4, y);
 }
 
+// A surface's words as tight rows, top first.
+KERNEL untile(u64 surface, u32 width, u32 height, u32* rows) {
+    u32 x = thread_x(), y = thread_y();
+    if (x < width && y < height) surf2Dread(rows + (height - 1 - y) * width + x, surface, x * 4, y);
+}
+
 KERNEL sample(u64 texture, float x, float y, float4* result) { *result = tex2D<float4>(texture, x, y); }
+
+KERNEL sample_level(u64 texture, float x, float y, float level, float4* result) { *result = tex2DLod<float4>(texture, x, y, level); }
+KERNEL sample_layer(u64 texture, float x, float y, float layer, float4* result) { *result = tex2DLayered<float4>(texture, x, y, (int)layer); }
+KERNEL sample_cube(u64 texture, float x, float y, float z, float4* result) { *result = texCubemap<float4>(texture, x, y, z); }
+
+// The first pixel of each layer becomes its number plus the stamp.
+KERNEL stamp_layers(u64 surface, u32 layers, u32 is_cube, u32 stamp) {
+    for (u32 layer = 0; layer < layers; layer++) {
+        if (is_cube) surfCubemapwrite(stamp + layer, surface, 0, 0, layer);
+        else surf2DLayeredwrite(stamp + layer, surface, 0, 0, layer);
+    }
+}
 
 // The README's program has this one as PTX.
 KERNEL squares(u32* out) { out[threadIdx.x] = threadIdx.x * threadIdx.x; }

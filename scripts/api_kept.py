@@ -64,6 +64,15 @@ def is_kept(old: str, new: str) -> bool:
     return len(had) <= len(has) and all(map(is_kept, had, has)) and was_plain == is_plain
 
 
+def unbounded(text: str) -> str:
+    """An impl for every `T` serves all that one for elements did.
+
+    >>> unbounded("A, impl<T: Element, V> A<T, V>"), unbounded("pub fn f<T: Element>()")
+    ('A, impl<T, V> A<T, V>', 'pub fn f<T: Element>()')
+    """
+    return text.replace("impl<T: Element", "impl<T")
+
+
 def lost(old: str, new: str) -> list[str]:
     r"""The old lines that the new listing lacks in the same place.
 
@@ -74,10 +83,14 @@ def lost(old: str, new: str) -> list[str]:
     ['A, impl A: pub fn f()', 'A: impl Send for A']
     """
     present = list(entries(new))
+
+    def is_present(place: str, line: str) -> bool:
+        return any(place == other and is_kept(line, kept) for other, kept in present)
+
     return [
         f"{place}: {line}"
         for place, line in entries(old)
-        if not any(place == other and is_kept(line, kept) for other, kept in present)
+        if not is_present(place, line) and not is_present(unbounded(place), unbounded(line))
     ]
 
 

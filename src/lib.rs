@@ -12,6 +12,8 @@
 //! | Map many objects with one driver call | [`Interop::map_all`] |
 //! | Get colour, depth or ids as a tight device array | [`Capture`] |
 //! | Convert images to and from tensors or video | [`convert`] |
+//! | Draw one camera or many straight into what CUDA reads | [`RenderTarget`] |
+//! | Take turns on one buffer or texture, with no mapping | [`SharedBuffer`], [`SharedImage`] |
 //! | Pass frames between a CUDA thread and the GL thread | [`channel`] |
 //! | Pass frames or memory to another process | `ipc` (Linux) |
 //! | Find out why interop does not work | [`Error::cause`], [`Report`] |
@@ -40,6 +42,7 @@
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+mod capture;
 pub mod channel;
 mod cuda;
 mod diagnose;
@@ -56,6 +59,8 @@ mod sys;
 
 pub use {bytemuck, cudarc, glow};
 
+pub use crate::capture::attachment::Capture;
+pub use crate::capture::target::{RenderTarget, TargetParts, TargetViews};
 pub use crate::cuda::context::cuda_context;
 pub use crate::cuda::convert;
 pub use crate::cuda::view::{View, ViewMut};
@@ -74,15 +79,16 @@ pub use crate::interop::access::{Access, ReadOnly, ReadWrite, RegisterFlags};
 pub use crate::interop::batch::{Mappable, MappedBatch, Reading};
 pub use crate::interop::buffer::{MappedGuard, RegisteredBuffer};
 pub use crate::interop::builder::InteropBuilder;
-pub use crate::interop::capture::Capture;
 pub use crate::interop::image::RegisteredImage;
 pub use crate::interop::image_view::{ImageView, MappedImage, Region};
 pub use crate::interop::pair::Interop;
 pub use crate::interop::report::{ContextReport, Report, RouteReport};
 pub use crate::interop::sampling::{AddressMode, Filter, Sampling, SurfaceObject, TextureObject};
 pub use crate::interop::shared_buffer::{SharedBuffer, SharedGuard};
+pub use crate::interop::shared_image::SharedImage;
 pub use crate::layout::{RowOrder, Scalar, TensorLayout};
 pub use crate::storage::gl_buffer::GlBuffer;
+pub use crate::storage::gl_image::GlImage;
 pub use crate::storage::route::Route;
 
 #[cfg(all(doctest, feature = "headless", ipc))]

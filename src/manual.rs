@@ -11,6 +11,7 @@ pages! {
     readme = "../README.md";
     buffers = "../docs/buffers.md";
     images = "../docs/images.md";
+    rendering = "../docs/rendering.md";
     tensors = "../docs/tensors.md";
     channel = "../docs/channel.md";
     processes = "../docs/processes.md";

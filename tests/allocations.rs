@@ -5,14 +5,14 @@ mod support;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use cuda_gl_interop::channel::{ChannelOptions, cuda_to_gl, gl_to_cuda};
+use cuda_gl_interop::channel::{ChannelOptions, cuda_to_gl, cuda_to_gl_images, gl_to_cuda};
 use cuda_gl_interop::convert::{Axes, Conversion, Converter};
 use cuda_gl_interop::cudarc::driver::DevicePtrMut;
 use cuda_gl_interop::format::{R32F, Rgba8};
 use cuda_gl_interop::ipc::{ExportOptions, GlExport, IpcExport};
 use cuda_gl_interop::{
-    Attachment, BufferTarget, ImageShape, RegisterFlags as Flags, RowOrder, Scalar, TensorLayout,
-    glow,
+    Attachment, BufferTarget, ImageShape, RegisterFlags as Flags, RowOrder, Sampling, Scalar,
+    TargetParts, TensorLayout, glow,
 };
 
 use crate::support::ipc::{Place, every, join, shape};
@@ -173,5 +173,28 @@ fn converting_an_image_to_a_tensor_and_back() {
             converter.from_tensor(&tensor, &layout, &mapped, &conversion, stream).unwrap();
         };
         assert_eq!(steady_allocations(frame), 0);
+    });
+}
+
+#[test]
+fn a_render_target_and_a_channel_of_images() {
+    each_channel_route(|rig| {
+        let shape = ImageShape::array_2d(8, 8, 2);
+        let mut target = rig.create_render_target::<Rgba8>(shape, TargetParts::all()).unwrap();
+        let frame = || {
+            target.for_cuda(&rig.stream).unwrap().color.texture(Sampling::default()).unwrap();
+            target.framebuffer(1).unwrap();
+        };
+        assert_eq!(steady_allocations(frame), 0);
+
+        let (mut sender, mut receiver) =
+            cuda_to_gl_images::<Rgba8, ()>(rig, shape, ChannelOptions::new()).unwrap();
+        let to_gl = || {
+            let mut slot = sender.acquire(&rig.stream, PATIENCE).unwrap();
+            slot.image().unwrap().surface().unwrap();
+            slot.publish(()).unwrap();
+            eventually(|| receiver.try_recv().unwrap().map(drop));
+        };
+        assert_eq!(ring_allocations(to_gl), 0);
     });
 }

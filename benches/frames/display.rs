@@ -3,9 +3,10 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
+use cuda_gl_interop::channel::cuda_to_gl_images;
 use cuda_gl_interop::cudarc::driver::{CudaFunction, PushKernelArg, result, sys};
 use cuda_gl_interop::glow::{self, HasContext, PixelPackData, PixelUnpackData};
-use cuda_gl_interop::{ImageShape, RegisterFlags, format::Rgba8};
+use cuda_gl_interop::{ImageShape, ImageView, RegisterFlags, format::Rgba8};
 
 use crate::bench::{Bench, RawBuffer, WRITE_DISCARD, while_mapped};
 use crate::measure::{Row, Samples, interleave, route};
@@ -20,6 +21,26 @@ struct RawSurface {
     surfaces: Vec<(sys::CUarray, sys::CUsurfObject)>,
 }
 
+/// The mapped array's surface, which is made anew only if the driver gave another array.
+pub fn surface(
+    resource: raw::Handle,
+    surfaces: &mut Vec<(sys::CUarray, sys::CUsurfObject)>,
+) -> sys::CUsurfObject {
+    let (mut array, mut surface) = (null_mut(), 0);
+    unsafe { sys::cuGraphicsSubResourceGetMappedArray(&mut array, resource.cast(), 0, 0) }
+        .result()
+        .unwrap();
+    if let Some(&(_, surface)) = surfaces.last().filter(|last| last.0 == array) {
+        return surface;
+    }
+    // The resource type 0 is an array.
+    let mut description: sys::CUDA_RESOURCE_DESC = unsafe { std::mem::zeroed() };
+    description.res.array.hArray = array;
+    unsafe { sys::cuSurfObjectCreate(&mut surface, &description) }.result().unwrap();
+    surfaces.push((array, surface));
+    surface
+}
+
 impl RawSurface {
     fn register(texture: glow::Texture) -> Self {
         const SURFACE_LOAD_STORE: u32 = 4;
@@ -29,27 +50,11 @@ impl RawSurface {
         Self { texture, resource, surfaces: Vec::new() }
     }
 
-    /// The mapped array's surface, which is made anew only if the driver gave another array.
-    fn surface(&mut self) -> sys::CUsurfObject {
-        let (mut array, mut surface) = (null_mut(), 0);
-        unsafe { sys::cuGraphicsSubResourceGetMappedArray(&mut array, self.resource.cast(), 0, 0) }
-            .result()
-            .unwrap();
-        if let Some(&(_, surface)) = self.surfaces.last().filter(|last| last.0 == array) {
-            return surface;
-        }
-        // The resource type 0 is an array.
-        let mut description: sys::CUDA_RESOURCE_DESC = unsafe { std::mem::zeroed() };
-        description.res.array.hArray = array;
-        unsafe { sys::cuSurfObjectCreate(&mut surface, &description) }.result().unwrap();
-        self.surfaces.push((array, surface));
-        surface
-    }
-
     fn fill(&mut self, bench: &Bench, kernel: &CudaFunction, stamp: u32) {
         let (stream, config) = (&bench.filler.stream, tiled(bench.width, bench.height));
         while_mapped(&[self.resource], stream, || {
-            let (mut surface, mut words) = (self.surface(), [bench.width, bench.height, stamp, 0]);
+            let (mut surface, mut words) =
+                (surface(self.resource, &mut self.surfaces), [bench.width, bench.height, stamp, 0]);
             let [width, height, stamp, step] = words.each_mut().map(|word| (&raw mut *word).cast());
             let mut arguments: [*mut c_void; 5] =
                 [(&raw mut surface).cast(), width, height, stamp, step];
@@ -137,6 +142,13 @@ pub fn run(bench: &Bench) -> Vec<Row> {
     let fill_surface = bench.rig.kernels.get("fill_surface");
     let mut by_hand = RawSurface::register(gl::texture(gl, glow::RGBA8, width, height));
 
+    let (width_height, config) = ([bench.width, bench.height], tiled(bench.width, bench.height));
+    let fill_view = |view: &ImageView<'_, Rgba8>, stamp: u32| {
+        let (surface, mut launch) = (view.surface().unwrap(), stream.launch_builder(&fill_surface));
+        launch.arg(&surface).arg(&width_height[0]).arg(&width_height[1]).arg(&stamp).arg(&0u32);
+        unsafe { launch.launch(config) }.unwrap();
+    };
+
     let routes = vec![
         route("draw-alone", |first| {
             upload(first);
@@ -168,10 +180,7 @@ pub fn run(bench: &Bench) -> Vec<Row> {
         route("image", |first| {
             bench.time(first, 60, 1, |entry, stamp| {
                 let mapped = image.map(stream).unwrap();
-                let (surface, mut launch) =
-                    (mapped.surface().unwrap(), stream.launch_builder(&fill_surface));
-                launch.arg(&surface).arg(&bench.width).arg(&bench.height).arg(&stamp).arg(&0u32);
-                unsafe { launch.launch(tiled(bench.width, bench.height)) }.unwrap();
+                fill_view(&mapped, stamp);
                 mapped.unmap().unwrap();
                 draw(from_2d, glow::TEXTURE_2D, image.gl_texture().unwrap(), entry);
             })
@@ -184,6 +193,15 @@ pub fn run(bench: &Bench) -> Vec<Row> {
                 entry,
             );
         }),
+        piped::through(
+            bench,
+            "channel-image",
+            cuda_to_gl_images(&bench.fastest, shape, piped::every(8)).unwrap(),
+            |slot, stamp| fill_view(&slot.image().unwrap(), stamp),
+            |frame, entry| {
+                draw(from_2d, glow::TEXTURE_2D, frame.image().unwrap().gl_texture(), entry)
+            },
+        ),
     ];
     interleave(bench.count(5), routes)
 }

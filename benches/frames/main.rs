@@ -6,6 +6,8 @@ mod support;
 #[macro_use]
 mod bench;
 mod busy_worker;
+mod cameras;
+mod capture;
 mod convert;
 mod display;
 mod handover;
@@ -52,6 +54,8 @@ const CASES: &[(&str, Case)] = &[
     ("batch", handover::batch),
     ("textures", textures::run),
     ("display", display::run),
+    ("capture", capture::run),
+    ("cameras", cameras::run),
     ("busy-worker", busy_worker::run),
     ("ipc", ipc::run),
     ("convert", convert::run),

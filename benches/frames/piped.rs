@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use cuda_gl_interop::channel::{ChannelOptions, GlFrame, Policy, cuda_to_gl};
+use cuda_gl_interop::channel::{
+    ChannelOptions, CudaSender, CudaSlot, GlFrame, GlReceiver, Policy, cuda_to_gl,
+};
 use cuda_gl_interop::glow::HasContext;
 
 use crate::bench::Bench;
@@ -16,9 +18,22 @@ pub fn channel<'a>(
     slots: usize,
     consume: impl Fn(&GlFrame<'_, [u8; 4], Instant>, u32) + 'a,
 ) -> Route<'a> {
-    let options = ChannelOptions::new().policy(Policy::Every).slots(slots);
-    let (mut sender, mut receiver) =
-        cuda_to_gl(&bench.fastest, bench.width, bench.height, options).unwrap();
+    let ends = cuda_to_gl(&bench.fastest, bench.width, bench.height, every(slots)).unwrap();
+    let filler = &bench.filler;
+    through(bench, name, ends, move |slot, stamp| fill_frame!(filler, slot, stamp), consume)
+}
+
+pub fn every(slots: usize) -> ChannelOptions {
+    ChannelOptions::new().policy(Policy::Every).slots(slots)
+}
+
+pub fn through<'a, T: Send + 'a>(
+    bench: &'a Bench,
+    name: &'static str,
+    (mut sender, mut receiver): (CudaSender<T, Instant>, GlReceiver<T, Instant>),
+    fill: impl Fn(&mut CudaSlot<'_, T, Instant>, u32) + Sync + 'a,
+    consume: impl Fn(&GlFrame<'_, T, Instant>, u32) + 'a,
+) -> Route<'a> {
     let (frames, filler) = (bench.count(400), &bench.filler);
     route(name, move |first_stamp| {
         let (start, mut host, mut latency) = (Instant::now(), Duration::ZERO, Vec::new());
@@ -27,7 +42,7 @@ pub fn channel<'a>(
                 for stamp in first_stamp..first_stamp + frames {
                     let mut slot = sender.acquire(&filler.stream, PATIENCE).unwrap();
                     let acquired = Instant::now();
-                    fill_frame!(filler, &mut slot, stamp);
+                    fill(&mut slot, stamp);
                     slot.publish(acquired).unwrap();
                 }
             });

@@ -8,8 +8,11 @@ use cudarc::driver::CudaStream;
 
 use super::cuda_end::CudaEnd;
 use super::delivery::InProcess;
+use super::image::Image;
 use crate::cuda::view::readable_memory;
 use crate::frames::{Borrowed, Counts, CudaLoan, Loan};
+use crate::gl::Pixel;
+use crate::interop::{ImageView, ReadOnly};
 use crate::{Element, Error, Result};
 
 /// The end of a channel that a CUDA worker reads frames from. It is `Send`, and needs no GL context.
@@ -23,7 +26,7 @@ pub struct CudaReceiver<T, V = ()> {
     element: PhantomData<T>,
 }
 
-impl<T: Element, V> CudaReceiver<T, V> {
+impl<T, V> CudaReceiver<T, V> {
     pub(super) fn new(end: CudaEnd<V>) -> Self {
         Self { loan: None, end, element: PhantomData }
     }
@@ -68,7 +71,8 @@ impl<T: Element, V> CudaReceiver<T, V> {
     }
 }
 
-/// A frame that GL has finished. Pass `&frame` to cudarc's `arg` and copy functions.
+/// A frame that GL has finished. Pass `&frame` to cudarc's `arg` and copy functions, or in a
+/// channel of images take its [`image`](Self::image).
 ///
 /// Drop it as soon as your work is queued; its slot is reused only after that work has finished.
 /// It stays valid memory whatever happens to the GL end.
@@ -79,7 +83,7 @@ pub struct CudaFrame<'a, T, V = ()> {
     marker: PhantomData<&'a CudaReceiver<T, V>>,
 }
 
-impl<T: Element, V> CudaFrame<'_, T, V> {
+impl<T, V> CudaFrame<'_, T, V> {
     /// The width and height.
     pub fn size(&self) -> (u32, u32) {
         self.memory.loan.info.into()
@@ -99,3 +103,10 @@ impl<T: Element, V> CudaFrame<'_, T, V> {
 impl<T, V> Unpin for CudaFrame<'_, T, V> {}
 
 readable_memory!([T: Element, V] CudaFrame<'_, T, V>, T);
+
+impl<P: Pixel, V> CudaFrame<'_, Image<P>, V> {
+    /// Level 0 with all its layers, for a texture object, a copy or a conversion.
+    pub fn image(&self) -> Result<ImageView<'_, P, ReadOnly>> {
+        ImageView::of(&self.memory)
+    }
+}

@@ -8,8 +8,11 @@ use cudarc::driver::CudaStream;
 
 use super::cuda_end::CudaEnd;
 use super::delivery::InProcess;
+use super::image::Image;
 use crate::cuda::view::{readable_memory, writable_memory};
 use crate::frames::{Borrowed, Counts, CudaLoan, Loan, Pool, State};
+use crate::gl::Pixel;
+use crate::interop::ImageView;
 use crate::{Element, Error, Result};
 
 /// The end of a channel that a CUDA worker writes frames into. It is `Send`, and needs no GL context.
@@ -22,7 +25,7 @@ pub struct CudaSender<T, V = ()> {
     element: PhantomData<T>,
 }
 
-impl<T: Element, V> CudaSender<T, V> {
+impl<T, V> CudaSender<T, V> {
     pub(super) fn new(end: CudaEnd<V>) -> Self {
         Self { loan: None, end, element: PhantomData }
     }
@@ -90,7 +93,8 @@ impl<T, V> std::fmt::Debug for CudaSender<T, V> {
     }
 }
 
-/// A slot for a kernel to fill. Pass `&mut slot` to cudarc's `arg` and copy functions.
+/// A slot for a kernel to fill. Pass `&mut slot` to cudarc's `arg` and copy functions, or in a
+/// channel of images take its [`image`](Self::image).
 ///
 /// It holds an old frame or zeros, so write all of it. Dropped unpublished, it is never shown.
 /// It stays valid memory whatever happens to the GL end.
@@ -102,7 +106,7 @@ pub struct CudaSlot<'a, T, V = ()> {
     element: PhantomData<&'a T>,
 }
 
-impl<T: Element, V> CudaSlot<'_, T, V> {
+impl<T, V> CudaSlot<'_, T, V> {
     /// The width and height. They follow the GL end's `resize`, so read them for each slot.
     pub fn size(&self) -> (u32, u32) {
         self.memory.loan.info.into()
@@ -119,3 +123,10 @@ impl<T: Element, V> CudaSlot<'_, T, V> {
 
 readable_memory!([T: Element, V] CudaSlot<'_, T, V>, T);
 writable_memory!([T: Element, V] CudaSlot<'_, T, V>, T);
+
+impl<P: Pixel, V> CudaSlot<'_, Image<P>, V> {
+    /// Level 0 with all its layers, for a surface object, a copy or a conversion.
+    pub fn image(&mut self) -> Result<ImageView<'_, P>> {
+        ImageView::of(&self.memory)
+    }
+}

@@ -6,15 +6,15 @@ use std::sync::{Arc, Mutex};
 use super::cuda_end::CudaEnd;
 use super::delivery::{InProcess, Job, Shared, Wake};
 use super::options::ChannelOptions;
-use crate::Result;
 use crate::cuda::PrivateStream;
 use crate::cuda::context::log_failure;
-use crate::element::element_count;
+use crate::element::{byte_size, element_count};
 use crate::frames::pool::{LOCAL_READER, check_slots};
 use crate::frames::{Counts, GlSlots, Ring, State, Watcher};
-use crate::gl::Gl;
+use crate::gl::{Format, Gl, ImageShape};
 use crate::interop::Interop;
-use crate::storage::{BufferStorage, Contents, Route};
+use crate::storage::{Contents, Route, Storage};
+use crate::{Error, Result};
 
 const MAX_SLOTS: usize = 64;
 
@@ -24,20 +24,30 @@ pub(super) enum Writer {
     Gl,
 }
 
+/// What a slot is, whatever its width and height.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Form {
+    Buffer { element_bytes: usize },
+    Image(ImageShape, Format),
+}
+
 #[derive(Debug)]
 pub(super) struct GlEnd<V> {
     pub shared: Arc<Shared<V>>,
     pub slots: GlSlots<InProcess>,
     pub options: ChannelOptions,
     pub route: Route,
+    /// An image of one shape may have to be mapped, and one of the next size be shared again.
+    fastest: Route,
+    form: Form,
     pub size: [u32; 2],
     writer: Writer,
 }
 
 impl<V> GlEnd<V> {
-    pub(super) fn new<T>(
+    pub(super) fn new(
         interop: &Interop,
-        size: [u32; 2],
+        (form, size): (Form, [u32; 2]),
         options: ChannelOptions,
         writer: Writer,
     ) -> Result<Self> {
@@ -57,24 +67,36 @@ impl<V> GlEnd<V> {
         let values = Mutex::new((0..slots).map(|_| None).collect());
         let shared = Arc::new(Shared { pool, cuda, wake, watcher, values });
         let (slots, route) = (GlSlots::new(interop, slots), interop.fastest_route()?);
-        let mut end = Self { shared, slots, options, route, size, writer };
-        end.allocate::<T>(size).map(|()| end)
+        let mut end = Self { shared, slots, options, route, fastest: route, form, size, writer };
+        end.allocate(size).map(|()| end)
     }
 
     pub(super) fn cuda_end(&self) -> CudaEnd<V> {
         CudaEnd { shared: self.shared.clone(), job: 0.into() }
     }
 
-    pub(super) fn resize<T>(&mut self, size: [u32; 2]) -> Result<()> {
-        if size == self.size { Ok(()) } else { self.allocate::<T>(size) }
+    pub(super) fn resize(&mut self, size: [u32; 2]) -> Result<()> {
+        if size == self.size { Ok(()) } else { self.allocate(size) }
     }
 
     /// Gives every slot new storage, or none.
-    fn allocate<T>(&mut self, size: [u32; 2]) -> Result<()> {
-        let (interop, bytes) = (&self.slots.interop, element_count::<T>(&size)? * size_of::<T>());
+    fn allocate(&mut self, size: [u32; 2]) -> Result<()> {
+        let (interop, [width, height]) = (&self.slots.interop, size);
         let gl = interop.enter()?;
         let create = |_| {
-            let buffer = BufferStorage::create(gl, self.route, bytes, interop.idle_stream())?;
+            let buffer = match self.form {
+                Form::Buffer { element_bytes } => {
+                    let bytes = element_count::<u8>(&size)?.checked_mul(element_bytes);
+                    let bytes = byte_size::<u8>(bytes.ok_or(Error::SizeOverflow)?)?;
+                    Storage::create(gl, self.fastest, bytes, interop.idle_stream())?
+                }
+                Form::Image(shape, format) => interop.images().create(
+                    gl,
+                    self.fastest,
+                    ImageShape { width, height, ..shape },
+                    format,
+                )?,
+            };
             if self.writer == Writer::Cuda {
                 // SAFETY: nothing has used it yet.
                 unsafe { buffer.to_cuda(gl, Contents::Discard) }?;
@@ -92,7 +114,7 @@ impl<V> GlEnd<V> {
             }
         }
         drop(state);
-        self.size = size;
+        (self.size, self.route) = (size, new.first().map_or(self.route, |first| first.route()));
         self.slots.buffers.extend(new);
         // Only here, where waiting is allowed. So what is in flight now stays until the next resize.
         self.slots.free_unused();

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use super::delivery::{InProcess, Job};
 use super::gl_end::GlEnd;
+use super::image::Image;
 use crate::frames::pool::LOCAL_READER;
 use crate::frames::{Burst, Counts, Loan, Policy};
 use crate::gl::{Pixel, UploadTexture};
-use crate::storage::{GlBuffer, Route};
+use crate::storage::{GlBuffer, GlImage, Route};
 use crate::{Element, Error, Result};
 
 /// A ring under `Every` needs this many slots before sharing a fence among them pays.
@@ -52,7 +53,7 @@ struct Upload {
     holds: Option<(u64, u32)>,
 }
 
-impl<T: Element, V> GlReceiver<T, V> {
+impl<T, V> GlReceiver<T, V> {
     pub(super) fn new(end: GlEnd<V>) -> Self {
         Self { loan: None, shown: None, upload: None, end }
     }
@@ -80,7 +81,7 @@ impl<T: Element, V> GlReceiver<T, V> {
     /// Gives slots that the worker acquires from now on this size. Frames in flight keep theirs.
     /// On failure the old size still works. This allocates and frees, so it can wait for the GPU.
     pub fn resize(&mut self, width: u32, height: u32) -> Result<()> {
-        self.end.resize::<T>([width, height])
+        self.end.resize([width, height])
     }
 
     /// Drops every frame of the present job, shown, in flight or being written, and starts a new job.
@@ -164,7 +165,8 @@ fn give_back<V>(end: &mut GlEnd<V>, loan: &mut Option<Loan<InProcess>>) {
 }
 
 /// A finished frame. It is a [`GlBuffer`], for vertices or as a buffer texture with no copy; or
-/// ask for an ordinary [`texture`](Self::texture).
+/// ask for an ordinary [`texture`](Self::texture). In a channel of images, take its
+/// [`image`](Self::image).
 #[derive(Debug)]
 pub struct GlFrame<'a, T, V = ()> {
     loan: &'a mut Option<Loan<InProcess>>,
@@ -174,7 +176,7 @@ pub struct GlFrame<'a, T, V = ()> {
     showing: Showing,
 }
 
-impl<T: Element, V> GlFrame<'_, T, V> {
+impl<T, V> GlFrame<'_, T, V> {
     /// The width and height.
     pub fn size(&self) -> (u32, u32) {
         self.shown.size.into()
@@ -194,7 +196,16 @@ impl<T: Element, V> GlFrame<'_, T, V> {
     pub fn is_new(&self) -> bool {
         self.showing != Showing::Again
     }
+}
 
+impl<P: Pixel, V> GlFrame<'_, Image<P>, V> {
+    /// The very texture that the worker wrote.
+    pub fn image(&self) -> Result<GlImage<'_, P>> {
+        GlImage::new(&self.shown.buffer.storage)
+    }
+}
+
+impl<T: Element, V> GlFrame<'_, T, V> {
     /// The frame as a `GL_TEXTURE_2D`, uploaded on the GPU once for each new frame. The buffer's
     /// first row is the texture's row 0. Its plain name is `texture.0.get()`.
     ///

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use super::delivery::{InProcess, Job};
 use super::gl_end::GlEnd;
+use super::image::Image;
+use crate::capture::slot::SlotPacker;
 use crate::frames::{Burst, Counts, Loan};
-use crate::gl::{Attachment, Packer, Pixel};
-use crate::storage::{GlBuffer, Route};
+use crate::gl::{Attachment, Pixel};
+use crate::storage::{GlBuffer, GlImage, Route};
 use crate::{Element, Error, Result, RowOrder};
 
 /// The end of a channel that the GL thread writes frames into. Only [`flush`](Self::flush) waits.
@@ -19,14 +21,14 @@ use crate::{Element, Error, Result, RowOrder};
 pub struct GlSender<T, V = ()> {
     /// Kept here until it is published, so that a dropped or forgotten slot is simply used again.
     loan: Option<Loan<InProcess>>,
-    packer: Packer,
+    packer: SlotPacker,
     end: GlEnd<V>,
     element: PhantomData<T>,
 }
 
-impl<T: Element, V> GlSender<T, V> {
+impl<T, V> GlSender<T, V> {
     pub(super) fn new(end: GlEnd<V>) -> Self {
-        Self { loan: None, packer: Packer::default(), end, element: PhantomData }
+        Self { loan: None, packer: SlotPacker::default(), end, element: PhantomData }
     }
 
     /// Borrows a free slot for GL to write, if there is one. After a cancel there is none until the restart.
@@ -43,6 +45,7 @@ impl<T: Element, V> GlSender<T, V> {
             loan.map(|loan| Ok((GlBuffer::new(end.slots.begin(gl, &loan)?), loan))).transpose()
         })?;
         let Some((buffer, loan)) = lent else { return Ok(None) };
+        self.packer.begin(&buffer.storage)?;
         let size = self.loan.insert(loan).info;
         Ok(Some(GlSlot { buffer, size, sender: self }))
     }
@@ -50,7 +53,7 @@ impl<T: Element, V> GlSender<T, V> {
     /// Gives slots from now on this size. Frames in flight keep theirs. On failure the old size
     /// still works. This allocates, so it can wait for the GPU.
     pub fn resize(&mut self, width: u32, height: u32) -> Result<()> {
-        self.end.resize::<T>([width, height])
+        self.end.resize([width, height])
     }
 
     /// Drops every frame that the worker has not taken, and starts a new job. The worker gets
@@ -88,7 +91,8 @@ impl<T, V> GlSender<T, V> {
     }
 }
 
-/// A slot for GL to fill: by [`capture`](Self::capture), or as the [`GlBuffer`] that it is.
+/// A slot for GL to fill: by [`capture`](Self::capture), or as the [`GlBuffer`] that it is. In a
+/// channel of images, draw into its [`image`](Self::image).
 ///
 /// It holds an old frame or zeros, so write all of it. Dropped unpublished, it is never delivered.
 #[derive(Debug)]
@@ -99,24 +103,10 @@ pub struct GlSlot<'a, T, V = ()> {
     sender: &'a mut GlSender<T, V>,
 }
 
-impl<T: Element, V> GlSlot<'_, T, V> {
+impl<T, V> GlSlot<'_, T, V> {
     /// The width and height.
     pub fn size(&self) -> (u32, u32) {
         self.size.into()
-    }
-
-    /// Fills the slot from a framebuffer, as a [`Capture`](crate::Capture) does.
-    pub fn capture<P: Pixel<Element = T>>(
-        &mut self,
-        attachment: Attachment,
-        order: RowOrder,
-    ) -> Result<()> {
-        self.buffer.capture::<P>(&mut self.sender.packer, attachment, self.size, order)
-    }
-
-    /// Copies `data` into the slot from element `offset` on, through GL.
-    pub fn write(&mut self, offset: usize, data: &[T]) -> Result<()> {
-        self.buffer.write(offset, data)
     }
 
     /// Publishes the frame with a value of yours, and returns its sequence number, from 1. This does not wait.
@@ -132,10 +122,42 @@ impl<T: Element, V> GlSlot<'_, T, V> {
     }
 }
 
+impl<T: Element, V> GlSlot<'_, T, V> {
+    /// Fills the slot from a framebuffer, as a [`Capture`](crate::Capture) does.
+    pub fn capture<P: Pixel<Element = T>>(
+        &mut self,
+        attachment: Attachment,
+        order: RowOrder,
+    ) -> Result<()> {
+        let GlSender { packer, end, .. } = self.sender;
+        packer.capture::<P>(&end.slots.interop, (&self.buffer, self.size), attachment, order)
+    }
+
+    /// Copies `data` into the slot from element `offset` on, through GL.
+    pub fn write(&mut self, offset: usize, data: &[T]) -> Result<()> {
+        self.sender.packer.expose(&self.buffer.storage)?;
+        self.buffer.write(offset, data)
+    }
+}
+
+impl<P: Pixel, V> GlSlot<'_, Image<P>, V> {
+    /// The slot's texture, to attach to a framebuffer and draw into.
+    pub fn image(&self) -> Result<GlImage<'_, P>> {
+        GlImage::new(&self.buffer.storage)
+    }
+
+    /// Fills one layer of level 0 from a framebuffer, as a [`Capture`](crate::Capture) does.
+    pub fn capture_layer(&mut self, attachment: Attachment, layer: u32) -> Result<()> {
+        let (gl, image) = (self.buffer.enter()?, self.buffer.storage.image()?);
+        self.sender.packer.packer.fill(gl, attachment, image, layer)
+    }
+}
+
 impl<T, V> Deref for GlSlot<'_, T, V> {
     type Target = GlBuffer<T>;
 
     fn deref(&self) -> &GlBuffer<T> {
+        self.buffer.object().context().keep(self.sender.packer.expose(&self.buffer.storage));
         &self.buffer
     }
 }

@@ -31,7 +31,7 @@
 //! ```
 
 // The four ends are typed skins on `frames`. `delivery` is what the two ends of a channel share,
-// and `gl_end` and `cuda_end` what one side does in either direction.
+// and `gl_end` and `cuda_end` what one side does in either direction. `image` adds slots that are textures.
 mod cuda_end;
 mod cuda_receiver;
 mod cuda_sender;
@@ -39,15 +39,18 @@ mod delivery;
 mod gl_end;
 mod gl_receiver;
 mod gl_sender;
+mod image;
 mod options;
 
 pub use self::cuda_receiver::{CudaFrame, CudaReceiver};
 pub use self::cuda_sender::{CudaSender, CudaSlot};
-use self::gl_end::{GlEnd, Writer};
+use self::gl_end::{Form, GlEnd, Writer};
 pub use self::gl_receiver::{GlFrame, GlReceiver};
 pub use self::gl_sender::{GlSender, GlSlot};
+pub use self::image::Image;
 pub use self::options::ChannelOptions;
 pub use crate::frames::ring::{Counts, Policy};
+use crate::gl::{ImageShape, Pixel};
 use crate::interop::Interop;
 use crate::{Element, Result};
 
@@ -59,7 +62,7 @@ pub fn cuda_to_gl<T: Element, V>(
     height: u32,
     options: ChannelOptions,
 ) -> Result<(CudaSender<T, V>, GlReceiver<T, V>)> {
-    let end = GlEnd::new::<T>(interop, [width, height], options, Writer::Cuda)?;
+    let end = GlEnd::new(interop, buffers::<T>(width, height), options, Writer::Cuda)?;
     Ok((CudaSender::new(end.cuda_end()), GlReceiver::new(end)))
 }
 
@@ -70,7 +73,40 @@ pub fn gl_to_cuda<T: Element, V>(
     height: u32,
     options: ChannelOptions,
 ) -> Result<(GlSender<T, V>, CudaReceiver<T, V>)> {
-    let end = GlEnd::new::<T>(interop, [width, height], options, Writer::Gl)?;
+    let end = GlEnd::new(interop, buffers::<T>(width, height), options, Writer::Gl)?;
     let receiver = CudaReceiver::new(end.cuda_end());
     Ok((GlSender::new(end), receiver))
+}
+
+/// Makes a channel in which a CUDA worker writes textures, which GL samples with no upload.
+///
+/// `resize` changes their width and height, and keeps the rest of the shape.
+#[allow(clippy::type_complexity)]
+pub fn cuda_to_gl_images<P: Pixel, V>(
+    interop: &Interop,
+    shape: ImageShape,
+    options: ChannelOptions,
+) -> Result<(CudaSender<Image<P>, V>, GlReceiver<Image<P>, V>)> {
+    let end = GlEnd::new(interop, images::<P>(shape), options, Writer::Cuda)?;
+    Ok((CudaSender::new(end.cuda_end()), GlReceiver::new(end)))
+}
+
+/// Makes a channel in which the GL thread draws into textures, and a CUDA worker reads them.
+#[allow(clippy::type_complexity)]
+pub fn gl_to_cuda_images<P: Pixel, V>(
+    interop: &Interop,
+    shape: ImageShape,
+    options: ChannelOptions,
+) -> Result<(GlSender<Image<P>, V>, CudaReceiver<Image<P>, V>)> {
+    let end = GlEnd::new(interop, images::<P>(shape), options, Writer::Gl)?;
+    let receiver = CudaReceiver::new(end.cuda_end());
+    Ok((GlSender::new(end), receiver))
+}
+
+fn images<P: Pixel>(shape: ImageShape) -> (Form, [u32; 2]) {
+    (Form::Image(shape, P::FORMAT), [shape.width, shape.height])
+}
+
+fn buffers<T>(width: u32, height: u32) -> (Form, [u32; 2]) {
+    (Form::Buffer { element_bytes: size_of::<T>() }, [width, height])
 }

@@ -1,4 +1,4 @@
-//! CUDA arrays: the form in which CUDA sees one level and layer of an image.
+//! CUDA arrays: the form in which CUDA sees one level of an image, or one layer of that.
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
@@ -17,6 +17,26 @@ use crate::sys::cuda_types::{
 pub(crate) const SURFACE_LOAD_STORE: u32 = 0x2;
 pub(crate) const TEXTURE_GATHER: u32 = 0x8;
 
+/// How a kernel addresses an array. `Kind` in `rows.cu`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub(crate) enum ArrayKind {
+    Flat,
+    Volume,
+    Layered,
+    CubeMap,
+}
+
+impl ArrayKind {
+    pub(crate) fn flags(self) -> u32 {
+        match self {
+            Self::Flat | Self::Volume => 0,
+            Self::Layered => 0x1,
+            Self::CubeMap => 0x4,
+        }
+    }
+}
+
 /// With the GPU this many objects behind, a map waits for the oldest.
 const MAX_RETIRED: usize = 256;
 
@@ -31,10 +51,38 @@ pub(crate) fn create(
     }
 }
 
+/// # Safety
+/// `array` is alive.
+pub(crate) unsafe fn describe(cuda: &CudaContext, array: Handle) -> Result<ArrayDescriptor> {
+    let (_bound, mut descriptor) = (bind(cuda)?, ArrayDescriptor::default());
+    // SAFETY: the caller's promise.
+    unsafe { sys::cuArray3DGetDescriptor(&mut descriptor, array) }.map(|()| descriptor)
+}
+
+impl ArrayDescriptor {
+    /// With 1, not 0, for a side that the array lacks.
+    pub(crate) fn extent(&self) -> [usize; 3] {
+        [self.width, self.height, self.depth].map(|side| side.max(1))
+    }
+
+    /// `None` for a format that is not plain integers or floats.
+    pub(crate) fn pixel_bytes(&self) -> Option<usize> {
+        let channel_bytes = match self.format {
+            0x01 | 0x08 => 1,
+            0x02 | 0x09 | 0x10 => 2,
+            0x03 | 0x0a | 0x20 => 4,
+            _ => return None,
+        };
+        Some(channel_bytes * self.channels as usize)
+    }
+}
+
 /// An array, with the surface and texture objects made for it so far.
 #[derive(Debug)]
 pub(crate) struct ArrayObjects {
     array: Handle,
+    /// A mipmapped array has texture objects only.
+    is_mipmapped: bool,
     cuda: Arc<CudaContext>,
     surface: Option<Owned<u64>>,
     textures: Vec<(TextureDescriptor, Owned<u64>)>,
@@ -47,8 +95,12 @@ impl ArrayObjects {
     /// The methods are called only while `array` is valid, and work that uses the objects has
     /// finished before this is dropped.
     pub(crate) unsafe fn new(cuda: &Arc<CudaContext>, array: Handle) -> Self {
-        let retired = VecDeque::new();
-        Self { array, cuda: cuda.clone(), surface: None, textures: Vec::new(), retired }
+        let (cuda, textures, retired) = (cuda.clone(), Vec::new(), VecDeque::new());
+        Self { array, is_mipmapped: false, cuda, surface: None, textures, retired }
+    }
+
+    pub(crate) fn mipmapped(self) -> Self {
+        Self { is_mipmapped: true, ..self }
     }
 
     /// Starts over for a new mapping, whose array may have other storage even under the same handle.
@@ -86,17 +138,19 @@ impl ArrayObjects {
     }
 
     pub(crate) fn describe(&self) -> Result<ArrayDescriptor> {
-        let _bound = bind(&self.cuda)?;
-        let mut descriptor = ArrayDescriptor::default();
         // SAFETY: the contract of `new`.
-        unsafe { sys::cuArray3DGetDescriptor(&mut descriptor, self.array) }.map(|()| descriptor)
+        unsafe { describe(&self.cuda, self.array) }
+    }
+
+    fn resource(&self) -> ArrayResource {
+        ArrayResource { kind: self.is_mipmapped.into(), array: self.array, ..Default::default() }
     }
 
     pub(crate) fn surface(&mut self) -> Result<u64> {
         if let Some(surface) = &self.surface {
             return Ok(surface.get());
         }
-        let resource = ArrayResource { array: self.array, ..Default::default() };
+        let resource = self.resource();
         // SAFETY: the contract of `new`.
         let surface = unsafe {
             Owned::new(
@@ -113,7 +167,7 @@ impl ArrayObjects {
         if let Some((_, texture)) = self.textures.iter().find(|(known, _)| *known == sampling) {
             return Ok(texture.get());
         }
-        let resource = ArrayResource { array: self.array, ..Default::default() };
+        let resource = self.resource();
         // SAFETY: the contract of `new`.
         let texture = unsafe {
             Owned::new(
@@ -135,10 +189,13 @@ pub(crate) enum Direction {
     FromArray,
 }
 
+/// The other side of an [`ArrayCopy`].
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Linear {
     Host(*mut u8),
     Device(DevicePointer),
+    /// From its first pixel on.
+    Array(Handle),
 }
 
 /// A box of an array, and its rows in linear memory.
@@ -152,6 +209,11 @@ pub(crate) struct ArrayCopy {
 }
 
 impl ArrayCopy {
+    /// All of an array, and tight rows.
+    pub(crate) fn whole(array: Handle, extent: [u32; 3], pixel_bytes: usize) -> Self {
+        Self { array, origin: [0; 3], extent, pixel_bytes, pitch: extent[0] as usize * pixel_bytes }
+    }
+
     /// # Safety
     /// The box lies in the array, and both sides stay valid until the stream gets there.
     pub(crate) unsafe fn run(
@@ -174,6 +236,7 @@ impl ArrayCopy {
         let linear = match linear {
             Linear::Host(host) => CopySide { memory_type: 1, host: host as usize, ..rows },
             Linear::Device(device) => CopySide { memory_type: 2, device, ..rows },
+            Linear::Array(array) => CopySide { memory_type: 3, array, ..Default::default() },
         };
         let (source, target) =
             if direction == Direction::ToArray { (linear, array) } else { (array, linear) };

@@ -72,6 +72,13 @@ impl GraphicsResource {
         Ok(pointer)
     }
 
+    pub(crate) fn mipmapped_array(&self) -> Result<Handle> {
+        let (_bound, mut chain) = (bind(&self.cuda)?, Handle::NULL);
+        // SAFETY: a query on a live resource.
+        unsafe { sys::cuGraphicsResourceGetMappedMipmappedArray(&mut chain, self.handle()) }
+            .map(|()| chain)
+    }
+
     pub(crate) fn array(&self, level: u32, layer: u32) -> Result<Handle> {
         let _bound = bind(&self.cuda)?;
         let mut array = Handle::NULL;

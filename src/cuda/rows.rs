@@ -1,12 +1,12 @@
 //! The copies that the driver cannot do: those that turn a picture over.
 #![allow(unsafe_code)]
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::CudaContext;
 
 use super::module::embedded_ptx;
-use super::{ArrayCopy, Direction, Module, Stream};
+use super::{ArrayCopy, ArrayKind, Direction, Module, Stream};
 use crate::sys::cuda_types::DevicePointer;
 use crate::{Error, Result, RowOrder};
 
@@ -44,23 +44,59 @@ struct CopyJob {
     origin: [u32; 3],
     extent: [u32; 3],
     pixel_bytes: u32,
-    is_volume: u32,
+    kind: ArrayKind,
     to_surface: u32,
     flip: u32,
 }
 
-#[derive(Debug)]
-pub(crate) struct RowKernels(Module);
+/// `TurnJob` in `rows.cu`.
+#[repr(C)]
+struct TurnJob {
+    rows: DevicePointer,
+    words: u32,
+    word_bytes: u32,
+    height: u32,
+}
 
-/// How a [`RowKernels::copy`] reaches its array.
-pub(crate) struct SurfaceSide {
-    pub surface: u64,
-    pub is_volume: bool,
+/// Loaded at their first use, on whichever thread that is.
+#[derive(Debug)]
+pub(crate) struct RowKernels {
+    module: OnceLock<Module>,
+    cuda: Arc<CudaContext>,
 }
 
 impl RowKernels {
-    pub(crate) fn load(cuda: &Arc<CudaContext>) -> Result<Self> {
-        Module::load(cuda, embedded_ptx!("rows")).map(Self)
+    pub(crate) fn new(cuda: &Arc<CudaContext>) -> Arc<Self> {
+        Arc::new(Self { module: OnceLock::new(), cuda: cuda.clone() })
+    }
+
+    pub(crate) fn cuda(&self) -> &Arc<CudaContext> {
+        &self.cuda
+    }
+
+    fn module(&self) -> Result<&Module> {
+        if let Some(module) = self.module.get() {
+            return Ok(module);
+        }
+        let module = Module::load(&self.cuda, embedded_ptx!("rows"))?;
+        Ok(self.module.get_or_init(|| module))
+    }
+
+    /// Reverses the order of tight rows, in place.
+    ///
+    /// # Safety
+    /// The rows are writable device memory until the stream gets there.
+    pub(crate) unsafe fn turn_over(
+        &self,
+        rows: DevicePointer,
+        [row_bytes, height]: [u32; 2],
+        stream: Stream<'_>,
+    ) -> Result<()> {
+        let word_bytes = 1 << (rows | u64::from(row_bytes)).trailing_zeros().min(4);
+        let job = TurnJob { rows, words: row_bytes / word_bytes, word_bytes, height };
+        let threads = [job.words, height.div_ceil(2), 1];
+        // SAFETY: the caller's promise.
+        unsafe { self.module()?.launch(c"turn_over", threads, &job, stream) }
     }
 
     /// # Safety
@@ -68,23 +104,23 @@ impl RowKernels {
     pub(crate) unsafe fn copy(
         &self,
         copy: &ArrayCopy,
-        side: SurfaceSide,
+        (surface, kind): (u64, ArrayKind),
         (linear, order): (DevicePointer, RowOrder),
         direction: Direction,
         stream: Stream<'_>,
     ) -> Result<()> {
         let job = CopyJob {
-            surface: side.surface,
+            surface,
             linear,
             pitch: copy.pitch as u64,
             origin: copy.origin,
             extent: copy.extent,
             pixel_bytes: copy.pixel_bytes as u32,
-            is_volume: side.is_volume.into(),
+            kind,
             to_surface: (direction == Direction::ToArray).into(),
             flip: (order == RowOrder::TopFirst).into(),
         };
         // SAFETY: the caller's promise.
-        unsafe { self.0.launch(c"copy_rows", copy.extent, &job, stream) }
+        unsafe { self.module()?.launch(c"copy_rows", copy.extent, &job, stream) }
     }
 }

@@ -50,6 +50,11 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// A shortage or a broken context says nothing about a route, and no other route would help.
+    pub(crate) fn stops_every_route(self) -> bool {
+        matches!(self, Self::LowMemory | Self::LowDescriptors | Self::BrokenContext)
+    }
+
     /// The cause that a code proves by itself.
     pub(crate) fn of_code(code: CudaCode) -> Option<Self> {
         match code {

@@ -281,6 +281,10 @@ impl Error {
         }
     }
 
+    pub(crate) fn stops_every_route(&self) -> bool {
+        Self::cause(self).is_some_and(Cause::stops_every_route)
+    }
+
     pub(crate) fn breaks_context(&self) -> bool {
         Self::cause(self) == Some(Cause::BrokenContext)
     }

@@ -1,15 +1,17 @@
-//! GL as the writer or the reader of a slot: the slots' GL buffers, and the queue of fences.
+//! GL as the writer or the reader of a slot: the slots' GL objects, and the queue of fences.
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::Watcher;
 use super::monitor::{deadline, time_left};
 use super::{Delivery, Loan, Role};
+use crate::cuda::PrivateStream;
 use crate::gl::{Fence, Gl};
 use crate::interop::Interop;
-use crate::storage::{BufferHandle, Contents};
+use crate::storage::{Contents, StorageHandle};
 use crate::{Error, Result};
 
 /// Slots that follow each other within this time can share a fence.
@@ -35,24 +37,27 @@ struct Fenced<D: Delivery> {
 pub(crate) struct GlSlots<D: Delivery> {
     fenced: VecDeque<Fenced<D>>,
     /// A buffer for each slot's memory, that of earlier sizes included.
-    pub buffers: Vec<BufferHandle>,
+    pub buffers: Vec<StorageHandle>,
     pub interop: Interop,
+    /// Where the readers cannot turn a frame's rows over themselves: the stream to do it on, and
+    /// what sees it finish.
+    pub flipper: Option<(Arc<PrivateStream>, Arc<Watcher<D>>)>,
 }
 
 impl<D: Delivery> GlSlots<D> {
     pub(crate) fn new(interop: &Interop, slots: usize) -> Self {
         let fenced = VecDeque::with_capacity(slots);
-        Self { fenced, buffers: Vec::new(), interop: interop.clone() }
+        Self { fenced, buffers: Vec::new(), interop: interop.clone(), flipper: None }
     }
 
-    pub(crate) fn buffer(&self, loan: &Loan<D>) -> Result<&BufferHandle> {
+    pub(crate) fn buffer(&self, loan: &Loan<D>) -> Result<&StorageHandle> {
         let memory = loan.memory()?;
         let found = self.buffers.iter().find(|buffer| Arc::ptr_eq(&buffer.memory, memory));
         found.ok_or(Error::Internal("a slot has no GL buffer"))
     }
 
     /// Hands a slot that was just acquired or received to GL.
-    pub(crate) fn begin(&self, gl: Gl<'_>, loan: &Loan<D>) -> Result<&BufferHandle> {
+    pub(crate) fn begin(&self, gl: Gl<'_>, loan: &Loan<D>) -> Result<&StorageHandle> {
         let contents = if loan.role == Role::Reading { Contents::Keep } else { Contents::Discard };
         let buffer = self.buffer(loan)?;
         // SAFETY: the pool lends a slot only after the work of its last holder has finished. What
@@ -94,7 +99,17 @@ impl<D: Delivery> GlSlots<D> {
                 if loan.role == Role::Reading { Contents::Discard } else { Contents::Keep };
             // SAFETY: GL has finished, and CUDA gets the slot only when the loan ends.
             unsafe { self.buffer(loan)?.to_cuda(gl, contents) }?;
-            self.fenced.pop_front().into_iter().for_each(|passed| passed.loan.finish());
+            let memory = loan.memory()?;
+            let flipper = self.flipper.as_ref().filter(|_| memory.flip().is_some());
+            flipper.iter().try_for_each(|(stream, _)| memory.flip_on(stream.get()))?;
+            let Some(Fenced { mut loan, .. }) = self.fenced.pop_front() else { break };
+            match flipper {
+                Some((_, watcher)) => {
+                    loan.finish_after_cuda();
+                    watcher.watch()?;
+                }
+                None => loan.finish(),
+            }
         }
         Ok(())
     }

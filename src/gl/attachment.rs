@@ -3,6 +3,7 @@
 
 use glow::HasContext;
 
+use super::format::supported;
 use super::object::plain_name;
 use super::transfer::can_read_as;
 use super::{Binding, Class, Format, Gl, GlName};
@@ -16,6 +17,9 @@ pub(super) enum Aspect {
 }
 
 /// What to capture: one attachment of a framebuffer. `None` or 0 is the window's framebuffer.
+///
+/// Of a layered attachment, GL reads layer 0. For all layers, map the texture or use a
+/// [`RenderTarget`](crate::RenderTarget).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Attachment {
     pub(super) framebuffer: u32,
@@ -30,7 +34,7 @@ impl Attachment {
         Self { framebuffer: plain_name(framebuffer), aspect: Aspect::Color(index) }
     }
 
-    /// Window-space depth from 0 to 1, as `R32F` or `R16`. Desktop GL only.
+    /// Window-space depth from 0 to 1, as `R32F` or `R16`. GLES needs version 3.1.
     pub fn depth(framebuffer: impl GlName<glow::Framebuffer>) -> Self {
         Self { framebuffer: plain_name(framebuffer), aspect: Aspect::Depth }
     }
@@ -155,9 +159,9 @@ impl Source<'_> {
         let (layout, channel) = format.transfer();
         let is_es = self.gl.features().is_es;
         match (self.aspect, format.internal) {
-            (Aspect::Depth | Aspect::Stencil, _) if is_es => Err(Error::Unsupported(
-                "GLES cannot read depth or stencil; draw depth into an R32F attachment".into(),
-            )),
+            (Aspect::Stencil, _) if is_es => {
+                Err(Error::Unsupported("GLES cannot read stencil".into()))
+            }
             (Aspect::Depth, glow::R32F | glow::R16) => Ok((glow::DEPTH_COMPONENT, channel)),
             (Aspect::Depth, _) => Err(format.refuse("Capture depth as R32F or R16.")),
             (Aspect::Stencil, glow::R8UI) => Ok((glow::STENCIL_INDEX, channel)),
@@ -183,6 +187,36 @@ impl Source<'_> {
                     Ok((layout, channel))
                 }
             }
+        }
+    }
+
+    /// Whether reading it as `format` keeps each channel's bits, which GL does on the GPU.
+    pub(super) fn has_channels_of(self, format: Format) -> bool {
+        let size = match self.aspect {
+            Aspect::Color(_) => glow::FRAMEBUFFER_ATTACHMENT_RED_SIZE,
+            Aspect::Depth => glow::FRAMEBUFFER_ATTACHMENT_DEPTH_SIZE,
+            Aspect::Stencil => return true,
+        };
+        self.get(size) as usize == 8 * format.channel_bytes
+            && (self.component() == glow::FLOAT) == (format.class == Class::Float)
+    }
+
+    /// The format in which a blit leaves the bits that reading it as `format` gives, if there is one.
+    pub(super) fn blit_format(self, format: Format) -> Option<Format> {
+        let Aspect::Color(_) = self.aspect else { return None };
+        let is_rgba8 = matches!(format.class, Class::Unorm | Class::Srgb)
+            && (format.channels, format.channel_bytes) == (4, 1);
+        // Drivers differ in when a blit decodes sRGB, and in how it narrows integers.
+        if self.get(glow::FRAMEBUFFER_ATTACHMENT_COLOR_ENCODING) == glow::SRGB {
+            supported(glow::SRGB8_ALPHA8).filter(|_| is_rgba8)
+        } else if self.get(glow::FRAMEBUFFER_ATTACHMENT_RED_SIZE) == 0 {
+            None
+        } else if is_rgba8 {
+            supported(glow::RGBA8)
+        } else {
+            Some(format).filter(|_| {
+                !format.is_padded && (!format.is_integer() || self.has_channels_of(format))
+            })
         }
     }
 

@@ -1,60 +1,128 @@
-//! Packs a framebuffer's attachment into a buffer, on the GPU.
+//! Copies a framebuffer's attachment into a buffer or an image, on the GPU.
 #![allow(unsafe_code)]
 
 use glow::{HasContext, PixelPackData};
 
 use super::attachment::{Aspect, Source, refuse};
-use super::image::allocate;
-use super::transfer::{attach, blit, is_complete};
+use super::depth::DepthShader;
+use super::stage::Stage;
+use super::transfer::{blit, is_complete};
 use super::{
-    Attachment, Binding, Class, Format, Gl, GlObject, ImageShape, ImageTarget, Kind, Part, Undo,
-    buffer,
+    Attachment, Binding, Class, Format, Gl, GlObject, Image, ImageShape, Kind, Part, Undo, buffer,
 };
 use crate::{Error, Result, RowOrder};
 
-/// A framebuffer of ours that a blit resolves or flips into.
-#[derive(Debug)]
-struct Stage {
-    framebuffer: GlObject,
-    _storage: GlObject,
-    key: ([u32; 2], u32),
+/// Keeps what captures pass through from one frame to the next.
+///
+/// Each call takes the lower left pixels, and leaves GL's state as it was.
+#[derive(Debug, Default)]
+pub(crate) struct Packer {
+    /// One blit cannot resolve and also convert or turn over, in every GL.
+    resolved: Option<Stage>,
+    converted: Option<Stage>,
+    depth_shader: Option<DepthShader>,
+    /// For blits into an image.
+    framebuffer: Option<GlObject>,
+    /// For what reaches an image by no blit, with its size in bytes.
+    scratch: Option<(GlObject, usize)>,
 }
 
-impl Stage {
-    /// Leaves it bound for drawing.
-    fn new(gl: Gl<'_>, size: [u32; 2], internal: u32) -> Result<Self> {
-        let storage = allocate(gl, ImageShape::renderbuffer(size[0], size[1]), internal)?;
-        let framebuffer = GlObject::create(gl, Kind::Framebuffer)?;
-        let point = match internal {
-            glow::STENCIL_INDEX8 => glow::STENCIL_ATTACHMENT,
-            glow::DEPTH24_STENCIL8 | glow::DEPTH32F_STENCIL8 => glow::DEPTH_STENCIL_ATTACHMENT,
-            glow::DEPTH_COMPONENT16..=glow::DEPTH_COMPONENT32 | glow::DEPTH_COMPONENT32F => {
-                glow::DEPTH_ATTACHMENT
-            }
-            _ => glow::COLOR_ATTACHMENT0,
-        };
-        let _readable = gl.bind(Binding::ReadFramebuffer, framebuffer.name());
+/// The buffer that an attachment is packed into, and the form that it gets there.
+pub(crate) struct PackTarget<'a> {
+    pub buffer: &'a GlObject,
+    pub size: [u32; 2],
+    pub format: Format,
+    pub order: RowOrder,
+}
+
+/// An attachment that has passed every check, and is bound for reading.
+#[derive(Clone, Copy)]
+struct Reading<'a> {
+    source: Source<'a>,
+    size: [u32; 2],
+    format: Format,
+    /// The `format` and `type` of a read.
+    transfer: (u32, u32),
+    is_multisampled: bool,
+    /// GL skips pixels that the source lacks, so unless this is known each target is zeroed first.
+    is_large_enough: bool,
+}
+
+fn read<R>(
+    gl: Gl<'_>,
+    attachment: Attachment,
+    (size, format): ([u32; 2], Format),
+    action: impl FnOnce(Reading<'_>) -> Result<R>,
+) -> Result<R> {
+    let most = gl.integer(glow::MAX_RENDERBUFFER_SIZE);
+    Error::check_limit("a capture's side", size[0].max(size[1]).into(), most.into())?;
+    let Attachment { framebuffer, aspect } = attachment;
+    gl.check_no_display_list()?;
+    GlObject::borrow_framebuffer(gl, framebuffer)?;
+    let _bound = [Binding::ReadFramebuffer, Binding::DrawFramebuffer]
+        .map(|binding| gl.bind(binding, framebuffer));
+    if !is_complete(gl, glow::DRAW_FRAMEBUFFER) {
+        return Err(refuse("the framebuffer is incomplete, or there is no window"));
+    }
+    let source = Source { gl, point: attachment.point(gl)?, aspect };
+    if source.object_type() == glow::NONE {
+        return Err(refuse("nothing is attached there"));
+    }
+    let is_large_enough = source.check_size(size.map(|side| side as i32))?;
+
+    let read_buffer = gl.integer(glow::READ_BUFFER);
+    // SAFETY: no pointer is involved.
+    let select = |buffer| unsafe { gl.read_buffer(buffer) };
+    // A single-buffered surface can report GL_BACK, and yet refuse to have it selected again.
+    let is_selected = read_buffer == source.point || read_buffer == glow::BACK;
+    let _reselect = (matches!(aspect, Aspect::Color(_)) && !is_selected).then(|| {
+        select(source.point);
+        Undo::new(|| {
+            Binding::ReadFramebuffer.set(gl, framebuffer);
+            select(read_buffer);
+        })
+    });
+    let (transfer, is_multisampled) =
+        (source.transfer(format)?, gl.integer(glow::SAMPLE_BUFFERS) > 0);
+    action(Reading { source, size, format, transfer, is_multisampled, is_large_enough })
+}
+
+impl Reading<'_> {
+    /// Blits what is bound for reading into `framebuffer`, and binds that for reading instead.
+    fn pass_to(self, framebuffer: &GlObject, order: RowOrder) {
+        let Source { gl, aspect, .. } = self.source;
         Binding::DrawFramebuffer.set(gl, framebuffer.name());
-        attach(
-            gl,
-            glow::DRAW_FRAMEBUFFER,
-            point,
-            &storage,
-            ImageTarget::Renderbuffer,
-            Part::default(),
-        );
-        if point != glow::COLOR_ATTACHMENT0 {
-            // Before GL 4.1 it would be incomplete otherwise.
-            // SAFETY: GL reads the one value that is given.
-            unsafe {
-                gl.draw_buffers(&[glow::NONE]);
-                gl.read_buffer(glow::NONE);
-            }
+        if !self.is_large_enough {
+            clear(gl, aspect, self.format);
         }
-        if !is_complete(gl, glow::DRAW_FRAMEBUFFER) {
-            return Err(refuse("GL cannot make a framebuffer of its format"));
-        }
-        Ok(Self { framebuffer, _storage: storage, key: (size, internal) })
+        let mask = match aspect {
+            Aspect::Color(_) => glow::COLOR_BUFFER_BIT,
+            Aspect::Depth => glow::DEPTH_BUFFER_BIT,
+            Aspect::Stencil => glow::STENCIL_BUFFER_BIT,
+        };
+        blit(gl, self.size, mask, order == RowOrder::TopFirst);
+        Binding::ReadFramebuffer.set(gl, framebuffer.name());
+    }
+
+    fn pass_through(self, kept: &mut Option<Stage>, internal: u32, order: RowOrder) -> Result<()> {
+        let shape = ImageShape::renderbuffer(self.size[0], self.size[1]);
+        self.pass_to(&Stage::reuse(kept, self.source.gl, shape, internal)?.framebuffer, order);
+        Ok(())
+    }
+
+    fn read_into(self, buffer: &GlObject) -> Result<()> {
+        let (gl, (layout, channel)) = (self.source.gl, self.transfer);
+        let ([width, height], _state) =
+            (self.size.map(|side| side as i32), gl.pack_into(buffer.name())?);
+        // SAFETY: the target is a buffer, whose range GL checks.
+        unsafe {
+            gl.read_pixels(0, 0, width, height, layout, channel, PixelPackData::BufferOffset(0))
+        };
+        Ok(())
+    }
+
+    fn bytes(self) -> usize {
+        self.size[0] as usize * self.size[1] as usize * self.format.pixel_bytes()
     }
 }
 
@@ -72,25 +140,8 @@ fn clear(gl: Gl<'_>, aspect: Aspect, format: Format) {
     }
 }
 
-/// Keeps the intermediate framebuffers from one frame to the next.
-#[derive(Debug, Default)]
-pub(crate) struct Packer {
-    /// For resolving, and for turning over; one blit cannot do both everywhere.
-    stages: [Option<Stage>; 2],
-}
-
-/// The buffer that an attachment is packed into, and the form that it gets there.
-pub(crate) struct PackTarget<'a> {
-    pub buffer: &'a GlObject,
-    pub size: [u32; 2],
-    pub format: Format,
-    pub order: RowOrder,
-}
-
 impl Packer {
-    /// Packs the lower left `target.size` pixels. GL's state is as it was afterwards.
-    ///
-    /// GL skips pixels that the source lacks, so where its size is unknown the target is zeroed first.
+    /// Packs tight rows. A read that converts would run on the CPU, so a pass on the GPU does that.
     pub(crate) fn pack(
         &mut self,
         gl: Gl<'_>,
@@ -98,71 +149,142 @@ impl Packer {
         target: PackTarget<'_>,
     ) -> Result<()> {
         let PackTarget { buffer, size, format, order } = target;
-        Error::check_limit(
-            "a capture's side",
-            size[0].max(size[1]).into(),
-            gl.integer(glow::MAX_RENDERBUFFER_SIZE).into(),
-        )?;
-        let Attachment { framebuffer, aspect } = attachment;
-        gl.check_no_display_list()?;
-        GlObject::borrow_framebuffer(gl, framebuffer)?;
-        let _bound = (
-            gl.bind(Binding::ReadFramebuffer, framebuffer),
-            gl.bind(Binding::DrawFramebuffer, framebuffer),
-        );
-        if !is_complete(gl, glow::DRAW_FRAMEBUFFER) {
-            return Err(refuse("the framebuffer is incomplete, or there is no window"));
-        }
-        let source = Source { gl, point: attachment.point(gl)?, aspect };
-        let [width, height] = size.map(|side| side as i32);
-        if source.object_type() == glow::NONE {
-            return Err(refuse("nothing is attached there"));
-        }
-        let is_large_enough = source.check_size([width, height])?;
-
-        let read_buffer = gl.integer(glow::READ_BUFFER);
-        // SAFETY: no pointer is involved.
-        let select = |buffer| unsafe { gl.read_buffer(buffer) };
-        // A single-buffered surface can report GL_BACK, and yet refuse to have it selected again.
-        let is_selected = read_buffer == source.point || read_buffer == glow::BACK;
-        let _reselect = (matches!(aspect, Aspect::Color(_)) && !is_selected).then(|| {
-            select(source.point);
-            Undo::new(|| {
-                Binding::ReadFramebuffer.set(gl, framebuffer);
-                select(read_buffer);
-            })
-        });
-        let mask = match aspect {
-            Aspect::Color(_) => glow::COLOR_BUFFER_BIT,
-            Aspect::Depth => glow::DEPTH_BUFFER_BIT,
-            Aspect::Stencil => glow::STENCIL_BUFFER_BIT,
-        };
-        let (layout, channel) = source.transfer(format)?;
-
-        let _state = gl.pack_into(buffer.name())?;
-        let steps = [gl.integer(glow::SAMPLE_BUFFERS) > 0, order == RowOrder::TopFirst];
-        if steps.contains(&true) {
-            let (internal, _plain) = (source.internal_format()?, gl.plain_blits()?);
-            for (step, kept) in self.stages.iter_mut().enumerate().filter(|&(step, _)| steps[step])
-            {
-                let stage = match kept.take().filter(|stage| stage.key == (size, internal)) {
-                    Some(stage) => stage,
-                    None => Stage::new(gl, size, internal)?,
-                };
-                Binding::DrawFramebuffer.set(gl, stage.framebuffer.name());
-                if !is_large_enough {
-                    clear(gl, aspect, format);
-                }
-                blit(gl, size, mask, step == 1);
-                Binding::ReadFramebuffer.set(gl, kept.insert(stage).framebuffer.name());
+        read(gl, attachment, (size, format), |reading| {
+            let source = reading.source;
+            if source.aspect == Aspect::Depth && self.pack_depth(reading, buffer, order)? {
+                return Ok(());
             }
-        } else if !is_large_enough {
-            buffer::zero(gl, buffer, size[0] as usize * size[1] as usize * format.pixel_bytes())?;
+            let converted =
+                (!source.has_channels_of(format)).then(|| source.blit_format(format)).flatten();
+            let must_blit = reading.is_multisampled || order == RowOrder::TopFirst;
+            // Under conditional rendering there are no blits, but a read still works.
+            let plain = (must_blit || converted.is_some()).then(|| gl.plain_blits());
+            let Some(_plain) = plain.filter(|plain| must_blit || plain.is_ok()).transpose()? else {
+                if !reading.is_large_enough {
+                    buffer::zero(gl, buffer, reading.bytes())?;
+                }
+                return reading.read_into(buffer);
+            };
+            let second =
+                converted.map_or_else(|| source.internal_format(), |it| Ok(it.internal))?;
+            if reading.is_multisampled {
+                reading.pass_through(
+                    &mut self.resolved,
+                    source.internal_format()?,
+                    RowOrder::BottomFirst,
+                )?;
+            }
+            if converted.is_some() || order == RowOrder::TopFirst {
+                reading.pass_through(&mut self.converted, second, order)?;
+            }
+            reading.read_into(buffer)
+        })
+    }
+
+    /// Returns whether the shader has packed it. If not, a read can.
+    fn pack_depth(
+        &mut self,
+        reading: Reading<'_>,
+        buffer: &GlObject,
+        order: RowOrder,
+    ) -> Result<bool> {
+        let (Reading { source, size, format, .. }, gl) = (reading, reading.source.gl);
+        let (is_es, internal) = (gl.features().is_es, source.internal_format());
+        let is_plain_read = matches!(
+            (&internal, format.internal),
+            (Ok(glow::DEPTH_COMPONENT32F), glow::R32F) | (Ok(glow::DEPTH_COMPONENT16), glow::R16)
+        );
+        if is_plain_read && !is_es {
+            return Ok(false);
         }
-        // SAFETY: the target is a buffer, whose range GL checks.
-        unsafe {
-            gl.read_pixels(0, 0, width, height, layout, channel, PixelPackData::BufferOffset(0))
+        let ready =
+            DepthShader::can_pack(gl, size, format).then(|| Ok((internal?, gl.plain_blits()?)));
+        let (internal, _plain) = match ready {
+            Some(Ok(ready)) => ready,
+            _ if !is_es => return Ok(false),
+            Some(Err(error)) => return Err(error),
+            None => return Err(Error::Unsupported(
+                "GLES reads depth only with a compute shader. That needs GLES 3.1, no running transform feedback, \
+                 no deleted program in use, and for R16 an even number of pixels".into(),
+            )),
         };
-        Ok(())
+        let shader = match &mut self.depth_shader {
+            Some(shader) => shader,
+            none => none.insert(DepthShader::new(gl)?),
+        };
+        let stage = Stage::reuse(
+            &mut self.resolved,
+            gl,
+            ImageShape::texture_2d(size[0], size[1]),
+            internal,
+        )?;
+        reading.pass_to(&stage.framebuffer, RowOrder::BottomFirst);
+        shader.pack(gl, (&stage.storage, size), (buffer, format, order));
+        Ok(true)
+    }
+
+    /// Blits, bottom first, into the layer that `target` gives for a format with the bits of `format`.
+    /// Returns whether that could be done; if not, [`pack`](Self::pack) can.
+    pub(crate) fn blit<'a>(
+        &mut self,
+        gl: Gl<'_>,
+        attachment: Attachment,
+        (size, format): ([u32; 2], Format),
+        target: impl FnOnce(Format) -> Result<Option<(&'a Image, u32)>>,
+    ) -> Result<bool> {
+        read(gl, attachment, (size, format), |reading| {
+            let source = reading.source;
+            let Some(blitted) = source.blit_format(format) else { return Ok(false) };
+            let Ok(_plain) = gl.plain_blits() else { return Ok(false) };
+            let Some((image, layer)) = target(blitted)? else { return Ok(false) };
+            let framebuffer = match &mut self.framebuffer {
+                Some(framebuffer) => framebuffer,
+                none => none.insert(GlObject::create(gl, Kind::Framebuffer)?),
+            };
+            // An attachment would keep the image's memory after the image is deleted.
+            let _detached = Undo::new(|| {
+                Binding::DrawFramebuffer.set(gl, framebuffer.name());
+                let (slot, point) = (glow::DRAW_FRAMEBUFFER, glow::COLOR_ATTACHMENT0);
+                // SAFETY: no pointer is involved.
+                unsafe { gl.framebuffer_renderbuffer(slot, point, glow::RENDERBUFFER, None) };
+            });
+            Binding::DrawFramebuffer.set(gl, framebuffer.name());
+            if image.attach_slice(gl, glow::DRAW_FRAMEBUFFER, Part { level: 0, layer }).is_err() {
+                return Ok(false);
+            }
+            let own = reading.is_multisampled.then(|| source.internal_format()).transpose()?;
+            if let Some(own) = own.filter(|&own| own != blitted.internal) {
+                reading.pass_through(&mut self.resolved, own, RowOrder::BottomFirst)?;
+            }
+            reading.pass_to(framebuffer, RowOrder::BottomFirst);
+            Ok(true)
+        })
+    }
+
+    /// Fills one layer of a texture's level 0, by a blit where that can do it.
+    pub(crate) fn fill(
+        &mut self,
+        gl: Gl<'_>,
+        attachment: Attachment,
+        image: &Image,
+        layer: u32,
+    ) -> Result<()> {
+        let (size, format) = ([image.shape.width, image.shape.height], image.format);
+        let part = image.shape.part(0, layer)?;
+        if image.shape.depth > 1 || format.is_padded {
+            return Err(Error::invalid("self", "a capture fills no 3D or RGB texture"));
+        }
+        let target = |blitted| Ok((blitted == format).then_some((image, layer)));
+        if self.blit(gl, attachment, (size, format), target)? {
+            return Ok(());
+        }
+        let bytes = image.part_bytes(0)?;
+        let kept = self.scratch.take().filter(|kept| kept.1 == bytes);
+        let buffer = kept.map_or_else(|| buffer::create(gl, bytes), |kept| Ok(kept.0))?;
+        let order = RowOrder::BottomFirst;
+        let packed = self.pack(gl, attachment, PackTarget { buffer: &buffer, size, format, order });
+        let written = packed.and_then(|()| image.write_from_buffer(gl, part, &buffer));
+        self.scratch = Some((buffer, bytes));
+        written
     }
 }

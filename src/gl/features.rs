@@ -19,6 +19,8 @@ pub(crate) struct Features {
     pub direct_state_access: bool,
     pub clear_texture: bool,
     pub copy_image: bool,
+    pub compute: bool,
+    pub layered_framebuffers: bool,
     pub immutable_buffers: bool,
     pub texture_storage: bool,
     pub buffer_textures: bool,
@@ -61,6 +63,8 @@ impl Features {
             direct_state_access: since([(4, 5), NEVER]) || has("GL_ARB_direct_state_access"),
             clear_texture: since([(4, 4), NEVER]),
             copy_image: since([(4, 3), (3, 2)]) || has("GL_ARB_copy_image"),
+            compute: since([(4, 3), (3, 1)]),
+            layered_framebuffers: since([(3, 2), (3, 2)]),
             immutable_buffers: since([(4, 4), NEVER])
                 || has("GL_ARB_buffer_storage")
                 || has("GL_EXT_buffer_storage"),

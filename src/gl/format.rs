@@ -22,6 +22,8 @@ pub(crate) mod sealed {
         pub class: Class,
         pub channels: usize,
         pub channel_bytes: usize,
+        /// GL has three channels, and CUDA's fourth is only padding.
+        pub is_padded: bool,
     }
 
     pub trait Described {
@@ -39,6 +41,13 @@ pub trait Pixel: sealed::Described + std::fmt::Debug + Copy + Send + Sync + 'sta
 }
 
 impl Format {
+    /// What CUDA sees as one float channel.
+    pub(crate) const DEPTH: Self = Self {
+        internal: glow::DEPTH_COMPONENT32F,
+        name: "GL_DEPTH_COMPONENT32F",
+        ..<pixels::R32F as sealed::Described>::FORMAT
+    };
+
     pub(crate) fn pixel_bytes(self) -> usize {
         self.channels * self.channel_bytes
     }
@@ -50,6 +59,7 @@ impl Format {
     /// The `format` and `type` of a pixel transfer that changes no bit.
     pub(crate) fn transfer(self) -> (u32, u32) {
         let layout = match (self.channels, self.is_integer()) {
+            _ if self == Self::DEPTH => glow::DEPTH_COMPONENT,
             (1, false) => glow::RED,
             (2, false) => glow::RG,
             (_, false) => glow::RGBA,
@@ -91,6 +101,7 @@ macro_rules! formats {
         /// The pixel formats that CUDA and GL can share.
         ///
         /// `Rgba8` is read by shaders and texture objects as 0 to 1; `Ui` and `I` formats as integers.
+        /// CUDA stores a pixel of three channels as four. The fourth is padding, of no defined value.
         pub mod pixels {
             $($(
                 #[doc = concat!("`GL_", stringify!($internal), "`: ", stringify!($channels), " × `", stringify!($channel), "`.")]
@@ -105,7 +116,8 @@ macro_rules! formats {
                     internal: glow::$internal,
                     name: concat!("GL_", stringify!($internal)),
                     class: Class::$class,
-                    channels: $channels,
+                    channels: if $channels == 3 { 4 } else { $channels },
+                    is_padded: $channels == 3,
                     channel_bytes: size_of::<$channel>(),
                 };
             }
@@ -118,6 +130,7 @@ macro_rules! formats {
         const SUPPORTED: &[Format] = &[$($(<pixels::$marker as sealed::Described>::FORMAT,)*)*];
     };
     (@element $channel:ty, 1) => { $channel };
+    (@element $channel:ty, 3) => { [$channel; 4] };
     (@element $channel:ty, $channels:tt) => { [$channel; $channels] };
 }
 
@@ -133,6 +146,9 @@ formats! {
     Sint i32: R32I R32I 1, Rg32I RG32I 2, Rgba32I RGBA32I 4;
     Float u16: R16F R16F 1, Rg16F RG16F 2, Rgba16F RGBA16F 4;
     Float f32: R32F R32F 1, Rg32F RG32F 2, Rgba32F RGBA32F 4;
+    Unorm u8: Rgb8 RGB8 3;
+    Srgb u8: Srgb8 SRGB8 3;
+    Float f32: Rgb32F RGB32F 3;
 }
 
 macro_rules! refused {
@@ -142,8 +158,8 @@ macro_rules! refused {
 }
 
 const REFUSED: &[(u32, &str, &str)] = refused! {
-    RGB | RGB8 | SRGB | SRGB8 | RGB16 | RGB16F | RGB32F | RGB8UI | RGB16UI | RGB32UI | RGB8I | RGB16I | RGB32I =>
-        "CUDA has no arrays of three channels. Use the RGBA form, such as RGBA8; `convert` expands packed RGB into it.",
+    RGB | SRGB | RGB16 | RGB16F | RGB8UI | RGB16UI | RGB32UI | RGB8I | RGB16I | RGB32I =>
+        "Of the formats with three channels, CUDA takes only RGB8, SRGB8 and RGB32F. Use the RGBA form; `convert` expands packed RGB into it.",
     DEPTH_COMPONENT | DEPTH_COMPONENT16 | DEPTH_COMPONENT24 | DEPTH_COMPONENT32 | DEPTH_COMPONENT32F
     | DEPTH_STENCIL | DEPTH24_STENCIL8 | DEPTH32F_STENCIL8 | STENCIL_INDEX8 =>
         "CUDA cannot register depth or stencil. Attach it to a framebuffer and read it with a `Capture`.",
@@ -191,6 +207,8 @@ pub(super) fn sized(internal: u32, is_compatibility: bool) -> Option<(u32, u32)>
     Some(match (internal, is_compatibility) {
         (RED, _) => (R8, TEXTURE_RED_SIZE),
         (RG, _) => (RG8, TEXTURE_RED_SIZE),
+        (RGB | 3, _) => (RGB8, TEXTURE_RED_SIZE),
+        (SRGB, _) => (SRGB8, TEXTURE_RED_SIZE),
         (RGBA | 4, _) => (RGBA8, TEXTURE_RED_SIZE),
         (SRGB_ALPHA, _) => (SRGB8_ALPHA8, TEXTURE_RED_SIZE),
         (ALPHA, true) => (0x803c, TEXTURE_ALPHA_SIZE),
@@ -202,7 +220,7 @@ pub(super) fn sized(internal: u32, is_compatibility: bool) -> Option<(u32, u32)>
 }
 
 pub(crate) fn supported(internal: u32) -> Option<Format> {
-    SUPPORTED.iter().copied().find(|format| format.internal == internal)
+    SUPPORTED.iter().copied().chain([Format::DEPTH]).find(|format| format.internal == internal)
 }
 
 pub(crate) fn format_name(internal: u32) -> String {
@@ -215,7 +233,9 @@ pub(crate) fn format_name(internal: u32) -> String {
 
 /// Why an image whose format is `found` cannot be registered as `wanted`.
 pub(crate) fn mismatch(found: u32, wanted: Format) -> Error {
-    let advice = if supported(found).is_some() {
+    let advice = if supported(found).is_some_and(|found| found.is_padded) {
+        "It has three channels; adopt it as `Rgb8`, `Srgb8` or `Rgb32F`, or use RGBA8.".into()
+    } else if supported(found).is_some_and(|found| found != Format::DEPTH) {
         format!("The pixel type says {}; use the type of the image's own format.", wanted.name)
     } else if let Some((_, _, advice)) = REFUSED.iter().find(|refused| refused.0 == found) {
         (*advice).into()

@@ -102,6 +102,15 @@ impl Image {
         element_count::<u8>(&[width, height, depth, self.format.pixel_bytes() as u32])
     }
 
+    /// Asking about every texture unit would cost more than a hand-over.
+    pub(crate) fn check_unbound(&self, gl: Gl<'_>) -> Result<()> {
+        let (name, target) = (self.object.name(), self.shape.target);
+        if self.object.is_left_bound(gl) || target.binding().get(gl) == name {
+            return Err(Error::StillBound { name, binding: target.name() });
+        }
+        Ok(())
+    }
+
     /// Checks that GL has neither deleted the image nor given it another size or format.
     pub(crate) fn check_storage(&self, gl: Gl<'_>) -> Result<()> {
         let Self { object, shape, format } = self;
@@ -249,7 +258,7 @@ fn define_levels(gl: Gl<'_>, shape: ImageShape, format: Format) -> Result<()> {
 
 /// For the texture that is bound to `target`.
 pub(crate) fn set_default_sampling(gl: Gl<'_>, target: u32, format: Format, levels: u32) {
-    let (magnify, minify) = match (format.is_integer(), levels > 1) {
+    let (magnify, minify) = match (format.is_integer() || format == Format::DEPTH, levels > 1) {
         (true, false) => (glow::NEAREST, glow::NEAREST),
         (true, true) => (glow::NEAREST, glow::NEAREST_MIPMAP_NEAREST),
         (false, false) => (glow::LINEAR, glow::LINEAR),

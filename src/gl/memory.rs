@@ -1,7 +1,10 @@
-//! A buffer whose storage is a CUDA allocation, through `EXT_memory_object_fd`.
+//! A buffer or texture whose storage is a CUDA allocation, through `EXT_memory_object_fd`.
 #![allow(unsafe_code)]
 
-use glow::{COPY_READ_BUFFER, COPY_WRITE_BUFFER};
+use glow::{COPY_READ_BUFFER, COPY_WRITE_BUFFER, HasContext};
+
+use super::image::{check_size, set_default_sampling};
+use super::{Format, Image, ImageShape};
 
 use super::{Binding, BufferTarget, Gl, GlObject, Kind, buffer};
 use crate::sys::platform::descriptor::{self, Descriptor};
@@ -16,55 +19,97 @@ pub(crate) fn no_memory_objects() -> Error {
     )
 }
 
-/// What an imported buffer needs besides itself.
+/// What an imported buffer or texture needs besides itself.
 #[derive(Debug)]
 pub(crate) struct ImportedMemory {
     _memory_object: GlObject,
-    scratch: GlObject,
+    /// A buffer's.
+    scratch: Option<GlObject>,
+}
+
+/// A failure shows only when storage is made from the result.
+fn import(gl: Gl<'_>, memory: Descriptor, bytes: usize) -> Result<GlObject> {
+    const OPAQUE_DESCRIPTOR: u32 = 0x9586;
+    const DEDICATED: u32 = 0x9581;
+    let calls = gl.raw().glMemoryObjectParameterivEXT.zip(gl.raw().glImportMemoryFdEXT);
+    let (set, import) =
+        calls.filter(|_| gl.features().memory_descriptors).ok_or_else(no_memory_objects)?;
+    let object = GlObject::create(gl, Kind::Memory)?;
+    // SAFETY: the extension is there. GL takes the descriptor over; drivers differ in whether a
+    // failed import closes it, so it is never closed here.
+    unsafe {
+        // Without this, NVIDIA's driver 580 leaves about one small buffer in forty unbacked, in silence.
+        set(object.name(), DEDICATED, &1);
+        import(object.name(), bytes as u64, OPAQUE_DESCRIPTOR, descriptor::give_away(memory));
+    }
+    Ok(object)
 }
 
 impl ImportedMemory {
     /// A buffer whose storage is the first `bytes` of an exported allocation.
-    pub(crate) fn new(
+    pub(crate) fn buffer(
         gl: Gl<'_>,
-        memory: Descriptor,
-        memory_bytes: usize,
+        (memory, memory_bytes): (Descriptor, usize),
         bytes: usize,
     ) -> Result<(GlObject, Self)> {
-        const OPAQUE_DESCRIPTOR: u32 = 0x9586;
-        const DEDICATED: u32 = 0x9581;
-        let raw = gl.raw();
-        let calls = raw
-            .glMemoryObjectParameterivEXT
-            .zip(raw.glImportMemoryFdEXT)
-            .zip(raw.glBufferStorageMemEXT);
-        let ((set, import), storage) =
-            calls.filter(|_| gl.features().memory_descriptors).ok_or_else(no_memory_objects)?;
-        let (object, buffer) =
-            (GlObject::create(gl, Kind::Memory)?, GlObject::create(gl, Kind::Buffer)?);
+        let storage = gl.raw().glBufferStorageMemEXT.ok_or_else(no_memory_objects)?;
+        let buffer = GlObject::create(gl, Kind::Buffer)?;
         let _state = (gl.bind(WRITE, buffer.name()), gl.set_error_aside());
-        // SAFETY: the extension is there. GL takes the descriptor over; drivers differ in whether a
-        // failed import closes it, so it is never closed here.
-        unsafe {
-            // Without this, NVIDIA's driver 580 leaves about one small buffer in forty unbacked, in silence.
-            set(object.name(), DEDICATED, &1);
-            let memory = descriptor::give_away(memory);
-            import(object.name(), memory_bytes as u64, OPAQUE_DESCRIPTOR, memory);
-            storage(COPY_WRITE_BUFFER, bytes as isize, object.name(), 0);
-        }
+        let object = import(gl, memory, memory_bytes)?;
+        // SAFETY: `import` has seen the extension, and GL checks the range.
+        unsafe { storage(COPY_WRITE_BUFFER, bytes as isize, object.name(), 0) };
         if buffer::size(gl, &buffer) != bytes {
             return Err(descriptor::blame_shortage(gl.failure("glBufferStorageMemEXT")));
         }
-        Ok((buffer, Self { _memory_object: object, scratch: buffer::create_from(gl, &[0])? }))
+        let scratch = Some(buffer::create_from(gl, &[0])?);
+        Ok((buffer, Self { _memory_object: object, scratch }))
+    }
+
+    /// A texture whose storage is an exported allocation.
+    pub(crate) fn texture(
+        gl: Gl<'_>,
+        (memory, memory_bytes): (Descriptor, usize),
+        shape: ImageShape,
+        format: Format,
+    ) -> Result<(Image, Self)> {
+        let calls = gl.raw().glTexStorageMem2DEXT.zip(gl.raw().glTexStorageMem3DEXT);
+        let (flat, stacked) =
+            calls.filter(|_| gl.features().memory_barriers).ok_or_else(no_memory_objects)?;
+        check_size(gl, shape).and(gl.check_no_display_list())?;
+        let texture = GlObject::create(gl, Kind::Texture)?;
+        let _state = (gl.bind(shape.target.binding(), texture.name()), gl.set_error_aside());
+        let (object, target) = (import(gl, memory, memory_bytes)?, shape.target.gl_enum());
+        let [levels, width, height, stack] =
+            [shape.levels, shape.width, shape.height, shape.stack()].map(|n| n as i32);
+        // SAFETY: `import` has seen the extension, GL checks the sizes, and the query is one value.
+        let is_made = unsafe {
+            if shape.target.is_stacked() {
+                stacked(target, levels, format.internal, width, height, stack, object.name(), 0);
+            } else {
+                flat(target, levels, format.internal, width, height, object.name(), 0);
+            }
+            gl.get_tex_parameter_i32(target, glow::TEXTURE_IMMUTABLE_FORMAT) != 0
+        };
+        if !is_made {
+            return Err(descriptor::blame_shortage(gl.failure("glTexStorageMemEXT")));
+        }
+        set_default_sampling(gl, target, format, shape.levels);
+        let image = Image { object: texture, shape, format };
+        Ok((image, Self { _memory_object: object, scratch: None }))
     }
 
     /// Makes GL see what CUDA has written.
     ///
-    /// Once NVIDIA's GL has served a call on the CPU, such as a draw with `GL_DOUBLE` attributes, it
-    /// keeps a host copy of the buffer until it writes to the buffer on the GPU. So one byte is
-    /// copied out and back.
-    pub(crate) fn invalidate_host_copy(&self, gl: Gl<'_>, buffer: &GlObject) {
-        let _bound = (gl.bind(READ, buffer.name()), gl.bind(WRITE, self.scratch.name()));
+    /// A texture may be in GL's caches. And once NVIDIA's GL has served a call on the CPU, such as a
+    /// draw with `GL_DOUBLE` attributes, it keeps a host copy of a buffer until it writes to the
+    /// buffer on the GPU. So one byte is copied out and back.
+    pub(crate) fn refresh(&self, gl: Gl<'_>, object: &GlObject) {
+        let Some(scratch) = &self.scratch else {
+            let fetches = glow::TEXTURE_FETCH_BARRIER_BIT | glow::SHADER_IMAGE_ACCESS_BARRIER_BIT;
+            let transfers = glow::TEXTURE_UPDATE_BARRIER_BIT | glow::FRAMEBUFFER_BARRIER_BIT;
+            return gl.barrier(fetches | transfers);
+        };
+        let _bound = (gl.bind(READ, object.name()), gl.bind(WRITE, scratch.name()));
         for (from, to) in
             [(COPY_READ_BUFFER, COPY_WRITE_BUFFER), (COPY_WRITE_BUFFER, COPY_READ_BUFFER)]
         {

@@ -2,7 +2,8 @@
 //!
 //! `context` is the gate, and `object` owns or borrows a name. `scope`, `state` and `errors` set the
 //! application's bindings, pixel state and pending error aside for the length of a call. `buffer`,
-//! `image`, `transfer`, `readback` and `capture` make storage and move bytes with them.
+//! `image`, `transfer` and `readback` make storage and move bytes with them. `capture` reads an
+//! `attachment`, through a `stage` or the `depth` shader where it must.
 //!
 //! A GL call is sound when its context is current, the function exists in that context, and its
 //! pointers are valid. A [`Gl`](context::Gl) proves the first. The calls here are in GL 3.3 and
@@ -13,10 +14,13 @@ pub(crate) mod binding;
 pub(crate) mod buffer;
 pub(crate) mod capture;
 pub(crate) mod context;
+mod depth;
+pub(crate) mod elements;
 mod errors;
 pub(crate) mod features;
 pub(crate) mod fence;
 pub(crate) mod format;
+pub(crate) mod framebuffer;
 #[cfg(feature = "headless")]
 pub(crate) mod headless;
 pub(crate) mod image;
@@ -26,6 +30,7 @@ pub(crate) mod object;
 mod readback;
 pub(crate) mod scope;
 pub(crate) mod shape;
+mod stage;
 mod state;
 pub(crate) mod target;
 pub(crate) mod transfer;

@@ -95,6 +95,7 @@ impl GlObject {
                 Kind::Texture => gl.create_texture().ok().map(|object| object.0),
                 Kind::Renderbuffer => gl.create_renderbuffer().ok().map(|object| object.0),
                 Kind::Framebuffer => gl.create_framebuffer().ok().map(|object| object.0),
+                Kind::Program => gl.create_program().ok().map(|object| object.0),
                 Kind::Memory => gl.raw().glCreateMemoryObjectsEXT.and_then(|create| {
                     let mut name = 0;
                     create(1, &mut name);
@@ -145,7 +146,7 @@ impl GlObject {
                 Kind::Texture => gl.is_texture(NativeTexture(self.name)),
                 Kind::Renderbuffer => gl.is_renderbuffer(NativeRenderbuffer(self.name)),
                 Kind::Framebuffer => gl.is_framebuffer(NativeFramebuffer(self.name)),
-                Kind::Memory => true,
+                Kind::Memory | Kind::Program => true,
             }
         }
     }
@@ -194,6 +195,7 @@ impl Drop for GlObject {
                     (Kind::Texture, _) => gl.delete_texture(NativeTexture(name)),
                     (Kind::Renderbuffer, _) => gl.delete_renderbuffer(NativeRenderbuffer(name)),
                     (Kind::Framebuffer, _) => gl.delete_framebuffer(NativeFramebuffer(name)),
+                    (Kind::Program, _) => gl.delete_program(glow::NativeProgram(name)),
                     (Kind::Memory, Some(delete)) => delete(1, &name.get()),
                     (Kind::Memory, None) => {}
                 }

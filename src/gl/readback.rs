@@ -15,9 +15,10 @@ impl Image {
         self.check_len(part, data.len())?;
         let _state = gl.pack_into(0)?;
         let target = self.shape.target;
-        // A framebuffer refuses some old formats, and the later levels of an unfinished mip chain.
+        // A framebuffer refuses some old and some RGB formats, and the later levels of an unfinished mip chain.
         let is_unsure = part.level > 0 && !self.object.is_owned();
-        if !is_unsure && legacy(self.format.internal).is_none() {
+        let is_padded_texture = self.format.is_padded && target != ImageTarget::Renderbuffer;
+        if !is_unsure && !is_padded_texture && legacy(self.format.internal).is_none() {
             return self.read_attached(gl, part, data);
         }
         let _bound = gl.bind(target.binding(), self.object.name());

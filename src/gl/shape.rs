@@ -91,6 +91,10 @@ impl ImageTarget {
         }
     }
 
+    pub(crate) fn is_layered(self) -> bool {
+        matches!(self, Self::Array2d | Self::CubeMap)
+    }
+
     pub(crate) fn is_stacked(self) -> bool {
         matches!(self, Self::Array2d | Self::Texture3d)
     }
@@ -166,6 +170,23 @@ impl ImageShape {
     pub fn extent(&self, level: u32) -> [u32; 3] {
         [self.width, self.height, self.depth]
             .map(|side| side.checked_shr(level).unwrap_or(0).max(1))
+    }
+
+    /// The same for a whole level, where layers count as depth.
+    pub(crate) fn level_extent(&self, level: u32) -> [u32; 3] {
+        let [width, height, depth] = self.extent(level);
+        [width, height, depth * self.layers]
+    }
+
+    /// Whether it is all one level of one layer.
+    pub(crate) fn is_one_part(&self) -> bool {
+        self.levels == 1 && !self.target.is_layered()
+    }
+
+    /// Level after level.
+    pub(crate) fn parts(self) -> impl Iterator<Item = Part> {
+        (0..self.levels)
+            .flat_map(move |level| (0..self.layers).map(move |layer| Part { level, layer }))
     }
 
     pub(crate) fn stack(&self) -> u32 {

@@ -7,6 +7,7 @@ pub(crate) enum Kind {
     Renderbuffer,
     Framebuffer,
     Memory,
+    Program,
 }
 
 /// The first versions of GL and of GLES that have something.

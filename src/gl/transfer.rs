@@ -90,30 +90,54 @@ impl Image {
         if target == ImageTarget::Renderbuffer {
             return self.write_through_texture(gl, data);
         }
+        if self.format.is_padded && gl.features().is_es {
+            // GLES takes only the texture's own channels.
+            let (pixel, channel) = (self.format.pixel_bytes(), self.format.channel_bytes);
+            let packed = data.chunks_exact(pixel).flat_map(|pixel| &pixel[..3 * channel]);
+            let packed: Vec<u8> = packed.copied().collect();
+            // SAFETY: that is three channels for each pixel of the part.
+            return unsafe { self.upload(gl, part, glow::RGB, (0, Some(&packed))) };
+        }
+        // SAFETY: the length was checked above.
+        unsafe { self.upload(gl, part, self.format.transfer().0, (0, Some(data))) }
+    }
+
+    /// The same for a texture, from the start of a buffer.
+    pub(crate) fn write_from_buffer(
+        &self,
+        gl: Gl<'_>,
+        part: Part,
+        buffer: &GlObject,
+    ) -> Result<()> {
+        // SAFETY: GL checks a buffer's range.
+        unsafe { self.upload(gl, part, self.format.transfer().0, (buffer.name(), None)) }
+    }
+
+    /// # Safety
+    /// There is a buffer and no data; or buffer 0, and data that holds the part in that layout.
+    unsafe fn upload(
+        &self,
+        gl: Gl<'_>,
+        part: Part,
+        layout: u32,
+        (buffer, data): (u32, Option<&[u8]>),
+    ) -> Result<()> {
         const GENERATE_MIPMAP: u32 = 0x8191;
-        let _state = (gl.unpack_from(0)?, gl.bind(target.binding(), self.object.name()));
+        let target = self.shape.target;
+        let _state = (gl.unpack_from(buffer)?, gl.bind(target.binding(), self.object.name()));
         // Otherwise an upload to level 0 would replace the other levels.
         let _levels_kept = (gl.features().is_compatibility && self.shape.levels > 1)
             .then(|| gl.with_texture_parameter(target.gl_enum(), GENERATE_MIPMAP, 0));
         let [width, height, depth] = self.shape.extent(part.level).map(|side| side as i32);
-        let (layout, channel) = self.format.transfer();
-        let (face, level, data) =
-            (target.face(part.layer), part.level as i32, PixelUnpackData::Slice(Some(data)));
-        // SAFETY: rows are tight, and the data has exactly that many bytes.
+        let (face, level, z) = (target.face(part.layer), part.level as i32, part.layer as i32);
+        let channel = self.format.transfer().1;
+        let data =
+            data.map_or(PixelUnpackData::BufferOffset(0), |it| PixelUnpackData::Slice(Some(it)));
+        // SAFETY: rows are tight, and the caller vouches for the data.
         unsafe {
             if target.is_stacked() {
                 gl.tex_sub_image_3d(
-                    face,
-                    level,
-                    0,
-                    0,
-                    part.layer as i32,
-                    width,
-                    height,
-                    depth,
-                    layout,
-                    channel,
-                    data,
+                    face, level, 0, 0, z, width, height, depth, layout, channel, data,
                 );
             } else {
                 gl.tex_sub_image_2d(face, level, 0, 0, width, height, layout, channel, data);
@@ -212,7 +236,9 @@ impl UploadTexture {
         );
         let [width, height] = size.map(|side| side as i32);
         let ((layout, channel), start) = (format.transfer(), PixelUnpackData::BufferOffset(0));
-        if self.storage == Some((size, format)) {
+        if format.is_padded {
+            return Err(format.refuse("A buffer's pixels have four channels; use the RGBA form."));
+        } else if self.storage == Some((size, format)) {
             // SAFETY: the source is a buffer, whose range GL checks.
             unsafe {
                 gl.tex_sub_image_2d(
@@ -270,7 +296,9 @@ pub(crate) fn buffer_texture(
     let attach = gl.raw().glTexBuffer.filter(|_| gl.features().buffer_textures);
     let attach = attach
         .ok_or_else(|| Error::Unsupported("buffer textures need desktop GL or GLES 3.2".into()))?;
-    if format.internal == glow::SRGB8_ALPHA8 {
+    if format.is_padded {
+        return Err(format.refuse("A buffer's pixels have four channels; use the RGBA form."));
+    } else if format.internal == glow::SRGB8_ALPHA8 {
         return Err(
             format.refuse("Buffer textures have no sRGB; use Rgba8 and decode in the shader.")
         );

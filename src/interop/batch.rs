@@ -7,14 +7,13 @@ use cudarc::driver::CudaStream;
 
 use self::sealed::Member;
 use super::{
-    Capture, ImageView, Interop, ReadOnly, RegisteredBuffer, RegisteredImage, Request, Visit,
-    registration,
+    ImageView, Interop, ReadOnly, RegisteredBuffer, RegisteredImage, Request, Visit, registration,
 };
 use crate::cuda::{View, ViewMut};
 use crate::gl::{GlContext, Pixel};
 use crate::{Element, Result};
 
-mod sealed {
+pub(crate) mod sealed {
     use super::{Mappable, Result, Visit};
 
     /// Cannot be named outside, so the methods below cannot be called there through a bound.
@@ -37,7 +36,7 @@ use sealed::Token;
 /// | --- | --- |
 /// | `&mut buffer`, `&mut image` | [`ViewMut`], [`ImageView`] |
 /// | `Reading(&mut buffer)`, `Reading(&mut image)` | [`View`], a read-only [`ImageView`] |
-/// | `&mut capture` | a [`View`] of what it last [`pack`](Capture::pack)ed |
+/// | `&mut capture` | a [`View`] of what it last [`pack`](crate::Capture::pack)ed |
 /// | a tuple of up to 12 of these, an array, a `Vec` | the same, of views |
 /// | `&mut [buffers]`, `&mut [images]` | a `Vec` of views |
 pub trait Mappable: Member {
@@ -87,17 +86,13 @@ mappable!([T: Element] &mut [RegisteredBuffer<T>] => Vec<ViewMut<'a, T>>,
 
 mappable!([P: Pixel] &mut RegisteredImage<P> => ImageView<'a, P>,
     |image, visit| visit(image.registered.link_mut(), Request::Write),
-    ImageView::first(&image.registered));
+    ImageView::first(image.registered.link()));
 mappable!([P: Pixel] Reading<'_, RegisteredImage<P>> => ImageView<'a, P, ReadOnly>,
     |image, visit| visit(image.0.registered.link_mut(), Request::Read),
-    ImageView::first(&image.0.registered));
+    ImageView::first(image.0.registered.link()));
 mappable!([P: Pixel] &mut [RegisteredImage<P>] => Vec<ImageView<'a, P>>,
     |images, visit| images.iter_mut().try_for_each(|mut image| image.visit(Token, visit)),
-    images.iter().map(|image| ImageView::first(&image.registered)).collect());
-
-mappable!([P: Pixel] &mut Capture<P> => View<'a, P::Element>,
-    |capture, visit| visit(capture.buffer.registered.link_mut(), Request::Read),
-    View::new(capture.buffer.registered.link().span::<P::Element>()));
+    images.iter().map(|image| ImageView::first(image.registered.link())).collect());
 
 mappable!([M: Mappable] Vec<M> => Vec<M::Views<'a>>,
     |members, visit| members.iter_mut().try_for_each(|member| member.visit(Token, visit)),

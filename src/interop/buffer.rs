@@ -92,7 +92,7 @@ impl Interop {
 /// ```
 #[derive(Debug)]
 pub struct RegisteredBuffer<T> {
-    pub(super) registered: Registered<BufferLink>,
+    pub(crate) registered: Registered<BufferLink>,
     element: PhantomData<T>,
 }
 
@@ -109,7 +109,7 @@ impl<T: Element> RegisteredBuffer<T> {
         })
     }
 
-    pub(super) fn object(&self) -> &GlObject {
+    pub(crate) fn object(&self) -> &GlObject {
         self.registered.link().object()
     }
 
@@ -147,11 +147,7 @@ impl<T: Element> RegisteredBuffer<T> {
         stream: &Arc<CudaStream>,
     ) -> Result<MappedGuard<'_, T, A>> {
         let link = self.registered.map(request, stream)?;
-        Ok(MappedGuard {
-            memory: link.span::<T>(),
-            mapping: Mapping::new(link),
-            marker: PhantomData,
-        })
+        Ok(MappedGuard::new(link.span::<T>(), link))
     }
 
     /// Binds the buffer for GL until the guard is dropped.
@@ -204,6 +200,13 @@ pub struct MappedGuard<'a, T, A = ReadWrite> {
     memory: Span<'a>,
     mapping: Mapping<'a>,
     marker: PhantomData<(T, A)>,
+}
+
+impl<'a, T, A> MappedGuard<'a, T, A> {
+    /// `memory` is valid for as long as `link`, which has just been mapped, stays so.
+    pub(crate) fn new(memory: Span<'a>, link: &'a dyn Link) -> Self {
+        Self { memory, mapping: Mapping::new(link), marker: PhantomData }
+    }
 }
 
 impl<T: Element, A: Access> MappedGuard<'_, T, A> {

@@ -5,12 +5,12 @@ use super::{Base, Interop, Link, RegisterFlags, Registered};
 use crate::Result;
 use crate::cuda::Span;
 use crate::gl::{Gl, GlObject, buffer};
-use crate::storage::{BufferStorage, Contents, Registration, Route};
+use crate::storage::{Contents, Registration, Route, Storage};
 
 #[derive(Debug)]
 pub(crate) struct BufferLink {
     base: Base,
-    storage: BufferStorage,
+    storage: Storage,
 }
 
 impl BufferLink {
@@ -25,8 +25,7 @@ impl BufferLink {
         let is_persistent = !object.is_owned() && buffer::is_persistent(interop.enter()?, &object);
         let route = if is_persistent { Route::HostCopy } else { interop.route() };
         let base = Base::new(interop, flags)?;
-        let storage =
-            BufferStorage::register(object, route, bytes, flags.bits(), interop.idle_stream())?;
+        let storage = Storage::register(object, route, bytes, flags.bits(), interop.idle_stream())?;
         Ok(Registered::new(interop, Self { base, storage }))
     }
 
@@ -35,7 +34,7 @@ impl BufferLink {
     }
 
     /// Only while mapped.
-    pub(super) fn span<T>(&self) -> Span<'_> {
+    pub(crate) fn span<T>(&self) -> Span<'_> {
         Span {
             pointer: self.storage.memory.pointer(),
             len: self.len::<T>(),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use cudarc::driver::CudaContext;
 
 use super::Interop;
-use super::pair::{forced, stops_every_route};
+use super::pair::forced;
 use crate::cuda::context::{cuda_context, devices};
 use crate::cuda::graphics::gl_devices;
 use crate::cuda::{Bound, PrivateStream};
@@ -47,7 +47,7 @@ impl Interop {
     /// # Safety
     /// - `loader` returns the current context's GL functions, and they stay loaded.
     /// - The context is not destroyed while CUDA can use one of its objects: while a guard, a
-    ///   [`SharedBuffer`](crate::SharedBuffer) or a channel's CUDA end is alive, or work on them is
+    ///   shared buffer or image, a render target or a channel's CUDA end is alive, or work on them is
     ///   queued. Other things may be dropped after it is destroyed.
     pub unsafe fn new(loader: impl FnMut(&CStr) -> *const c_void) -> Result<Self> {
         // SAFETY: the same contract.
@@ -124,7 +124,7 @@ impl InteropBuilder {
 
     /// The reason for falling back, or the error if that is not allowed or would not help.
     pub(super) fn fall_back(&self, mut diagnosis: Diagnosis) -> Result<Error> {
-        if stops_every_route(diagnosis.cause) {
+        if diagnosis.cause.stops_every_route() {
             return Err(diagnosis.into());
         } else if self.may_copy() {
             log::info!("falling back to host copies: {diagnosis}");

@@ -11,9 +11,8 @@ use super::{
     Access, ImageLink, ImageView, Interop, Link, MappedImage, ReadOnly, RegisterFlags, Registered,
     Request,
 };
-use crate::element::{element_count, zeroed};
 use crate::gl::{BoundImage, GlName, GlObject, Image, ImageShape, ImageTarget, Pixel};
-use crate::{Error, Result, RowOrder};
+use crate::{Result, RowOrder};
 
 impl Interop {
     /// Creates a zeroed texture or renderbuffer, and registers it.
@@ -30,7 +29,8 @@ impl Interop {
     /// Registers a texture or renderbuffer of yours, whose format must be `P`. It is never deleted for you.
     ///
     /// A texture's base level must be 0. In a compatibility context, luminance, alpha and intensity
-    /// textures are the `R…` types, and luminance-alpha the `Rg…` types.
+    /// textures are the `R…` types, and luminance-alpha the `Rg…` types. Three channels are `Rgb8`,
+    /// `Srgb8` or `Rgb32F`.
     ///
     /// # Safety
     /// Until the result is dropped, you must not do these things, which no check can see:
@@ -77,7 +77,8 @@ pub struct RegisteredImage<P> {
 
 impl<P: Pixel> RegisteredImage<P> {
     fn new(interop: &Interop, image: Image, flags: RegisterFlags) -> Result<Self> {
-        Ok(Self { registered: ImageLink::register(interop, image, flags)?, pixel: PhantomData })
+        let link = ImageLink::register(interop, image, flags)?;
+        Ok(Self { registered: Registered::new(interop, link), pixel: PhantomData })
     }
 
     fn image(&self) -> &Image {
@@ -125,7 +126,7 @@ impl<P: Pixel> RegisteredImage<P> {
     ) -> Result<MappedImage<'_, P, A>> {
         self.registered.map(request, stream)?;
         Ok(MappedImage {
-            view: ImageView::first(&self.registered),
+            view: ImageView::first(self.registered.link()),
             mapping: Mapping::new(self.registered.link()),
         })
     }
@@ -139,13 +140,7 @@ impl<P: Pixel> RegisteredImage<P> {
 
     /// Copies one layer of one level to the host, through GL.
     pub fn read(&self, level: u32, layer: u32, order: RowOrder) -> Result<Vec<P::Element>> {
-        let (part, extent) = (self.shape().part(level, layer)?, self.shape().extent(level));
-        let mut pixels = zeroed(element_count::<P::Element>(&extent)?)?;
-        self.image().read(self.registered.enter()?, part, bytemuck::cast_slice_mut(&mut pixels))?;
-        if order == RowOrder::TopFirst {
-            turn_over(&mut pixels, extent);
-        }
-        Ok(pixels)
+        self.image().read_elements(self.registered.enter()?, (level, layer), order)
     }
 
     /// Replaces one layer of one level from the host, through GL.
@@ -156,22 +151,7 @@ impl<P: Pixel> RegisteredImage<P> {
         pixels: &[P::Element],
         order: RowOrder,
     ) -> Result<()> {
-        let (part, extent) = (self.shape().part(level, layer)?, self.shape().extent(level));
-        let len = element_count::<P::Element>(&extent)?;
-        if pixels.len() != len {
-            return Err(Error::invalid(
-                "pixels",
-                format!("there are {}, but that level has {len}", pixels.len()),
-            ));
-        }
-        let gl = self.registered.enter()?;
-        if order == RowOrder::BottomFirst {
-            return self.image().write(gl, part, bytemuck::cast_slice(pixels));
-        }
-        let mut turned = zeroed(len)?;
-        turned.copy_from_slice(pixels);
-        turn_over(&mut turned, extent);
-        self.image().write(gl, part, bytemuck::cast_slice(&turned))
+        self.image().write_elements(self.registered.enter()?, (level, layer), pixels, order)
     }
 
     /// Replaces the image with a new, zeroed one of another shape, and registers that. On failure
@@ -192,13 +172,5 @@ impl<P: Pixel> RegisteredImage<P> {
     /// until the next call in its GL context.
     pub fn release(self) -> Result<()> {
         self.registered.release()
-    }
-}
-
-/// Reverses the rows of each slice.
-fn turn_over<T>(pixels: &mut [T], [width, height, _]: [u32; 3]) {
-    for slice in pixels.chunks_exact_mut(width as usize * height as usize) {
-        slice.reverse();
-        slice.chunks_exact_mut(width as usize).for_each(<[T]>::reverse);
     }
 }

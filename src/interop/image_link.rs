@@ -1,15 +1,27 @@
 //! An image's side of a registration: its CUDA arrays, found as they are asked for.
 #![allow(unsafe_code)]
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::{Base, Interop, Link, RegisterFlags, Registered};
-use crate::cuda::{ArrayCopy, ArrayObjects, Direction, Linear, Owned, PinnedMemory, array};
+use super::{Base, Interop, Link, RegisterFlags};
+use crate::cuda::{
+    ArrayCopy, ArrayKind, ArrayObjects, Direction, Linear, Owned, PinnedMemory, RowKernels, array,
+};
 use crate::gl::{Gl, GlObject, Image, ImageTarget, Part};
-use crate::storage::{Contents, Registration, Route};
+use crate::storage::arrays::{Backing, check_array, descriptor, kind};
+use crate::storage::{Arrays, Contents, Registration, Route};
 use crate::sys::cuda_types::{ArrayDescriptor, Handle};
-use crate::{CudaCode, Error, Result};
+use crate::{Error, Result};
+
+/// How the present mapping reaches the pixels. On the host-copy route each way has arrays of its
+/// own, so no route allows both.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Reach {
+    Parts,
+    Whole,
+}
 
 #[derive(Debug)]
 struct PartArray {
@@ -25,46 +37,70 @@ pub(crate) struct ImageLink {
     base: Base,
     pub image: Image,
     parts: RefCell<BTreeMap<Part, PartArray>>,
+    whole: OnceCell<Arrays>,
+    reach: Cell<Option<Reach>>,
+    pub kernels: Arc<RowKernels>,
     mapping: Cell<u64>,
     registration: Option<Registration>,
     pinned: Option<PinnedMemory>,
 }
 
 impl ImageLink {
-    pub(super) fn register(
+    /// Give the result to [`Registered::new`](super::Registered::new).
+    pub(crate) fn register(
         interop: &Interop,
         mut image: Image,
         flags: RegisterFlags,
-    ) -> Result<Registered<Self>> {
+    ) -> Result<Self> {
         let target = image.shape.target;
         if flags.contains(RegisterFlags::TEXTURE_GATHER) && target != ImageTarget::Texture2d {
             return Err(Error::invalid("flags", "TEXTURE_GATHER is for 2D textures"));
         }
-        const SURFACE_LOAD_STORE: u32 = 0x4;
         flags.check()?;
         image.object.claim()?;
         let (base, bytes) = (Base::new(interop, flags)?, image.part_bytes(0)?);
         let pinned = (interop.route() == Route::HostCopy)
             .then(|| PinnedMemory::new(interop.cuda(), bytes))
             .transpose()?;
-        let (gl_target, bits) = (Some(target.gl_enum()), flags.bits() | SURFACE_LOAD_STORE);
-        let register = || Registration::new(interop.cuda(), &image.object, gl_target, bits);
-        let registration = pinned.is_none().then(register).transpose().map_err(|error| match error {
-            Error::Cuda { call, code: code @ CudaCode::INVALID_VALUE } => image.format.refuse(format!(
-                "{call} failed with {code} for a {}. Use a 2D texture of RGBA8 or RGBA32F, or a `Capture`.",
-                image.shape
-            )),
-            error => error,
-        })?;
-        let link = Self {
-            base,
-            image,
-            parts: RefCell::default(),
-            mapping: Cell::new(0),
-            registration,
-            pinned,
+        let register = || Registration::of_image(interop.cuda(), &image, flags.bits());
+        let registration = pinned.is_none().then(register).transpose()?;
+        let ((parts, whole, reach, mapping), kernels) =
+            (Default::default(), interop.images().kernels.clone());
+        Ok(Self { base, image, parts, whole, reach, kernels, mapping, registration, pinned })
+    }
+
+    fn check_reach(&self, wanted: Reach) -> Result<()> {
+        let problem = "one mapping reaches an image either by `at` and its first view, or by `level` and `mip_chain`; map it again";
+        match self.reach.get() {
+            Some(reach) if reach != wanted => Err(Error::invalid("self", problem)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes all levels and layers usable for the rest of this mapping.
+    pub(super) fn fetch_whole(&self, gl: Gl<'_>) -> Result<&Arrays> {
+        self.check_reach(Reach::Whole)?;
+        let (Self { image, base, .. }, stream) = (self, self.base.order.stream());
+        let arrays = match self.whole.get() {
+            Some(arrays) if self.reach.get().is_some() => return Ok(arrays),
+            Some(arrays) => arrays,
+            None => {
+                let copied = || Backing::host_copy(self.kernels.cuda(), image, self.gather_flag());
+                let backing = self.pinned.as_ref().map_or(Ok(Backing::Mapped), |_| copied())?;
+                let arrays = Arrays::new((image.shape, image.format), backing, &self.kernels)?;
+                self.whole.get_or_init(|| arrays)
+            }
         };
-        Ok(Registered::new(interop, link))
+        if let Some(registration) = &self.registration {
+            arrays.note_mapping(registration, image.object.name())?;
+        } else if base.contents() == Contents::Keep {
+            stream.synchronize()?;
+            // SAFETY: every copy through it is on that stream, or was waited for by the last unmap.
+            unsafe { arrays.gl_to_host(gl, image) }?;
+        }
+        arrays.load(stream, base.contents())?;
+        self.reach.set(Some(Reach::Whole));
+        Ok(arrays)
     }
 
     /// Makes a part usable for the rest of this mapping.
@@ -101,18 +137,21 @@ impl ImageLink {
         Ok(())
     }
 
+    fn gather_flag(&self) -> u32 {
+        let gathers = self.base.flags.contains(RegisterFlags::TEXTURE_GATHER);
+        if gathers { array::TEXTURE_GATHER } else { 0 }
+    }
+
+    /// One layer of an array or cube map is a flat array.
+    pub(super) fn part_kind(&self) -> ArrayKind {
+        let target = self.image.shape.target;
+        if target.is_layered() { ArrayKind::Flat } else { kind(target) }
+    }
+
     fn descriptor(&self, part: Part) -> ArrayDescriptor {
         let Image { shape, format, .. } = &self.image;
-        let [width, height, depth] = shape.extent(part.level).map(|side| side as usize);
-        let gathers = self.base.flags.contains(RegisterFlags::TEXTURE_GATHER);
-        ArrayDescriptor {
-            width,
-            height,
-            depth: if shape.target == ImageTarget::Texture3d { depth } else { 0 },
-            format: format.array_format(),
-            channels: format.channels as u32,
-            flags: array::SURFACE_LOAD_STORE | if gathers { array::TEXTURE_GATHER } else { 0 },
-        }
+        let array = descriptor(self.part_kind(), shape.extent(part.level), *format);
+        ArrayDescriptor { flags: array.flags | self.gather_flag(), ..array }
     }
 
     fn new_part(&self, part: Part, mapped: Option<Handle>) -> Result<PartArray> {
@@ -126,15 +165,7 @@ impl ImageLink {
     }
 
     fn check_array(&self, part: Part, objects: &ArrayObjects) -> Result<()> {
-        let [wanted, found] = [self.descriptor(part), objects.describe()?]
-            .map(|array| (array.width, array.height.max(1), array.depth.max(1), array.channels));
-        if (found.0, found.1, found.3) == (wanted.0, wanted.1, wanted.3) && found.2 >= wanted.2 {
-            return Ok(());
-        }
-        let [registered, found] = [wanted, found].map(|(width, height, depth, channels)| {
-            format!("{width}x{height}x{depth} of {channels} channel(s)")
-        });
-        Err(Error::StorageChanged { name: self.image.object.name(), registered, found })
+        check_array(self.image.object.name(), self.descriptor(part), objects.describe()?)
     }
 
     fn host_copy(
@@ -144,21 +175,21 @@ impl ImageLink {
         known: &PartArray,
         direction: Direction,
     ) -> Result<()> {
-        let (extent, pixel_bytes) =
-            (self.image.shape.extent(part.level), self.image.format.pixel_bytes());
-        let pitch = extent[0] as usize * pixel_bytes;
+        let Image { shape, format, .. } = &self.image;
         let copy =
-            ArrayCopy { array: known.objects.array(), origin: [0; 3], extent, pixel_bytes, pitch };
+            ArrayCopy::whole(known.objects.array(), shape.extent(part.level), format.pixel_bytes());
         // SAFETY: the pinned memory holds the largest level, and the unmap waits for this.
         unsafe { copy.run(Linear::Host(pinned.pointer()), direction, self.base.order.stream()) }
     }
 
     /// For a part that was fetched in this mapping.
-    pub(super) fn with_objects<R>(
+    pub(crate) fn with_objects<R>(
         &self,
         part: Part,
         action: impl FnOnce(&mut ArrayObjects) -> Result<R>,
     ) -> Result<R> {
+        self.check_reach(Reach::Parts)?;
+        self.reach.set(Some(Reach::Parts));
         let mut parts = self.parts.borrow_mut();
         action(
             &mut parts
@@ -190,16 +221,12 @@ impl Link for ImageLink {
         self.image.check_storage(gl)
     }
 
-    /// Asking about every texture unit would cost more than the map.
     fn check_unbound(&self, gl: Gl<'_>) -> Result<()> {
-        let (name, target) = (self.image.object.name(), self.image.shape.target);
-        if self.image.object.is_left_bound(gl) || target.binding().get(gl) == name {
-            return Err(Error::StillBound { name, binding: target.name() });
-        }
-        Ok(())
+        self.image.check_unbound(gl)
     }
 
     fn to_cuda(&self, gl: Gl<'_>) -> Result<()> {
+        self.reach.set(None);
         self.mapping.set(self.mapping.get() + 1);
         self.fetch_part(gl, Part::default())
     }
@@ -213,6 +240,12 @@ impl Link for ImageLink {
             // The next map reuses the pinned memory, perhaps on another stream.
             return self.base.order.stream().synchronize();
         };
+        if let (Some(Reach::Whole), Some(arrays)) = (self.reach.get(), self.whole.get()) {
+            let stream = self.base.order.stream();
+            arrays.store(stream, contents).and(stream.synchronize())?;
+            // SAFETY: the copies have just been waited for.
+            return unsafe { arrays.host_to_gl(gl, &self.image) };
+        }
         for (&part, known) in
             self.parts.borrow().iter().filter(|(_, known)| known.mapping == self.mapping.get())
         {
@@ -227,7 +260,7 @@ impl Link for ImageLink {
 
     fn before_unregistering(&self) -> Result<()> {
         let mut parts = self.parts.borrow_mut();
-        if parts.values().any(|known| known.objects.has_objects()) {
+        if self.whole.get().is_some() || parts.values().any(|known| known.objects.has_objects()) {
             self.base.order.finish()?;
         }
         parts.clear();

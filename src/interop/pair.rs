@@ -1,15 +1,15 @@
 //! A GL context paired with a CUDA context, and the routes between them.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use cudarc::driver::CudaContext;
 
-use crate::cuda::{PrivateStream, RowKernels};
+use crate::cuda::PrivateStream;
 use crate::gl::{Gl, GlContext};
-use crate::storage::{Route, self_test};
-use crate::{Cause, Error, Result};
+use crate::storage::{ImageMaker, Route, self_test};
+use crate::{Error, Result};
 
 /// A GL context paired with a CUDA context. Everything else is made from it.
 ///
@@ -35,7 +35,7 @@ struct Inner {
     /// Why registered objects go through host copies, if they do.
     mapped_refusal: Option<Error>,
     has_passed_self_test: Cell<bool>,
-    row_kernels: OnceCell<RowKernels>,
+    images: ImageMaker,
 }
 
 impl Interop {
@@ -45,14 +45,14 @@ impl Interop {
         forced: Option<Route>,
         mapped_refusal: Option<Error>,
     ) -> Self {
-        let (has_passed_self_test, row_kernels) = Default::default();
+        let (has_passed_self_test, images) = (Cell::new(false), ImageMaker::new(&idle_stream));
         Self(Rc::new(Inner {
             gl,
             idle_stream,
             forced,
             mapped_refusal,
             has_passed_self_test,
-            row_kernels,
+            images,
         }))
     }
 
@@ -67,7 +67,7 @@ impl Interop {
     }
 
     /// The route of buffers, images and captures: [`Route::Mapped`] or [`Route::HostCopy`].
-    /// Channels and shared buffers tell their own.
+    /// Channels, render targets, and shared buffers and images tell their own.
     pub fn route(&self) -> Route {
         if self.0.mapped_refusal.is_some() { Route::HostCopy } else { Route::Mapped }
     }
@@ -83,7 +83,6 @@ impl Interop {
         }
     }
 
-    /// A shortage or a broken context is an error: it says nothing about the route.
     fn shared_refusal(&self) -> Result<Option<Error>> {
         if let Some(refusal) = &self.0.mapped_refusal {
             return Ok(Some(refusal.clone()));
@@ -96,7 +95,7 @@ impl Interop {
         let failure = self_test::shared(self.0.gl.current()?, self.idle_stream()).err();
         self.0.has_passed_self_test.set(failure.is_none());
         match failure {
-            Some(error) if Error::cause(&error).is_some_and(stops_every_route) => Err(error),
+            Some(error) if error.stops_every_route() => Err(error),
             failure => Ok(failure),
         }
     }
@@ -118,17 +117,9 @@ impl Interop {
         &self.0.idle_stream
     }
 
-    pub(super) fn row_kernels(&self) -> Result<&RowKernels> {
-        if let Some(kernels) = self.0.row_kernels.get() {
-            return Ok(kernels);
-        }
-        let kernels = RowKernels::load(self.cuda())?;
-        Ok(self.0.row_kernels.get_or_init(|| kernels))
+    pub(crate) fn images(&self) -> &ImageMaker {
+        &self.0.images
     }
-}
-
-pub(super) fn stops_every_route(cause: Cause) -> bool {
-    matches!(cause, Cause::LowMemory | Cause::LowDescriptors | Cause::BrokenContext)
 }
 
 pub(super) fn forced(route: Route) -> Error {

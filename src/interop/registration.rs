@@ -11,7 +11,7 @@ use cudarc::driver::CudaStream;
 use super::{Interop, RegisterFlags};
 use crate::cuda::{StreamOrder, graphics};
 use crate::gl::{Gl, GlContext, GlObject, Progress};
-use crate::storage::{Contents, Owner, Registration, Storage};
+use crate::storage::{Contents, Owner, Registration, Unregister};
 use crate::sys::cuda_types::Handle;
 use crate::{Error, Result};
 
@@ -80,7 +80,7 @@ fn end_mapping(link: &dyn Link, gl: Gl<'_>) -> Result<()> {
     Ok(())
 }
 
-impl<L: Link> Storage for L {
+impl<L: Link> Unregister for L {
     fn object(&self) -> &GlObject {
         Link::object(self)
     }
@@ -105,20 +105,20 @@ pub(crate) struct Registered<L: Link> {
 }
 
 impl<L: Link> Registered<L> {
-    pub(super) fn new(interop: &Interop, link: L) -> Self {
+    pub(crate) fn new(interop: &Interop, link: L) -> Self {
         Self { link: Owner::new(link), interop: interop.clone() }
     }
 
-    pub(super) fn link(&self) -> &L {
+    pub(crate) fn link(&self) -> &L {
         &self.link
     }
 
-    pub(super) fn link_mut(&mut self) -> &mut L {
+    pub(crate) fn link_mut(&mut self) -> &mut L {
         &mut self.link
     }
 
     /// The gate for letting GL use the object. No guard is alive, since each borrows the owner mutably.
-    pub(super) fn enter(&self) -> Result<Gl<'_>> {
+    pub(crate) fn enter(&self) -> Result<Gl<'_>> {
         let gl = self.interop.enter()?;
         end_mapping(self.link(), gl)?;
         self.link.check_storage(gl).map(|()| gl)
@@ -133,7 +133,7 @@ impl<L: Link> Registered<L> {
         }
     }
 
-    pub(super) fn map(&mut self, request: Request, stream: &Arc<CudaStream>) -> Result<&L> {
+    pub(crate) fn map(&mut self, request: Request, stream: &Arc<CudaStream>) -> Result<&L> {
         let link = &mut *self.link;
         map(&self.interop, stream, &mut |visit| visit(link, request))?;
         Ok(link)
@@ -233,10 +233,10 @@ pub(super) fn unmap(context: &Rc<GlContext>, members: Members<'_>) -> Result<()>
 }
 
 /// One mapped object, unmapped on drop.
-pub(super) struct Mapping<'a>(Option<&'a dyn Link>);
+pub(crate) struct Mapping<'a>(Option<&'a dyn Link>);
 
 impl<'a> Mapping<'a> {
-    pub(super) fn new(link: &'a dyn Link) -> Self {
+    pub(crate) fn new(link: &'a dyn Link) -> Self {
         Self(Some(link))
     }
 

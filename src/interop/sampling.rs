@@ -63,7 +63,7 @@ impl Sampling {
         Self { normalized, ..self }
     }
 
-    pub(super) fn descriptor(self, format: Format) -> Result<TextureDescriptor> {
+    pub(super) fn descriptor(self, format: Format, levels: u32) -> Result<TextureDescriptor> {
         const READ_AS_INTEGER: u32 = 0x01;
         const NORMALIZED_COORDINATES: u32 = 0x02;
         const SRGB: u32 = 0x10;
@@ -95,6 +95,8 @@ impl Sampling {
             address_modes: [address; 3],
             filter_mode: (self.filter == Filter::Linear).into(),
             flags: reading | if self.normalized { NORMALIZED_COORDINATES } else { 0 },
+            level_filter_mode: (self.filter == Filter::Linear && levels > 1).into(),
+            levels: [0.0, 0.0, (levels - 1) as f32].map(f32::to_bits),
             ..TextureDescriptor::default()
         })
     }
@@ -116,6 +118,15 @@ macro_rules! kernel_object {
                 Self { handle, order }
             }
 
+            /// The object as a number, for a kernel's parameter struct or another library.
+            ///
+            /// It is valid while this is. Work that gets it this way is ordered only on the stream that
+            /// the image was handed over on; give any other to cudarc's `arg` instead.
+            pub fn raw(&self) -> u64 {
+                self.order.before_home_work();
+                self.handle
+            }
+
             /// Names another stream that will use the image; see [`View::track_stream`](crate::View::track_stream).
             pub fn track_stream(&self, stream: &Arc<CudaStream>) -> Result<()> {
                 self.order.track(stream)
@@ -133,11 +144,11 @@ macro_rules! kernel_object {
 }
 
 kernel_object! {
-    /// A `cudaSurfaceObject_t` of a mapped image.
+    /// A `cudaSurfaceObject_t` of an image that CUDA has.
     SurfaceObject
 }
 
 kernel_object! {
-    /// A `cudaTextureObject_t` of a mapped image.
+    /// A `cudaTextureObject_t` of an image that CUDA has.
     TextureObject
 }

@@ -1,5 +1,4 @@
 //! One buffer that CUDA and GL take turns on, on one thread.
-#![allow(unsafe_code)]
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -7,20 +6,19 @@ use std::sync::Arc;
 use cudarc::driver::CudaStream;
 
 use super::Interop;
+use crate::cuda::Span;
 use crate::cuda::view::{readable_memory, writable_memory};
-use crate::cuda::{Span, StreamOrder};
 use crate::element::byte_size;
-use crate::gl::Fence;
 use crate::gl::buffer::check_unbound;
-use crate::storage::{Access, BufferStorage, Contents, GlBuffer, Route};
+use crate::storage::{Contents, GlBuffer, Route, Storage, Turns};
 use crate::{Element, Result};
 
 impl Interop {
     /// Creates a zeroed [`SharedBuffer`] of `len` elements, on the fastest route that works.
     pub fn create_shared_buffer<T: Element>(&self, len: usize) -> Result<SharedBuffer<T>> {
         let (bytes, gl, route) = (byte_size::<T>(len)?, self.enter()?, self.fastest_route()?);
-        let buffer = GlBuffer::new(&BufferStorage::create(gl, route, bytes, self.idle_stream())?);
-        Ok(SharedBuffer { access: None, buffer, route })
+        let buffer = GlBuffer::new(&Storage::create(gl, route, bytes, self.idle_stream())?);
+        Ok(SharedBuffer { turns: Turns::new(&buffer.storage, []), buffer })
     }
 }
 
@@ -41,16 +39,14 @@ impl Interop {
 /// ```
 #[derive(Debug)]
 pub struct SharedBuffer<T: Element> {
-    /// `Some` while CUDA has the buffer.
-    access: Option<Access>,
+    turns: Turns,
     buffer: GlBuffer<T>,
-    route: Route,
 }
 
 impl<T: Element> SharedBuffer<T> {
     /// The route in use; [`Interop::why_not`] says why it is no faster one.
     pub fn route(&self) -> Route {
-        self.route
+        self.buffer.storage.route()
     }
 
     /// Hands the buffer to CUDA, after GL's commands so far have finished. It must be unbound.
@@ -63,19 +59,8 @@ impl<T: Element> SharedBuffer<T> {
         &mut self,
         stream: &Arc<CudaStream>,
     ) -> Result<SharedGuard<'_, T>> {
-        let (gl, storage) = (self.buffer.enter()?, &self.buffer.storage);
-        let order = StreamOrder::new(stream, storage.memory.done.cuda())?;
-        let from_gl = if let Some(access) = &mut self.access {
-            access.end(Contents::Discard).map(|()| Contents::Discard)?
-        } else {
-            Fence::finish(gl)?;
-            // A `for_cuda` that failed half-way may have left a copy queued.
-            storage.memory.done.finish()?;
-            // SAFETY: no guard is alive, and both sides' work has just been waited for.
-            unsafe { storage.to_cuda(gl, Contents::Keep) }.map(|()| Contents::Keep)?
-        };
-        let access = Access::begin(&storage.memory, self.buffer.len(), order, from_gl)?;
-        Ok(SharedGuard { memory: self.access.insert(access).span(), element: PhantomData })
+        let accesses = self.turns.for_cuda(self.buffer.enter()?, self.buffer.len(), stream)?;
+        Ok(SharedGuard { memory: accesses[0].span(), element: PhantomData })
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -84,17 +69,7 @@ impl<T: Element> SharedBuffer<T> {
 
     /// Hands the buffer to GL, after CUDA's work on it has finished.
     pub fn for_gl(&mut self) -> Result<&GlBuffer<T>> {
-        let (gl, storage) = (self.buffer.enter()?, &self.buffer.storage);
-        let mut from_cuda = Contents::Discard;
-        if let Some(access) = &mut self.access {
-            access.end(Contents::Keep).and(storage.memory.done.finish())?;
-            from_cuda = Contents::Keep;
-        }
-        // SAFETY: no guard is alive, and CUDA's work has been waited for. This also undoes a
-        // `for_cuda` that failed half-way.
-        unsafe { storage.to_gl(gl, from_cuda) }?;
-        self.access = None;
-        Ok(&self.buffer)
+        self.turns.for_gl(self.buffer.enter()?, Contents::Keep).map(|()| &self.buffer)
     }
 
     /// Hands the buffer to GL, and copies `data` into it from element `offset` on.
@@ -105,9 +80,7 @@ impl<T: Element> SharedBuffer<T> {
 
 impl<T: Element> Drop for SharedBuffer<T> {
     fn drop(&mut self) {
-        if let Some(access) = &mut self.access {
-            self.buffer.object().context().keep(access.end(Contents::Discard));
-        }
+        self.turns.abandon();
     }
 }
 

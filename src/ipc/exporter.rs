@@ -75,7 +75,9 @@ impl Exporter {
     /// # Safety
     /// From now on the exporter is not moved to another thread.
     pub(super) unsafe fn add_gl(&mut self, interop: &Interop) {
-        self.gl = Some(GlSide(RefCell::new(GlSlots::new(interop, MAX_SLOT_NUMBERS))));
+        let mut slots = GlSlots::new(interop, MAX_SLOT_NUMBERS);
+        slots.flipper = Some((self.idle_stream.clone(), self.watcher.clone()));
+        self.gl = Some(GlSide(RefCell::new(slots)));
     }
 
     /// A slot with room for a frame of `bytes`, or `None` at the time-out.

@@ -13,11 +13,12 @@ use super::export::{ExportOptions, IpcExport};
 use super::server::Server;
 use super::shape::FrameShape;
 use super::stage;
+use crate::capture::slot::SlotPacker;
 use crate::cuda::{StreamOrder, ViewMut};
 use crate::frames::{Burst, CudaLoan, GlSlots, Loan, State};
-use crate::gl::{Attachment, Fence, Gl, Packer, Pixel};
+use crate::gl::{Attachment, Fence, Gl, Pixel};
 use crate::interop::{Interop, SharedBuffer};
-use crate::storage::{BufferStorage, GlBuffer, Route};
+use crate::storage::{GlBuffer, Route, Storage};
 use crate::sys::socket::monotonic_ns;
 use crate::{Element, Error, Result};
 
@@ -47,7 +48,7 @@ pub struct GlExport<T: Element> {
     /// Where the Shared route is missing, GL writes this, and it is copied into the slot.
     staging: Option<SharedBuffer<T>>,
     copy_stream: Arc<CudaStream>,
-    packer: Packer,
+    packer: SlotPacker,
     export: IpcExport<T>,
     route: Route,
     interop: Interop,
@@ -67,7 +68,7 @@ impl<T: Element> GlExport<T> {
         unsafe { export.exporter.add_gl(interop) };
         // SAFETY: the export keeps the stream, and is dropped after the fields that use it.
         let copy_stream = unsafe { export.exporter.idle_stream.lend() };
-        let (packer, interop) = (Packer::default(), interop.clone());
+        let (packer, interop) = (SlotPacker::default(), interop.clone());
         Ok(Self { loan: None, staging: None, copy_stream, packer, export, route, interop })
     }
 
@@ -117,6 +118,7 @@ impl<T: Element> GlExport<T> {
             let staging = kept.map_or_else(|| interop.create_shared_buffer(shape.len()), Ok)?;
             GlBuffer::new(&self.staging.insert(staging).for_gl()?.storage)
         };
+        self.packer.begin(&buffer.storage)?;
         self.loan = Some(loan);
         Ok(Some(GlExportSlot { buffer, shape, export: self }))
     }
@@ -131,9 +133,8 @@ impl<T: Element> GlExport<T> {
         if slots.buffer(loan).is_err() {
             // A slot that was dropped unpublished may still have GL's writes queued.
             Fence::finish(gl)?;
-            // SAFETY: the slot is on loan to us, and on this route CUDA never works on it.
-            let buffer =
-                unsafe { BufferStorage::import(gl, memory, bytes, self.interop.idle_stream()) }?;
+            // SAFETY: the slot is on loan to us, so CUDA's work on it has finished.
+            let buffer = unsafe { Storage::import(gl, memory, bytes, self.interop.idle_stream()) }?;
             slots.buffers.push(buffer);
         }
         slots.buffer(loan).map(GlBuffer::new)
@@ -187,13 +188,15 @@ impl<T: Element> GlExportSlot<'_, T> {
     /// Fills the slot from a framebuffer, in the row order of its shape, and states its format as `P`.
     pub fn capture<P: Pixel<Element = T>>(&mut self, attachment: Attachment) -> Result<()> {
         let FrameShape { width, height, order, .. } = self.shape;
-        self.buffer.capture::<P>(&mut self.export.packer, attachment, [width, height], order)?;
+        let GlExport { packer, interop, .. } = self.export;
+        packer.capture::<P>(interop, (&self.buffer, [width, height]), attachment, order)?;
         self.shape = self.shape.with_format::<P>();
         Ok(())
     }
 
     /// Copies `data` into the slot from element `offset` on, through GL.
     pub fn write(&mut self, offset: usize, data: &[T]) -> Result<()> {
+        self.export.packer.expose(&self.buffer.storage)?;
         self.buffer.write(offset, data)
     }
 
@@ -207,6 +210,7 @@ impl<T: Element> Deref for GlExportSlot<'_, T> {
     type Target = GlBuffer<T>;
 
     fn deref(&self) -> &GlBuffer<T> {
+        self.export.interop.context().keep(self.export.packer.expose(&self.buffer.storage));
         &self.buffer
     }
 }

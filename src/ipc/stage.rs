@@ -106,6 +106,10 @@ impl<T: Element> IpcExport<T> {
     ) -> Result<u64> {
         let (width, height) = capture.size();
         let shape = FrameShape::new(width, height, order).with_format::<P>();
-        self.publish_buffer(&mut capture.pack(attachment, order)?.buffer, shape, stream, timeout)
+        capture.pack(attachment, order)?;
+        let mut slot = self.acquire(shape, stream, timeout)?;
+        let mapped = capture.map_packed(stream)?;
+        from_slice(&mapped, slot.view_mut(), stream)?;
+        mapped.unmap().and_then(|()| slot.publish())
     }
 }

@@ -2,12 +2,10 @@
 
 use std::marker::PhantomData;
 
-use super::BufferHandle;
+use super::StorageHandle;
 use crate::gl::transfer::buffer_texture;
-use crate::gl::{
-    Attachment, BoundBuffer, BufferTarget, Gl, GlObject, PackTarget, Packer, Pixel, buffer,
-};
-use crate::{Element, Result, RowOrder};
+use crate::gl::{BoundBuffer, BufferTarget, Gl, GlObject, Pixel, buffer};
+use crate::{Element, Result};
 
 /// A GL buffer of `T`s that is GL's for now: a channel's frame or slot, or a shared buffer.
 ///
@@ -15,12 +13,12 @@ use crate::{Element, Result, RowOrder};
 /// next frame may be in another buffer.
 #[derive(Debug)]
 pub struct GlBuffer<T> {
-    pub(crate) storage: BufferHandle,
+    pub(crate) storage: StorageHandle,
     element: PhantomData<T>,
 }
 
-impl<T: Element> GlBuffer<T> {
-    pub(crate) fn new(storage: &BufferHandle) -> Self {
+impl<T> GlBuffer<T> {
+    pub(crate) fn new(storage: &StorageHandle) -> Self {
         Self { storage: storage.clone(), element: PhantomData }
     }
 
@@ -31,7 +29,9 @@ impl<T: Element> GlBuffer<T> {
     pub(crate) fn enter(&self) -> Result<Gl<'_>> {
         self.object().context().enter()
     }
+}
 
+impl<T: Element> GlBuffer<T> {
     /// The number of elements, which is never 0.
     #[allow(clippy::len_without_is_empty)]
     pub fn len(&self) -> usize {
@@ -75,19 +75,5 @@ impl<T: Element> GlBuffer<T> {
     /// Not public, because a received frame is a `GlBuffer` too.
     pub(crate) fn write(&self, offset: usize, data: &[T]) -> Result<()> {
         buffer::write_elements(self.enter()?, self.object(), self.len(), offset, data)
-    }
-
-    pub(crate) fn capture<P: Pixel<Element = T>>(
-        &self,
-        packer: &mut Packer,
-        attachment: Attachment,
-        size: [u32; 2],
-        order: RowOrder,
-    ) -> Result<()> {
-        packer.pack(
-            self.enter()?,
-            attachment,
-            PackTarget { buffer: self.object(), size, format: P::FORMAT, order },
-        )
     }
 }

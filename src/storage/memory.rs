@@ -1,13 +1,16 @@
 //! Storage as CUDA sees it, from any thread.
 #![allow(unsafe_code)]
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cudarc::driver::CudaContext;
 
+use super::Arrays;
 use super::Contents;
+use super::arrays::Backing;
 use super::host_copy::Mirror;
+use crate::cuda::RowKernels;
 use crate::cuda::context::log_failure;
 use crate::cuda::stream::synchronize_context;
 use crate::cuda::{DeviceMemory, Event, ExportableMemory, Span, Stream, StreamOrder, memory};
@@ -23,6 +26,7 @@ pub(super) enum Allocation {
     HostCopy(Mirror),
     /// Only CUDA has it.
     Plain(DeviceMemory),
+    Image(Box<Arrays>),
 }
 
 /// Dropping it waits for the work on it.
@@ -36,6 +40,15 @@ pub(crate) struct Memory {
     /// Changes at each map. Whatever hands the memory to another thread also orders this.
     pub(super) pointer: AtomicU64,
     pub(super) allocation: Allocation,
+    flip: Mutex<Option<Flip>>,
+}
+
+/// Rows that GL has left bottom first, for CUDA to turn over before anything reads them.
+#[derive(Debug, Clone)]
+pub(crate) struct Flip {
+    pub kernels: Arc<RowKernels>,
+    /// The bytes in a row, and the number of rows.
+    pub size: [u32; 2],
 }
 
 impl Memory {
@@ -47,13 +60,13 @@ impl Memory {
         static IDS: AtomicU64 = AtomicU64::new(1);
         let pointer = AtomicU64::new(match &allocation {
             Allocation::Exportable(memory) => memory.pointer(),
-            Allocation::Mapped => 0,
+            Allocation::Mapped | Allocation::Image(_) => 0,
             Allocation::HostCopy(Mirror { device, .. }) | Allocation::Plain(device) => {
                 device.pointer()
             }
         });
         let (id, done) = (IDS.fetch_add(1, Ordering::Relaxed), Event::new(cuda)?);
-        Ok(Arc::new(Self { id, bytes, done, pointer, allocation }))
+        Ok(Arc::new(Self { id, bytes, done, pointer, allocation, flip: Mutex::default() }))
     }
 
     pub(crate) fn exportable(memory: ExportableMemory) -> Result<Arc<Self>> {
@@ -68,9 +81,17 @@ impl Memory {
 
     /// Memory with the same contents that needs no GL object: this, or else a copy of it.
     pub(crate) fn without_gl(self: &Arc<Self>, stream: Stream<'_>) -> Result<Arc<Self>> {
-        let Allocation::Mapped = self.allocation else { return Ok(self.clone()) };
-        let copy = Self::plain(self.done.cuda(), self.bytes)?;
+        let cuda = self.done.cuda();
         stream.wait(&self.done)?;
+        let copy = match &self.allocation {
+            Allocation::Mapped => Self::plain(cuda, self.bytes)?,
+            Allocation::Image(arrays) if matches!(arrays.backing, Backing::Mapped) => {
+                let copy = Box::new(arrays.duplicate(stream)?);
+                return Self::new(cuda, Allocation::Image(copy), self.bytes);
+            }
+            _ => return Ok(self.clone()),
+        };
+        *copy.flip() = self.flip().clone();
         // SAFETY: both have that size, and the copy is waited for.
         unsafe { memory::copy(self.pointer(), copy.pointer(), self.bytes, stream) }?;
         stream.finish().map(|()| copy)
@@ -91,14 +112,36 @@ impl Memory {
     pub(crate) fn load(&self, stream: Stream<'_>, contents: Contents) -> Result<()> {
         match (&self.allocation, contents) {
             (Allocation::HostCopy(mirror), Contents::Keep) => mirror.host_to_device(stream),
-            _ => Ok(()),
+            (Allocation::Image(arrays), _) => arrays.load(stream, contents),
+            _ => self.turn_over(stream),
         }
+    }
+
+    /// Only the holder of the memory touches this. Host copies are never flipped.
+    pub(crate) fn flip(&self) -> MutexGuard<'_, Option<Flip>> {
+        self.flip.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Does the [`Flip`] outside any [`Access`], after the memory's work has finished.
+    pub(crate) fn flip_on(&self, stream: Stream<'_>) -> Result<()> {
+        self.turn_over(stream).and(self.mark(stream))
+    }
+
+    fn turn_over(&self, stream: Stream<'_>) -> Result<()> {
+        let mut flip = self.flip();
+        if let Some(Flip { kernels, size }) = &*flip {
+            // SAFETY: a capture of that size was packed into the memory, and `done` will cover this.
+            unsafe { kernels.turn_over(self.pointer(), *size, stream) }?;
+        }
+        *flip = None;
+        Ok(())
     }
 
     /// CUDA's part of a hand-over to GL.
     pub(crate) fn store(&self, stream: Stream<'_>, contents: Contents) -> Result<()> {
         match (&self.allocation, contents) {
             (Allocation::HostCopy(mirror), Contents::Keep) => mirror.device_to_host(stream),
+            (Allocation::Image(arrays), _) => arrays.store(stream, contents),
             _ => Ok(()),
         }
     }
@@ -138,6 +181,13 @@ impl Access {
         let (pointer, memory) = (memory.pointer(), memory.clone());
         let access = Self { pointer, len, order, memory, has_ended: false };
         access.memory.load(access.order.stream(), contents).map(|()| access)
+    }
+
+    pub(crate) fn arrays(&self) -> Result<&Arrays> {
+        match &self.memory.allocation {
+            Allocation::Image(arrays) => Ok(arrays),
+            _ => Err(Error::Internal("a buffer was taken for an image")),
+        }
     }
 
     pub(crate) fn span(&self) -> Span<'_> {

@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut};
 use crate::Result;
 use crate::gl::{Gl, GlObject, Progress};
 
-pub(crate) trait Storage: 'static {
+pub(crate) trait Unregister: 'static {
     fn object(&self) -> &GlObject;
     /// Ends all of CUDA's claims on the object. It may be called again.
     fn unregister(&self, gl: Gl<'_>) -> Result<Progress>;
@@ -15,15 +15,15 @@ pub(crate) trait Storage: 'static {
 
 /// Dropping it unregisters and frees the storage: at once, or when its GL context is next current.
 #[derive(Debug)]
-pub(crate) struct Owner<S: Storage>(ManuallyDrop<S>);
+pub(crate) struct Owner<S: Unregister>(ManuallyDrop<S>);
 
-impl<S: Storage> Owner<S> {
+impl<S: Unregister> Owner<S> {
     pub(crate) fn new(storage: S) -> Self {
         Self(ManuallyDrop::new(storage))
     }
 }
 
-impl<S: Storage> Deref for Owner<S> {
+impl<S: Unregister> Deref for Owner<S> {
     type Target = S;
 
     fn deref(&self) -> &S {
@@ -31,13 +31,13 @@ impl<S: Storage> Deref for Owner<S> {
     }
 }
 
-impl<S: Storage> DerefMut for Owner<S> {
+impl<S: Unregister> DerefMut for Owner<S> {
     fn deref_mut(&mut self) -> &mut S {
         &mut self.0
     }
 }
 
-impl<S: Storage> Drop for Owner<S> {
+impl<S: Unregister> Drop for Owner<S> {
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
         let storage = unsafe { ManuallyDrop::take(&mut self.0) };

@@ -12,8 +12,8 @@ use crate::{Error, Result};
 #[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "kebab-case"))]
 #[non_exhaustive]
 pub enum Route {
-    /// One CUDA allocation is also the GL buffer's storage, and nothing is mapped. For channels,
-    /// shared buffers and exports; Linux only.
+    /// One CUDA allocation is also the GL object's storage, and nothing is mapped. For channels,
+    /// shared buffers and images, render targets and exports; Linux only.
     Shared,
     /// Registered once, then mapped and unmapped.
     Mapped,

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{BufferStorage, Contents, Route};
+use super::{Contents, Route, Storage};
 use crate::cuda::{PrivateStream, memory};
 use crate::diagnose::facts::is_memory_low;
 use crate::gl::memory::{no_memory_objects, read_through_host_copy};
@@ -15,7 +15,7 @@ const BYTES: usize = 64 << 10;
 
 /// Registers a buffer. Nothing is mapped, so this does not wait behind the application's kernels.
 pub(crate) fn mapped(gl: Gl<'_>, stream: &Arc<PrivateStream>) -> Result<()> {
-    BufferStorage::create(gl, Route::Mapped, BYTES, stream).map(drop)
+    Storage::create(gl, Route::Mapped, BYTES, stream).map(drop)
 }
 
 /// The extension asks for semaphores where this route uses fences and events, so it is tested:
@@ -25,7 +25,7 @@ pub(crate) fn shared(gl: Gl<'_>, stream: &Arc<PrivateStream>) -> Result<()> {
     if IS_WINDOWS || !gl.features().memory_descriptors {
         return Err(no_memory_objects());
     }
-    let storage = match BufferStorage::create(gl, Route::Shared, BYTES, stream) {
+    let storage = match Storage::create(gl, Route::Shared, BYTES, stream) {
         // Mesa says "out of memory" of any descriptor that it cannot import.
         Err(Error::OutOfMemory { call, code: code @ glow::OUT_OF_MEMORY })
             if !is_memory_low(stream.cuda()) =>

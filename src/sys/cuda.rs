@@ -11,7 +11,7 @@ use libloading::Library;
 
 use super::cuda_types::{
     AccessDescriptor, AllocationProperties, ArrayDescriptor, ArrayResource, Copy3d, DevicePointer,
-    Handle, StreamCallback, TextureDescriptor,
+    ExternalArray, ExternalMemory, Handle, MemoryRequirements, StreamCallback, TextureDescriptor,
 };
 use super::platform::{self, descriptor::blame_shortage};
 use crate::{Cause, CudaCode, Diagnosis, Error, Result};
@@ -90,6 +90,13 @@ driver_calls! {
     cuArray3DCreate v2(array: &mut Handle, descriptor: &ArrayDescriptor);
     cuArray3DGetDescriptor v2(descriptor: &mut ArrayDescriptor, array: Handle);
     cuArrayDestroy(array: Handle);
+    cuMipmappedArrayCreate(chain: &mut Handle, descriptor: &ArrayDescriptor, levels: u32);
+    cuMipmappedArrayGetLevel(array: &mut Handle, chain: Handle, level: u32);
+    cuMipmappedArrayGetMemoryRequirements(needs: &mut MemoryRequirements, chain: Handle, device: i32);
+    cuMipmappedArrayDestroy(chain: Handle);
+    cuImportExternalMemory(memory: &mut Handle, descriptor: &ExternalMemory);
+    cuExternalMemoryGetMappedMipmappedArray(chain: &mut Handle, memory: Handle, descriptor: &ExternalArray);
+    cuDestroyExternalMemory(memory: Handle);
     cuSurfObjectCreate(surface: &mut u64, resource: &ArrayResource);
     cuSurfObjectDestroy(surface: u64);
     cuTexObjectCreate(texture: &mut u64, resource: &ArrayResource, sampling: &TextureDescriptor, view: Handle);
@@ -110,6 +117,7 @@ driver_calls! {
     cuGraphicsMapResources(count: u32, resources: *const Handle, stream: Handle);
     cuGraphicsUnmapResources(count: u32, resources: *const Handle, stream: Handle);
     cuGraphicsResourceGetMappedPointer v2(pointer: &mut DevicePointer, bytes: &mut usize, resource: Handle);
+    cuGraphicsResourceGetMappedMipmappedArray(chain: &mut Handle, resource: Handle);
     cuGraphicsSubResourceGetMappedArray(array: &mut Handle, resource: Handle, layer: u32, level: u32);
 
     cuMemGetAllocationGranularity(granularity: &mut usize, properties: &AllocationProperties, option: u32);

@@ -62,7 +62,39 @@ pub(crate) struct ArrayDescriptor {
     pub flags: u32,
 }
 
-/// `CUDA_RESOURCE_DESC`, for an array.
+/// `CUDA_ARRAY_MEMORY_REQUIREMENTS`.
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct MemoryRequirements {
+    pub bytes: usize,
+    pub alignment: usize,
+    pub reserved: [u32; 4],
+}
+
+/// `CUDA_EXTERNAL_MEMORY_HANDLE_DESC`, for a file descriptor.
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct ExternalMemory {
+    pub kind: u32,
+    pub padding: u32,
+    pub descriptor: i32,
+    pub rest_of_union: [u32; 3],
+    pub bytes: u64,
+    pub flags: u32,
+    pub reserved: [u32; 16],
+}
+
+/// `CUDA_EXTERNAL_MEMORY_MIPMAPPED_ARRAY_DESC`.
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct ExternalArray {
+    pub offset: u64,
+    pub array: ArrayDescriptor,
+    pub levels: u32,
+    pub reserved: [u32; 16],
+}
+
+/// `CUDA_RESOURCE_DESC`, for an array or a mipmapped array.
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct ArrayResource {
@@ -79,7 +111,11 @@ pub(crate) struct TextureDescriptor {
     pub address_modes: [u32; 3],
     pub filter_mode: u32,
     pub flags: u32,
-    pub rest: [u32; 21],
+    pub anisotropy: u32,
+    pub level_filter_mode: u32,
+    /// The bits of three floats: the bias, and the first and last level that can be sampled.
+    pub levels: [u32; 3],
+    pub rest: [u32; 16],
 }
 
 /// `CUmemLocation`.
@@ -111,6 +147,8 @@ pub(crate) struct AccessDescriptor {
 #[cfg(target_pointer_width = "64")]
 const _: () = assert!(
     size_of::<Copy3d>() == 200
+        && size_of::<ExternalMemory>() == 104
+        && size_of::<ExternalArray>() == 120
         && size_of::<ArrayResource>() == 144
         && size_of::<TextureDescriptor>() == 104
         && size_of::<AllocationProperties>() == 32

@@ -49,6 +49,8 @@ gl_calls! {
         glIsVertexArray: unsafe extern "system" fn(u32) -> u8;
         glGetVertexAttribiv: unsafe extern "system" fn(u32, u32, &mut i32);
         glGetIntegeri_v: unsafe extern "system" fn(u32, u32, *mut i32);
+        glGetInteger64i_v: unsafe extern "system" fn(u32, u32, &mut i64);
+        glBindBufferRange: unsafe extern "system" fn(u32, u32, u32, isize, isize);
         glGetQueryiv: unsafe extern "system" fn(u32, u32, &mut i32);
         glGenBuffers: unsafe extern "system" fn(i32, &mut u32);
         glBufferData: unsafe extern "system" fn(u32, isize, *const u8, u32);
@@ -79,6 +81,9 @@ gl_calls! {
         glDeleteMemoryObjectsEXT: unsafe extern "system" fn(i32, &u32);
         glMemoryObjectParameterivEXT: unsafe extern "system" fn(u32, u32, &i32);
         glImportMemoryFdEXT: unsafe extern "system" fn(u32, u64, u32, i32);
+        glGetProgramStageiv: unsafe extern "system" fn(u32, u32, u32, &mut i32);
+        glTexStorageMem2DEXT: unsafe extern "system" fn(u32, i32, u32, i32, i32, u32, u64);
+        glTexStorageMem3DEXT: unsafe extern "system" fn(u32, i32, u32, i32, i32, i32, u32, u64);
         glBufferStorageMemEXT: unsafe extern "system" fn(u32, isize, u32, u64);
     }
 }

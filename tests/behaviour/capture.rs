@@ -83,15 +83,14 @@ fn colour_depth_and_stencil_with_and_without_multisampling() {
             check::<Rgba8>(both, Attachment::color(scene, 1), |pixel, is_bottom| {
                 pixel == color(is_bottom)
             });
+            check::<R32F>(both, Attachment::depth(scene), |pixel, is_bottom| {
+                (pixel - depth(is_bottom)).abs() < 1e-6
+            });
             if is_gles() {
                 let mut wide = rig.create_capture::<Rgba16>(1, 1).unwrap();
                 assert_error!(
                     wide.pack(Attachment::color(scene, 0), ORDERS[0]),
                     Error::UnsupportedFormat { .. }
-                );
-                assert_error!(
-                    wide.pack(Attachment::depth(scene), ORDERS[0]),
-                    Error::Unsupported(_)
                 );
                 assert_error!(
                     wide.pack(Attachment::stencil(scene), ORDERS[0]),
@@ -101,9 +100,6 @@ fn colour_depth_and_stencil_with_and_without_multisampling() {
             }
             check::<Rgba16>(both, Attachment::color(scene, 0), |pixel, is_bottom| {
                 pixel[0].abs_diff(if is_bottom { 21845 } else { 65535 }) < 2
-            });
-            check::<R32F>(both, Attachment::depth(scene), |pixel, is_bottom| {
-                (pixel - depth(is_bottom)).abs() < 1e-6
             });
             check::<R8Ui>(both, Attachment::stencil(scene), |pixel, is_bottom| {
                 pixel == 3 + u8::from(is_bottom)
@@ -136,10 +132,6 @@ fn ids_and_depth_in_one_batch_leave_awkward_state_as_it_was() {
         let (mut ids, mut depths) =
             (rig.create_capture::<R32Ui>(9, 9).unwrap(), rig.create_capture::<R32F>(1, 2).unwrap());
         ids.resize(1, 2).unwrap();
-        if is_gles() {
-            assert_error!(depths.pack(Attachment::depth(scene), ORDERS[0]), Error::Unsupported(_));
-            return assert_eq!(gl::state(gl), before);
-        }
         let packed = (
             ids.pack(Attachment::color(scene, 1), RowOrder::TopFirst).unwrap(),
             depths.pack(Attachment::depth(scene), ORDERS[0]).unwrap(),
@@ -177,17 +169,9 @@ fn the_default_framebuffer_on_gl_and_gles() {
                     .unwrap();
                 assert_eq!(pixels, (0..8).map(|row| color(row == bottom_row)).collect::<Vec<_>>());
             }
-            if api == ES {
-                let mut depths = interop.create_capture::<R32F>(1, 1).unwrap();
-                assert_error!(
-                    depths.map(Attachment::depth(0), ORDERS[0], &rig.stream),
-                    Error::Unsupported(_)
-                );
-            } else {
-                check::<R32F>((&interop, rig), Attachment::depth(0), |pixel, is_bottom| {
-                    (pixel - depth(is_bottom)).abs() < 1e-6
-                });
-            }
+            check::<R32F>((&interop, rig), Attachment::depth(0), |pixel, is_bottom| {
+                (pixel - depth(is_bottom)).abs() < 1e-6
+            });
             assert_eq!(gl.get_error(), 0, "{api:?}: {:?}", gl.get_debug_message_log(9));
         }
         rig.context.make_current().unwrap();
@@ -208,11 +192,7 @@ fn what_cannot_be_captured_is_refused() {
         let mut capture = rig.create_capture::<Rgba8>(4, 4).unwrap();
         let mut read = |attachment| capture.map(attachment, ORDERS[0], &rig.stream).map(drop);
         assert_error!(read(Attachment::color(scene, 0)), Error::UnsupportedFormat { .. });
-        if is_gles() {
-            assert_error!(read(Attachment::depth(scene)), Error::Unsupported(_));
-        } else {
-            assert_error!(read(Attachment::depth(scene)), Error::UnsupportedFormat { .. });
-        }
+        assert_error!(read(Attachment::depth(scene)), Error::UnsupportedFormat { .. });
         for missing in [
             Attachment::color(scene, 1),
             Attachment::color(scene, u32::MAX),

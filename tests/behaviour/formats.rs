@@ -7,7 +7,7 @@ use crate::assert_error;
 use crate::support::{Rig, each_route, is_gles};
 
 /// No byte makes a NaN or a denormal, which a blit or a clear may change.
-fn bytes(len: usize, seed: u64) -> Vec<u8> {
+pub fn bytes(len: usize, seed: u64) -> Vec<u8> {
     let mut random = fastrand::Rng::with_seed(seed);
     (0..len).map(|_| random.u8(4..0x7c) | random.u8(..2) << 7).collect()
 }

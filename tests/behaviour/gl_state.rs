@@ -52,11 +52,9 @@ fn check_every_transfer(rig: &Rig, scene: glow::Framebuffer, names: &[u32]) {
             gl::capture::<Rgba32F>(rig, Attachment::color(scene, 0), [1, 2], order).unwrap(),
             expected
         );
+        let depths = gl::capture::<R32F>(rig, Attachment::depth(scene), [1, 2], order);
+        assert_eq!(depths.unwrap(), [0.25; 2]);
         if !rig.gl().version().is_embedded {
-            assert_eq!(
-                gl::capture::<R32F>(rig, Attachment::depth(scene), [1, 2], order).unwrap(),
-                [0.25; 2]
-            );
             assert_eq!(
                 gl::capture::<R8Ui>(rig, Attachment::stencil(scene), [1, 2], order).unwrap(),
                 [3; 2]

@@ -12,5 +12,6 @@ mod glx;
 mod imports;
 mod ipc_backlog;
 mod ipc_faults;
+mod shared_images;
 mod strictness;
 mod window_rectangles;

@@ -171,7 +171,6 @@ pub fn texture(gl: &glow::Context, internal: u32, width: i32, height: i32) -> gl
 
 /// Level 0 of an `R32UI` texture, in a way that GLES has too.
 pub fn read_words(gl: &glow::Context, texture: glow::Texture, width: u32, height: u32) -> Vec<u32> {
-    let mut pixels = vec![[0u32; 4]; (width * height) as usize];
     unsafe {
         let (slot, before) =
             (glow::READ_FRAMEBUFFER, gl.get_parameter_framebuffer(glow::READ_FRAMEBUFFER_BINDING));
@@ -184,19 +183,19 @@ pub fn read_words(gl: &glow::Context, texture: glow::Texture, width: u32, height
             Some(texture),
             0,
         );
-        let target = glow::PixelPackData::Slice(Some(bytemuck::cast_slice_mut(&mut pixels)));
-        gl.read_pixels(
-            0,
-            0,
-            width as i32,
-            height as i32,
-            glow::RGBA_INTEGER,
-            glow::UNSIGNED_INT,
-            target,
-        );
+        let words = read_bound_words(gl, width, height);
         gl.bind_framebuffer(slot, before);
         gl.delete_framebuffer(framebuffer);
+        words
     }
+}
+
+/// The same of the framebuffer that is bound for reading.
+pub fn read_bound_words(gl: &glow::Context, width: u32, height: u32) -> Vec<u32> {
+    let mut pixels = vec![[0u32; 4]; (width * height) as usize];
+    let target = glow::PixelPackData::Slice(Some(bytemuck::cast_slice_mut(&mut pixels)));
+    let (layout, channel) = (glow::RGBA_INTEGER, glow::UNSIGNED_INT);
+    unsafe { gl.read_pixels(0, 0, width as i32, height as i32, layout, channel, target) };
     pixels.into_iter().map(|pixel| pixel[0]).collect()
 }
 
@@ -244,6 +243,11 @@ pub fn framebuffer(
 /// Draws one triangle over the viewport with `fragment`. Left in use, with an empty vertex array bound.
 pub fn full_screen_program(gl: &glow::Context, fragment: &str) -> glow::Program {
     let vertex = "void main() { gl_Position = vec4(gl_VertexID % 2 * 4 - 1, gl_VertexID / 2 * 4 - 1, 0, 1); }";
+    program(gl, vertex, fragment)
+}
+
+/// Left in use, with an empty vertex array bound.
+pub fn program(gl: &glow::Context, vertex: &str, fragment: &str) -> glow::Program {
     let header = if gl.version().is_embedded {
         "320 es\nprecision highp float; precision highp int; precision highp sampler2D; precision highp usampler2D;
         precision highp samplerBuffer; precision highp usamplerBuffer;"

@@ -1,0 +1,84 @@
+//! A registered image that is copied into tight rows whenever it is mapped.
+#![allow(unsafe_code)]
+
+use crate::cuda::Direction::FromArray;
+use crate::cuda::{ArrayCopy, ArrayKind, DeviceMemory, Span};
+use crate::gl::{Format, Gl, GlObject, Image, ImageShape, Part};
+use crate::interop::{Base, ImageLink, Interop, Link, RegisterFlags, Registered};
+use crate::storage::{Contents, Registration};
+use crate::{Result, RowOrder};
+
+#[derive(Debug)]
+pub(super) struct StagedLink {
+    pub link: ImageLink,
+    pub order: RowOrder,
+    rows: DeviceMemory,
+}
+
+impl StagedLink {
+    pub(super) fn register(
+        interop: &Interop,
+        gl: Gl<'_>,
+        [width, height]: [u32; 2],
+        format: Format,
+    ) -> Result<Registered<Self>> {
+        let image = Image::create(gl, ImageShape::texture_2d(width, height), format)?;
+        let rows = DeviceMemory::new(interop.cuda(), image.part_bytes(0)?)?;
+        let link = ImageLink::register(interop, image, RegisterFlags::READ_ONLY)?;
+        Ok(Registered::new(interop, Self { link, order: RowOrder::BottomFirst, rows }))
+    }
+
+    /// Only while mapped.
+    pub(super) fn span(&self) -> Span<'_> {
+        let ImageShape { width, height, .. } = self.link.image.shape;
+        let len = width as usize * height as usize;
+        Span { pointer: self.rows.pointer(), len, order: &self.base().order }
+    }
+}
+
+impl Link for StagedLink {
+    fn base(&self) -> &Base {
+        self.link.base()
+    }
+
+    fn base_mut(&mut self) -> &mut Base {
+        self.link.base_mut()
+    }
+
+    fn object(&self) -> &GlObject {
+        self.link.object()
+    }
+
+    fn registration(&self) -> Option<&Registration> {
+        self.link.registration()
+    }
+
+    fn check_storage(&self, gl: Gl<'_>) -> Result<()> {
+        self.link.check_storage(gl)
+    }
+
+    fn check_unbound(&self, _: Gl<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    fn to_cuda(&self, gl: Gl<'_>) -> Result<()> {
+        self.link.to_cuda(gl)?;
+        let (Image { shape, format, .. }, stream) = (&self.link.image, self.base().order.stream());
+        self.link.with_objects(Part::default(), |objects| {
+            let copy = ArrayCopy::whole(objects.array(), shape.extent(0), format.pixel_bytes());
+            let (surface, rows) =
+                ((objects.surface()?, ArrayKind::Flat), (self.rows.pointer(), self.order));
+            // SAFETY: the rows hold the image, and this stream comes after their last readers.
+            unsafe { self.link.kernels.copy(&copy, surface, rows, FromArray, stream) }
+        })
+    }
+
+    fn to_gl(&self, gl: Gl<'_>, contents: Contents) -> Result<()> {
+        self.link.to_gl(gl, contents)
+    }
+
+    /// That waits for all work on a mapping that had a surface, and so for the rows' readers.
+    fn before_unregistering(&self) -> Result<()> {
+        self.link.before_unregistering()
+    }
+}

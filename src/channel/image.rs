@@ -1,0 +1,7 @@
+//! What marks a channel whose slots are textures.
+
+use std::marker::PhantomData;
+
+/// Stands for the element type in a channel whose frames are textures of format `P`.
+#[derive(Debug)]
+pub struct Image<P>(PhantomData<P>);

@@ -1,0 +1,66 @@
+//! An image's pixels on the host: all of them as bytes, or one part as elements in either row order.
+
+use super::{Gl, Image};
+use crate::element::{element_count, zeroed};
+use crate::{Element, Error, Result, RowOrder};
+
+impl Image {
+    /// Reads every part, in the order of [`parts`](super::ImageShape::parts).
+    pub(crate) fn read_all(&self, gl: Gl<'_>, mut data: &mut [u8]) -> Result<()> {
+        self.shape.parts().try_for_each(|part| {
+            let bytes = data.split_off_mut(..self.part_bytes(part.level)?);
+            self.read(gl, part, bytes.unwrap_or_default())
+        })
+    }
+
+    pub(crate) fn write_all(&self, gl: Gl<'_>, mut data: &[u8]) -> Result<()> {
+        self.shape.parts().try_for_each(|part| {
+            let bytes = data.split_off(..self.part_bytes(part.level)?);
+            self.write(gl, part, bytes.unwrap_or_default())
+        })
+    }
+
+    pub(crate) fn read_elements<T: Element>(
+        &self,
+        gl: Gl<'_>,
+        (level, layer): (u32, u32),
+        order: RowOrder,
+    ) -> Result<Vec<T>> {
+        let (part, extent) = (self.shape.part(level, layer)?, self.shape.extent(level));
+        let mut pixels = zeroed(element_count::<T>(&extent)?)?;
+        self.read(gl, part, bytemuck::cast_slice_mut(&mut pixels))?;
+        if order == RowOrder::TopFirst {
+            turn_over(&mut pixels, extent);
+        }
+        Ok(pixels)
+    }
+
+    pub(crate) fn write_elements<T: Element>(
+        &self,
+        gl: Gl<'_>,
+        (level, layer): (u32, u32),
+        pixels: &[T],
+        order: RowOrder,
+    ) -> Result<()> {
+        let (part, extent) = (self.shape.part(level, layer)?, self.shape.extent(level));
+        let len = element_count::<T>(&extent)?;
+        if pixels.len() != len {
+            let problem = format!("there are {}, but that level has {len}", pixels.len());
+            return Err(Error::invalid("pixels", problem));
+        } else if order == RowOrder::BottomFirst {
+            return self.write(gl, part, bytemuck::cast_slice(pixels));
+        }
+        let mut turned = zeroed(len)?;
+        turned.copy_from_slice(pixels);
+        turn_over(&mut turned, extent);
+        self.write(gl, part, bytemuck::cast_slice(&turned))
+    }
+}
+
+/// Reverses the rows of each slice.
+pub(crate) fn turn_over<T>(pixels: &mut [T], [width, height, _]: [u32; 3]) {
+    for slice in pixels.chunks_exact_mut(width as usize * height as usize) {
+        slice.reverse();
+        slice.chunks_exact_mut(width as usize).for_each(<[T]>::reverse);
+    }
+}

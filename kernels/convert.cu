@@ -270,10 +270,16 @@ INLINE Run locate(const TensorJob& job, Run run) {
     return {job.origin[0] + run.x, job.origin[1] + job.row_step * run.y, job.origin[2] + run.z, run.count};
 }
 
-template <bool TO_TENSOR, bool IS_WHOLE> INLINE void convert_run(TensorJob job) {
-    u32 x = 4 * thread_column(job), y = thread_row(job);
+// A pixel of four words is one store, which neighbouring threads then make side by side.
+template <bool IS_WIDE> INLINE void store_values(const TensorSide& side, Run run, Values& values) {
+    if (IS_WIDE) store((uint4*)address(side, run), uint4{values.at[0][0], values.at[0][1], values.at[0][2], values.at[0][3]});
+    else move_values<true>(side, run, values);
+}
+
+template <bool TO_TENSOR, bool IS_WHOLE, bool IS_WIDE = false> INLINE void convert_run(TensorJob job) {
+    u32 x = (IS_WIDE ? 1 : 4) * thread_column(job), y = thread_row(job);
     if (x >= job.width || y >= job.height) return;
-    Run in_tensor = {x, y, thread_z(), IS_WHOLE ? 4 : at_most(job.width - x, 4u)}, in_image = locate(job, in_tensor);
+    Run in_tensor = {x, y, thread_z(), IS_WIDE ? 1 : IS_WHOLE ? 4 : at_most(job.width - x, 4u)}, in_image = locate(job, in_tensor);
 
     // The host never sets these otherwise. Saying so leaves out the code for the other cases.
     job.tensor.kind = LINEAR, job.tensor.shift = 0;
@@ -286,19 +292,21 @@ template <bool TO_TENSOR, bool IS_WHOLE> INLINE void convert_run(TensorJob job) 
         if (job.is_opaque) { EACH_PIXEL values.at[i][3] = job.opaque; }
         if (job.swaps_red_blue) swap_red_blue(values);
         convert_values(job, job.image, job.tensor, values);
-        move_values<true>(job.tensor, in_tensor, values);
+        store_values<IS_WIDE>(job.tensor, in_tensor, values);
     } else {
         move_values<false>(job.tensor, in_tensor, values);
         convert_values(job, job.tensor, job.image, values);
         if (job.swaps_red_blue) swap_red_blue(values);
         if (job.is_grey) { EACH_PIXEL values.at[i][1] = values.at[i][2] = values.at[i][0]; }
         if (job.is_opaque) { EACH_PIXEL values.at[i][3] = job.opaque; }
-        move_values<true>(job.image, in_image, values);
+        store_values<IS_WIDE>(job.image, in_image, values);
     }
 }
 
 KERNEL image_to_tensor(TensorJob job) { convert_run<true, false>(job); }
 KERNEL tensor_to_image(TensorJob job) { convert_run<false, false>(job); }
+KERNEL image_to_wide_tensor(TensorJob job) { convert_run<true, false, true>(job); }
+KERNEL tensor_to_wide_image(TensorJob job) { convert_run<false, false, true>(job); }
 
 // A pixel of RGBA8 has too few bytes to hide the branches behind. So the commonest jobs, with whole
 // and aligned runs, have the same code compiled with their fields as constants.

@@ -50,6 +50,9 @@ KERNEL sample(u64 texture, float x, float y, float4* result) { *result = tex2D<f
 
 KERNEL sample_level(u64 texture, float x, float y, float level, float4* result) { *result = tex2DLod<float4>(texture, x, y, level); }
 KERNEL sample_layer(u64 texture, float x, float y, float layer, float4* result) { *result = tex2DLayered<float4>(texture, x, y, (int)layer); }
+KERNEL sample_layer_level(u64 texture, float x, float layer, float level, float4* result) {
+    *result = tex2DLayeredLod<float4>(texture, x, x, (int)layer, level);
+}
 KERNEL sample_cube(u64 texture, float x, float y, float z, float4* result) { *result = texCubemap<float4>(texture, x, y, z); }
 
 // The first pixel of each layer becomes its number plus the stamp.

@@ -12,6 +12,7 @@ use cuda_gl_interop::glow::HasContext;
 
 use crate::bench::{Bench, RawBuffer, map, unmap, while_mapped};
 use crate::measure::{Route, Row, Samples, interleave, micros, route};
+use crate::support::kernels::ONE_THREAD;
 use crate::support::{PATIENCE, cuda};
 
 /// `produce` queues a frame with a stamp; `take` makes the newest one GL's, and gives its buffer.
@@ -100,6 +101,31 @@ fn raw_double_buffer(bench: &Bench) -> Route<'_> {
     })
 }
 
+/// The same beside 15 more streams, each with a short kernel queued behind a long one. Streams share
+/// a few hardware queues, so one of the crate's could end up behind them.
+fn crowded<'a>(bench: &'a Bench, name: &'static str, interop: &Interop) -> Route<'a> {
+    let (mut sender, mut receiver) =
+        cuda_to_gl::<u32, ()>(interop, bench.width, bench.height, ChannelOptions::new()).unwrap();
+    let (filler, spin) = (&bench.filler, bench.rig.kernels.get("spin"));
+    let streams = [(); 15].map(|()| cuda().new_stream().unwrap());
+    route(name, move |first| {
+        let produce = |stamp| {
+            cuda().synchronize().unwrap();
+            let mut slot = sender.acquire(&filler.stream, PATIENCE).unwrap();
+            fill_frame!(filler, &mut slot, stamp);
+            slot.publish(()).unwrap();
+            filler.stream.synchronize().unwrap();
+            for micros in [50_000u32, 1] {
+                for stream in &streams {
+                    unsafe { stream.launch_builder(&spin).arg(&micros).launch(ONE_THREAD) }
+                        .unwrap();
+                }
+            }
+        };
+        time(bench, first, produce, |read| read(receiver.latest().unwrap().unwrap().gl_name()))
+    })
+}
+
 pub fn run(bench: &Bench) -> Vec<Row> {
     let (filler, gl_stream) = (&bench.filler, cuda().new_stream().unwrap());
     let (buffer, rendered) = (
@@ -136,6 +162,7 @@ pub fn run(bench: &Bench) -> Vec<Row> {
         }),
         raw_double_buffer(bench),
         channel(bench, "channel-mapped", &bench.rig),
+        crowded(bench, "channel-mapped-16", &bench.rig),
         channel(bench, "channel", &bench.fastest),
     ];
     interleave(bench.count(3), routes)

@@ -94,6 +94,7 @@ pub fn run(bench: &Bench) -> Vec<Row> {
     routes.extend(case.routes(("rgba16", Rgba16), false, Axes::Hwc, Scalar::U8));
     routes.extend(case.routes(("rgba32f", Rgba32F), false, Axes::Chw, Scalar::F16));
     routes.extend(case.routes(("surf32f", Rgba32F), true, Axes::Chw, Scalar::F32));
+    routes.extend(case.routes(("surf32f", Rgba32F), true, Axes::Hwc, Scalar::F32));
     interleave(bench.count(9), routes)
 }
 

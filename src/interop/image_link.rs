@@ -85,8 +85,10 @@ impl ImageLink {
             Some(arrays) if self.reach.get().is_some() => return Ok(arrays),
             Some(arrays) => arrays,
             None => {
-                let copied = || Backing::host_copy(self.kernels.cuda(), image, self.gather_flag());
-                let backing = self.pinned.as_ref().map_or(Ok(Backing::Mapped), |_| copied())?;
+                let backing = match self.registration {
+                    Some(_) => Backing::mapped(self.kernels.cuda(), image)?,
+                    None => Backing::host_copy(self.kernels.cuda(), image, self.gather_flag())?,
+                };
                 let arrays = Arrays::new((image.shape, image.format), backing, &self.kernels)?;
                 self.whole.get_or_init(|| arrays)
             }
@@ -231,8 +233,17 @@ impl Link for ImageLink {
         self.fetch_part(gl, Part::default())
     }
 
+    fn before_unmapping(&self, contents: Contents) -> Result<()> {
+        let is_mapped = self.registration.as_ref().is_some_and(|it| it.is_mapped.get());
+        let whole =
+            self.whole.get().filter(|_| is_mapped && self.reach.get() == Some(Reach::Whole));
+        whole.map_or(Ok(()), |arrays| arrays.store(self.base.order.stream(), contents))
+    }
+
     fn to_gl(&self, gl: Gl<'_>, contents: Contents) -> Result<()> {
+        let whole = self.whole.get().filter(|_| self.reach.get() == Some(Reach::Whole));
         if let Some(registration) = &self.registration {
+            self.before_unmapping(contents)?;
             // SAFETY: the stream waits for all work on the mapping.
             return unsafe { registration.unmap(self.base.order.stream()) };
         }
@@ -240,7 +251,7 @@ impl Link for ImageLink {
             // The next map reuses the pinned memory, perhaps on another stream.
             return self.base.order.stream().synchronize();
         };
-        if let (Some(Reach::Whole), Some(arrays)) = (self.reach.get(), self.whole.get()) {
+        if let Some(arrays) = whole {
             let stream = self.base.order.stream();
             arrays.store(stream, contents).and(stream.synchronize())?;
             // SAFETY: the copies have just been waited for.

@@ -118,8 +118,15 @@ impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
     }
 
     /// A texture object for `tex2D`, or `tex3D` on a 3D texture; in a view of all layers, for
-    /// `tex2DLayered` or `texCubemap`. It is made at most once in each mapping.
+    /// `tex2DLayered` or `texCubemap`, unless there are several levels. It is made at most once in each mapping.
     pub fn texture(&self, sampling: Sampling) -> Result<TextureObject<'_>> {
+        if self.kind().flags() != 0 && self.shape().levels > 1 {
+            // NVIDIA's driver makes such an object, but it finds the wrong layers.
+            return Err(Error::invalid(
+                "self",
+                "it has layers and several levels; use `mip_chain`",
+            ));
+        }
         let descriptor = sampling.descriptor(P::FORMAT, 1)?;
         let handle = self.with_objects(|objects| objects.texture(descriptor))?;
         Ok(TextureObject::new(handle, self.order()))

@@ -61,6 +61,10 @@ pub trait Link: 'static {
     fn check_unbound(&self, gl: Gl<'_>) -> Result<()>;
     /// Finishes the hand-over that the batch's map began.
     fn to_cuda(&self, gl: Gl<'_>) -> Result<()>;
+    /// Queues what must happen while the driver still has it mapped, after all work on it.
+    fn before_unmapping(&self, _contents: Contents) -> Result<()> {
+        Ok(())
+    }
     /// Hands it back, once the home stream has been made to wait for all work on it.
     fn to_gl(&self, gl: Gl<'_>, contents: Contents) -> Result<()>;
     /// Frees what refers to the registration.
@@ -219,7 +223,9 @@ pub(super) fn unmap(context: &Rc<GlContext>, members: Members<'_>) -> Result<()>
     members(&mut |link, _| {
         handles.extend(link.registration().map(Registration::handle));
         stream.get_or_insert_with(|| link.base().order.home().clone());
-        link.base().order.end()
+        link.base().order.end()?;
+        let State::Mapped(contents) = link.base().state.get() else { return Ok(()) };
+        link.before_unmapping(contents)
     })?;
     let Some(stream) = stream else { return Ok(()) };
     // SAFETY: they are registered, and their one stream has just been made to wait for all their work.

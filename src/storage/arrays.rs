@@ -12,7 +12,7 @@ use crate::cuda::{
     RowKernels, Stream, mipmapped,
 };
 use crate::element::element_count;
-use crate::gl::{Format, Gl, Image, ImageShape, ImageTarget};
+use crate::gl::{Format, Gl, Image, ImageShape, ImageTarget, Part};
 use crate::sys::cuda_types::{ArrayDescriptor, Handle, TextureDescriptor};
 use crate::{Error, Result};
 
@@ -21,6 +21,8 @@ pub(crate) enum Backing {
     Shared(ExportableArray),
     /// It is a GL image's, while that is mapped.
     Mapped,
+    /// NVIDIA's driver maps a cube map only face by face, so each hand-over copies the faces.
+    MappedFaces(Owned<Handle>),
     /// With pinned memory for all levels, on the host-copy route.
     Own(Owned<Handle>, Option<PinnedMemory>),
 }
@@ -31,6 +33,8 @@ struct Objects {
     mapped: Option<Root>,
     /// Of the mapped GL image, for errors.
     name: u32,
+    /// The mapped arrays of [`Backing::MappedFaces`], in the order of the image's parts.
+    faces: Vec<Handle>,
     chain: Option<ArrayObjects>,
     levels: Vec<ArrayObjects>,
 }
@@ -40,6 +44,7 @@ enum Root {
     Chain(Handle),
     /// A mapped image of one part need have no mipmapped array.
     Array(Handle),
+    Faces,
 }
 
 /// Its owner waits for the work on it before dropping it.
@@ -94,6 +99,19 @@ pub(crate) fn check_array(
 }
 
 impl Backing {
+    pub(crate) fn mapped(cuda: &Arc<CudaContext>, image: &Image) -> Result<Self> {
+        let Image { shape, format, .. } = *image;
+        if shape.target != ImageTarget::CubeMap {
+            return Ok(Self::Mapped);
+        }
+        let array = descriptor(ArrayKind::CubeMap, shape.level_extent(0), format);
+        mipmapped::create(cuda, &array, shape.levels).map(Self::MappedFaces)
+    }
+
+    pub(super) fn is_mapped(&self) -> bool {
+        matches!(self, Self::Mapped | Self::MappedFaces(_))
+    }
+
     /// With undefined contents. `flags` are added to the array's.
     pub(crate) fn host_copy(cuda: &Arc<CudaContext>, image: &Image, flags: u32) -> Result<Self> {
         let Image { shape, format, .. } = *image;
@@ -123,8 +141,9 @@ impl Arrays {
         let (objects, bytes, kernels) =
             (Mutex::default(), tight_bytes(shape, format)?, kernels.clone());
         let arrays = Self { objects, backing, shape, format, bytes, kernels };
-        if let Backing::Shared(ExportableArray { chain, .. }) | Backing::Own(chain, _) =
-            &arrays.backing
+        if let Backing::Shared(ExportableArray { chain, .. })
+        | Backing::MappedFaces(chain)
+        | Backing::Own(chain, _) = &arrays.backing
         {
             arrays.find_levels(&mut arrays.lock(), Root::Chain(chain.get()), None)?;
         }
@@ -149,6 +168,7 @@ impl Arrays {
                 let array = match root {
                     Root::Chain(chain) => mipmapped::level(cuda, chain, level)?,
                     Root::Array(array) => array,
+                    Root::Faces => return Ok(()),
                 };
                 match objects.levels.get_mut(level as usize).zip(stream) {
                     Some((known, stream)) => known.remap(array, stream)?,
@@ -162,7 +182,7 @@ impl Arrays {
                 (Root::Chain(chain), None) => {
                     objects.chain = Some(ArrayObjects::new(cuda, chain).mipmapped())
                 }
-                (Root::Array(_), _) => {}
+                (Root::Array(_) | Root::Faces, _) => {}
             }
         }
         Ok(())
@@ -174,11 +194,18 @@ impl Arrays {
 
     /// The GL thread's part of a hand-over on the Mapped route, after the map.
     pub(crate) fn note_mapping(&self, registration: &Registration, name: u32) -> Result<()> {
-        let root = match self.shape.is_one_part() {
-            true => Root::Array(registration.resource.array(0, 0)?),
-            false => Root::Chain(registration.resource.mipmapped_array()?),
+        let (resource, mut objects) = (&registration.resource, self.lock());
+        objects.faces.clear();
+        let root = if let Backing::MappedFaces(_) = self.backing {
+            for Part { level, layer } in self.shape.parts() {
+                objects.faces.push(resource.array(level, layer)?);
+            }
+            Root::Faces
+        } else if self.shape.is_one_part() {
+            Root::Array(resource.array(0, 0)?)
+        } else {
+            Root::Chain(resource.mipmapped_array()?)
         };
-        let mut objects = self.lock();
         (objects.mapped, objects.name) = (Some(root), name);
         Ok(())
     }
@@ -188,6 +215,7 @@ impl Arrays {
         let mut objects = self.lock();
         if let Some(root) = objects.mapped {
             self.find_levels(&mut objects, root, Some(stream))?;
+            self.copy_faces(&objects, Direction::ToArray, stream)?;
             objects.mapped = None;
         }
         drop(objects);
@@ -196,7 +224,32 @@ impl Arrays {
 
     /// CUDA's part of a hand-over to GL.
     pub(crate) fn store(&self, stream: Stream<'_>, contents: Contents) -> Result<()> {
+        if contents == Contents::Keep {
+            self.copy_faces(&self.lock(), Direction::FromArray, stream)?;
+        }
         self.copy_pinned(Direction::FromArray, stream, contents)
+    }
+
+    fn copy_faces(
+        &self,
+        objects: &Objects,
+        direction: Direction,
+        stream: Stream<'_>,
+    ) -> Result<()> {
+        for (Part { level, layer }, &face) in self.shape.parts().zip(&objects.faces) {
+            let (whole, extent) =
+                (objects.levels[level as usize].array(), self.shape.extent(level));
+            let copy = ArrayCopy::whole(whole, extent, self.format.pixel_bytes());
+            // SAFETY: the face is mapped during an access, and the driver checks an array's bounds.
+            unsafe {
+                ArrayCopy { origin: [0, 0, layer], ..copy }.run(
+                    Linear::Array(face),
+                    direction,
+                    stream,
+                )
+            }?;
+        }
+        Ok(())
     }
 
     fn pinned(&self) -> Option<&PinnedMemory> {

@@ -60,8 +60,8 @@ impl ImageMaker {
                 .and(self.stream.get().finish())?;
             return Ok(Rc::new(Owner::new(storage)));
         }
-        let mut storage =
-            self.storage(image, Arrays::new((shape, format), Backing::Mapped, &self.kernels)?)?;
+        let arrays = Arrays::new((shape, format), Backing::mapped(cuda, &image)?, &self.kernels)?;
+        let mut storage = self.storage(image, arrays)?;
         storage.registration = Some(Registration::of_image(cuda, storage.image()?, 0)?);
         Ok(Rc::new(Owner::new(storage)))
     }

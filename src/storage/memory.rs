@@ -8,7 +8,6 @@ use cudarc::driver::CudaContext;
 
 use super::Arrays;
 use super::Contents;
-use super::arrays::Backing;
 use super::host_copy::Mirror;
 use crate::cuda::RowKernels;
 use crate::cuda::context::log_failure;
@@ -85,7 +84,7 @@ impl Memory {
         stream.wait(&self.done)?;
         let copy = match &self.allocation {
             Allocation::Mapped => Self::plain(cuda, self.bytes)?,
-            Allocation::Image(arrays) if matches!(arrays.backing, Backing::Mapped) => {
+            Allocation::Image(arrays) if arrays.backing.is_mapped() => {
                 let copy = Box::new(arrays.duplicate(stream)?);
                 return Self::new(cuda, Allocation::Image(copy), self.bytes);
             }

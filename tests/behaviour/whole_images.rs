@@ -59,10 +59,15 @@ fn a_mip_chain_is_sampled_at_and_between_levels() {
 #[test]
 fn layers_and_faces_are_sampled_through_one_object() {
     on_both_kinds(ImageShape::array_2d(5, 3, 4).with_levels(2), |rig, view| {
-        let second = view.level(1).unwrap();
-        assert_eq!(second.extent(), [2, 1, 4]);
-        let texture = second.texture(Sampling::default()).unwrap();
-        assert_eq!(red(rig, "sample_layer", texture, [0.5, 0.5, 3.0]), 13.0);
+        assert_eq!(view.level(1).unwrap().extent(), [2, 1, 4]);
+        assert_error!(view.texture(Sampling::default()), Error::InvalidArgument { .. });
+        let texture = view.mip_chain(Sampling::default()).unwrap();
+        let places = [[0.5, 3.0, 1.0], [0.5, 2.0, 0.0]];
+        assert_eq!(places.map(|at| red(rig, "sample_layer_level", texture, at)), [13.0, 2.0]);
+    });
+    on_both_kinds(ImageShape::array_2d(5, 3, 4), |rig, view| {
+        let texture = view.texture(Sampling::default()).unwrap();
+        assert_eq!(red(rig, "sample_layer", texture, [0.5, 0.5, 3.0]), 3.0);
     });
     on_both_kinds(ImageShape::cube_map(4), |rig, view| {
         let texture = view.texture(Sampling::default().normalized(true)).unwrap();
@@ -115,6 +120,18 @@ fn a_raw_surface_writes_every_layer() {
             mapped.at(0, 1).unwrap().surface().unwrap();
             assert_error!(mapped.level(0), Error::InvalidArgument { .. });
         }
+    });
+}
+
+#[test]
+fn a_batch_keeps_what_was_written_to_a_whole_cube_map() {
+    each_route(|rig| {
+        let mut cube = rig.create_image::<R32Ui>(ImageShape::cube_map(1), Flags::NONE).unwrap();
+        let faces = rig.stream.clone_htod(&[1, 2, 3, 4, 5, 6]).unwrap();
+        let mut batch = rig.map_all(&mut cube, &rig.stream).unwrap();
+        batch.views().level(0).unwrap().copy_from(&faces, BottomFirst).unwrap();
+        batch.unmap().unwrap();
+        assert_eq!(cube.read(0, 4, BottomFirst).unwrap(), [5]);
     });
 }
 

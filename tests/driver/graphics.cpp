@@ -262,6 +262,13 @@ static Array* mapped_level(Resource& r, unsigned level) {
 // GL raises an error if it is asked about a level that no texture can have.
 static unsigned most_levels(const Resource& r) { return r.target == RENDERBUFFER || r.target == 0x84F5 /* rectangle */ ? 1 : r.target == TEXTURE_3D ? 12 : 15; }
 
+static Array* mapped_layer(Resource& r, Array& whole, unsigned level, unsigned layer) {
+    Descriptor flat = whole;
+    flat.depth = 0, flat.flags &= Array::SURFACE | Array::GATHER;
+    Array*& view = r.layers[{level, layer}];
+    return view && view->data == whole.at(0, 0, layer) ? view : renew(view, flat, whole.at(0, 0, layer));
+}
+
 EXPORT int cuGraphicsSubResourceGetMappedArray(Array** handle, Resource* r, unsigned layer, unsigned level) {
     ENTER_CONTEXT;
     if (!r->mapped) return 211;
@@ -270,19 +277,18 @@ EXPORT int cuGraphicsSubResourceGetMappedArray(Array** handle, Resource* r, unsi
     if (!whole) return 1;
     if (!(whole->flags & (Array::LAYERED | Array::CUBE_MAP))) return *handle = whole, layer ? 1 : 0;
     if (layer >= whole->depth) return 1;
-    Descriptor flat = *whole;
-    flat.depth = 0, flat.flags &= Array::SURFACE | Array::GATHER;
-    Array*& view = r->layers[{level, layer}];
-    *handle = view && view->data == whole->at(0, 0, layer) ? view : renew(view, flat, whole->at(0, 0, layer));
+    *handle = mapped_layer(*r, *whole, level, layer);
     return 0;
 }
 
+// As on the real driver, a level of a mapped cube map describes itself as one flat face.
 EXPORT int cuGraphicsResourceGetMappedMipmappedArray(MipmappedArray** handle, Resource* r) {
     ENTER_CONTEXT;
     if (!r->mapped) return 211;
     if (!r->target) return 212;
     std::vector<Array*> levels;
-    while (Array* level = levels.size() < most_levels(*r) ? mapped_level(*r, levels.size()) : nullptr) levels.push_back(level);
+    while (Array* level = levels.size() < most_levels(*r) ? mapped_level(*r, levels.size()) : nullptr)
+        levels.push_back(level->flags & Array::CUBE_MAP ? mapped_layer(*r, *level, levels.size(), 0) : level);
     if (levels.empty()) return 1;
     if (!r->mipmapped || r->mipmapped->levels != levels) (r->mipmapped = new_mipmapped_array(MipmappedArray::GRAPHICS))->levels = levels;
     *handle = r->mipmapped;

@@ -296,9 +296,9 @@ fn only_a_deferred_array_has_memory_requirements() {
 #[test]
 fn a_mapped_texture_is_the_same_memory_whole_and_by_layer() {
     let ((_exclusive, _, _), rig) = (start(), new_rig(ContextKind::Core));
-    let (target, mut texture) = (glow::TEXTURE_CUBE_MAP, 0u32);
+    let (target, mut texture) = (glow::TEXTURE_2D_ARRAY, 0u32);
     gl!(rig, glCreateTextures(target, 1, &raw mut texture));
-    gl!(rig, glTextureStorage2D(texture, 2, glow::RGBA8, 2, 2));
+    gl!(rig, glTextureStorage3D(texture, 2, glow::RGBA8, 2, 2, 6));
     let resource = cu_new!(cuGraphicsGLRegisterImage(texture, target, 0));
     cu!(cuGraphicsMapResources(1, &raw const resource, &rig.stream));
     let mipmapped = cu_new!(cuGraphicsResourceGetMappedMipmappedArray(resource));

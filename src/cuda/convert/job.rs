@@ -100,17 +100,21 @@ pub(super) struct Job {
 }
 
 impl Job {
-    /// A thread converts four pixels of one row. One kernel shares 64 among 16 threads, so those
-    /// come in whole groups.
-    pub(super) fn threads(&self, pictures: u32) -> [u32; 3] {
-        let rows = 1 + self.pairs_rows;
-        [self.width.div_ceil(64) * 16 * rows, self.height.div_ceil(rows), pictures]
-    }
-
-    pub(super) fn kernel(&self, way: Way) -> &'static CStr {
-        let general = (c"image_to_tensor", c"tensor_to_image");
-        let (from_image, to_image) = self.special_kernels().unwrap_or(general);
-        if way == Way::ToImage { to_image } else { from_image }
+    /// The kernel and its threads. A thread converts four pixels of one row, or one where it writes
+    /// 16 bytes for each. One kernel shares 64 pixels among 16 threads, so those come in whole groups.
+    pub(super) fn kernel(&self, way: Way, pictures: u32) -> (&'static CStr, [u32; 3]) {
+        let target = if way == Way::ToImage { &self.image } else { &self.tensor };
+        let is_wide = (target.kind, target.packing) == (Kind::Linear, Packing::Interleaved)
+            && (target.bytes, target.channels) == (4, 4);
+        let fours = self.width.div_ceil(64) * 16;
+        let ((from_image, to_image), columns) = match self.special_kernels() {
+            Some(kernels) => (kernels, fours),
+            None if is_wide => ((c"image_to_wide_tensor", c"tensor_to_wide_image"), self.width),
+            None => ((c"image_to_tensor", c"tensor_to_image"), fours),
+        };
+        let (name, rows) =
+            (if way == Way::ToImage { to_image } else { from_image }, 1 + self.pairs_rows);
+        (name, [columns * rows, self.height.div_ceil(rows), pictures])
     }
 
     /// The kernels that have some fields compiled in, if this job has the same values in them.

@@ -44,7 +44,8 @@ impl TensorKernels {
         stream: Stream<'_>,
     ) -> Result<()> {
         let (job, pictures) = plan(way, pixels, tensor, conversion)?;
+        let (kernel, threads) = job.kernel(way, pictures);
         // SAFETY: `plan` keeps every access within the two sides, which the caller vouches for.
-        unsafe { self.0.launch(job.kernel(way), job.threads(pictures), &job, stream) }
+        unsafe { self.0.launch(kernel, threads, &job, stream) }
     }
 }

@@ -105,16 +105,18 @@ impl<P: Pixel> Capture<P> {
             let image = kept.as_ref().map(|staged| &staged.link().link.image);
             Ok(image.filter(|image| image.format == blitted).map(|image| (image, 0)))
         };
-        let is_blitted = interop.route() == Route::Mapped
-            && self.packer.blit(gl, attachment, (size, format), target)?;
-        match self.staged.as_mut().filter(|_| is_blitted) {
-            Some(staged) => staged.link_mut().order = order,
+        let blitted = match interop.route() {
+            Route::Mapped => self.packer.blit(gl, attachment, (size, format, order), target)?,
+            _ => None,
+        };
+        match self.staged.as_mut().zip(blitted) {
+            Some((staged, blitted)) => staged.link_mut().turns_over = blitted != order,
             None => {
                 let target = PackTarget { buffer: self.buffer.object(), size, format, order };
                 self.packer.pack(gl, attachment, target)?;
             }
         }
-        self.is_staged = is_blitted;
+        self.is_staged = blitted.is_some();
         Ok(self)
     }
 

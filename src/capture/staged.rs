@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::cuda::Direction::FromArray;
-use crate::cuda::{ArrayCopy, ArrayKind, DeviceMemory, Span};
+use crate::cuda::{ArrayCopy, ArrayKind, DeviceMemory, Linear, Span};
 use crate::gl::{Format, Gl, GlObject, Image, ImageShape, Part};
 use crate::interop::{Base, ImageLink, Interop, Link, RegisterFlags, Registered};
 use crate::storage::{Contents, Registration};
@@ -11,7 +11,7 @@ use crate::{Result, RowOrder};
 #[derive(Debug)]
 pub(super) struct StagedLink {
     pub link: ImageLink,
-    pub order: RowOrder,
+    pub turns_over: bool,
     rows: DeviceMemory,
 }
 
@@ -25,7 +25,7 @@ impl StagedLink {
         let image = Image::create(gl, ImageShape::texture_2d(width, height), format)?;
         let rows = DeviceMemory::new(interop.cuda(), image.part_bytes(0)?)?;
         let link = ImageLink::register(interop, image, RegisterFlags::READ_ONLY)?;
-        Ok(Registered::new(interop, Self { link, order: RowOrder::BottomFirst, rows }))
+        Ok(Registered::new(interop, Self { link, turns_over: false, rows }))
     }
 
     /// Only while mapped.
@@ -66,10 +66,22 @@ impl Link for StagedLink {
         let (Image { shape, format, .. }, stream) = (&self.link.image, self.base().order.stream());
         self.link.with_objects(Part::default(), |objects| {
             let copy = ArrayCopy::whole(objects.array(), shape.extent(0), format.pixel_bytes());
-            let (surface, rows) =
-                ((objects.surface()?, ArrayKind::Flat), (self.rows.pointer(), self.order));
+            let rows = self.rows.pointer();
             // SAFETY: the rows hold the image, and this stream comes after their last readers.
-            unsafe { self.link.kernels.copy(&copy, surface, rows, FromArray, stream) }
+            unsafe {
+                // Making a surface object costs one more switch between GL and CUDA.
+                if !self.turns_over {
+                    return copy.run(Linear::Device(rows), FromArray, stream);
+                }
+                let surface = (objects.surface()?, ArrayKind::Flat);
+                self.link.kernels.copy(
+                    &copy,
+                    surface,
+                    (rows, RowOrder::TopFirst),
+                    FromArray,
+                    stream,
+                )
+            }
         })
     }
 
@@ -77,8 +89,8 @@ impl Link for StagedLink {
         self.link.to_gl(gl, contents)
     }
 
-    /// That waits for all work on a mapping that had a surface, and so for the rows' readers.
     fn before_unregistering(&self) -> Result<()> {
+        self.base().order.finish()?;
         self.link.before_unregistering()
     }
 }

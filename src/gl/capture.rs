@@ -223,20 +223,21 @@ impl Packer {
         Ok(true)
     }
 
-    /// Blits, bottom first, into the layer that `target` gives for a format with the bits of `format`.
-    /// Returns whether that could be done; if not, [`pack`](Self::pack) can.
+    /// Blits into the layer that `target` gives for a format with the bits of `format`. Returns the
+    /// order of its rows, which is `order` where that takes no further pass; or `None` where only
+    /// [`pack`](Self::pack) can do it.
     pub(crate) fn blit<'a>(
         &mut self,
         gl: Gl<'_>,
         attachment: Attachment,
-        (size, format): ([u32; 2], Format),
+        (size, format, order): ([u32; 2], Format, RowOrder),
         target: impl FnOnce(Format) -> Result<Option<(&'a Image, u32)>>,
-    ) -> Result<bool> {
+    ) -> Result<Option<RowOrder>> {
         read(gl, attachment, (size, format), |reading| {
             let source = reading.source;
-            let Some(blitted) = source.blit_format(format) else { return Ok(false) };
-            let Ok(_plain) = gl.plain_blits() else { return Ok(false) };
-            let Some((image, layer)) = target(blitted)? else { return Ok(false) };
+            let Some(blitted) = source.blit_format(format) else { return Ok(None) };
+            let Ok(_plain) = gl.plain_blits() else { return Ok(None) };
+            let Some((image, layer)) = target(blitted)? else { return Ok(None) };
             let framebuffer = match &mut self.framebuffer {
                 Some(framebuffer) => framebuffer,
                 none => none.insert(GlObject::create(gl, Kind::Framebuffer)?),
@@ -250,14 +251,15 @@ impl Packer {
             });
             Binding::DrawFramebuffer.set(gl, framebuffer.name());
             if image.attach_slice(gl, glow::DRAW_FRAMEBUFFER, Part { level: 0, layer }).is_err() {
-                return Ok(false);
+                return Ok(None);
             }
             let own = reading.is_multisampled.then(|| source.internal_format()).transpose()?;
             if let Some(own) = own.filter(|&own| own != blitted.internal) {
                 reading.pass_through(&mut self.resolved, own, RowOrder::BottomFirst)?;
             }
-            reading.pass_to(framebuffer, RowOrder::BottomFirst);
-            Ok(true)
+            let order = if own == Some(blitted.internal) { RowOrder::BottomFirst } else { order };
+            reading.pass_to(framebuffer, order);
+            Ok(Some(order))
         })
     }
 
@@ -275,13 +277,13 @@ impl Packer {
             return Err(Error::invalid("self", "a capture fills no 3D or RGB texture"));
         }
         let target = |blitted| Ok((blitted == format).then_some((image, layer)));
-        if self.blit(gl, attachment, (size, format), target)? {
+        let order = RowOrder::BottomFirst;
+        if self.blit(gl, attachment, (size, format, order), target)?.is_some() {
             return Ok(());
         }
         let bytes = image.part_bytes(0)?;
         let kept = self.scratch.take().filter(|kept| kept.1 == bytes);
         let buffer = kept.map_or_else(|| buffer::create(gl, bytes), |kept| Ok(kept.0))?;
-        let order = RowOrder::BottomFirst;
         let packed = self.pack(gl, attachment, PackTarget { buffer: &buffer, size, format, order });
         let written = packed.and_then(|()| image.write_from_buffer(gl, part, &buffer));
         self.scratch = Some((buffer, bytes));

@@ -17,7 +17,8 @@ impl Image {
         let target = self.shape.target;
         // A framebuffer refuses some old and some RGB formats, and the later levels of an unfinished mip chain.
         let is_unsure = part.level > 0 && !self.object.is_owned();
-        let is_padded_texture = self.format.is_padded && target != ImageTarget::Renderbuffer;
+        let is_padded_texture =
+            self.format.is_padded && target != ImageTarget::Renderbuffer && !gl.features().is_es;
         if !is_unsure && !is_padded_texture && legacy(self.format.internal).is_none() {
             return self.read_attached(gl, part, data);
         }

@@ -1,96 +1,132 @@
-//! A headless scene's colour, depth and object ids go to a kernel, without leaving the GPU.
+//! 64 cameras draw into one render target, which becomes a model's tensors without leaving the GPU.
 
 mod common;
 
-use clap::Parser;
-use common::Result;
-use cuda_gl_interop::cudarc::driver::{LaunchConfig, PushKernelArg};
-use cuda_gl_interop::format::{R32F, R32Ui, Rgba8};
-use cuda_gl_interop::glow::{self, COLOR_ATTACHMENT0, COLOR_ATTACHMENT1, HasContext};
-use cuda_gl_interop::{Attachment, RowOrder};
+use std::path::{Path, PathBuf};
 
-/// Renders a scene with no window, and measures its objects with a kernel.
+use clap::Parser;
+use common::{Result, scene};
+use cuda_gl_interop::convert::{Axes, Conversion, Converter, Projection};
+use cuda_gl_interop::glow::{self, HasContext};
+use cuda_gl_interop::{ImageShape, Scalar, TargetParts, TensorLayout, format::Rgba8};
+
+/// Renders a batch of cameras with no window, and makes tensors of colour, depth and ids.
 #[derive(Parser)]
 struct Options {
+    /// Each camera's width and height
+    #[arg(long, default_value_t = 128, value_parser = clap::value_parser!(u32).range(32..=1024))]
+    size: u32,
+    /// Where to save a contact sheet, with colour beside depth
+    #[arg(long)]
+    out: Option<PathBuf>,
     #[command(flatten)]
     route: common::RouteOption,
 }
 
-const WIDTH: u32 = 640;
-const HEIGHT: u32 = 480;
-
-/// Three cards, a quarter of the picture each. Each hides half of the next.
-const VERTEX: &str = "flat out int card;
-    void main() {
-        card = gl_InstanceID + 1;
-        vec2 corner = vec2(gl_VertexID % 2, gl_VertexID / 2) + vec2(0.5 * gl_InstanceID - 1.0, -0.5);
-        gl_Position = vec4(corner, 0.4 * card - 1.0, 1);
-    }";
-const FRAGMENT: &str =
-    "flat in int card; layout(location = 0) out vec4 color; layout(location = 1) out uint id;
-    void main() { color = vec4(0.2 * card, 0.5, 0.1, 1); id = uint(card); }";
+const CAMERAS: usize = 64;
 
 fn run(options: Options) -> Result {
     let interop = options.route.builder().build_headless()?;
-    common::print_route(&interop, interop.route());
+    let shape = ImageShape::array_2d(options.size, options.size, CAMERAS as u32);
+    let parts = TargetParts::DEPTH | TargetParts::IDS;
+    let mut target = interop.create_render_target::<Rgba8>(shape, parts)?;
+    common::print_route(&interop, target.route());
     let (gl, stream) = (interop.gl(), interop.cuda().new_stream()?);
-    let kernel = common::load_kernel(&interop, include_str!("../kernels/sensors.ptx"), "measure")?;
+    let (scene, converter) = (scene::Scene::new(gl)?, Converter::new(interop.cuda())?);
 
-    let attachments = [
-        (COLOR_ATTACHMENT0, glow::RGBA8),
-        (COLOR_ATTACHMENT1, glow::R32UI),
-        (glow::DEPTH_STENCIL_ATTACHMENT, glow::DEPTH24_STENCIL8),
-    ];
-    let scene = common::use_framebuffer(gl, WIDTH, HEIGHT, &attachments)?;
-    common::use_program(gl, VERTEX, FRAGMENT)?;
-    let mut color = interop.create_capture::<Rgba8>(WIDTH, HEIGHT)?;
-    let mut depth = interop.create_capture::<R32F>(WIDTH, HEIGHT)?;
-    let mut ids = interop.create_capture::<R32Ui>(WIDTH, HEIGHT)?;
+    let size = options.size as usize;
+    let color_layout = TensorLayout::new(Scalar::F16, &[CAMERAS, 3, size, size])?;
+    let depth_layout = TensorLayout::new(Scalar::F32, &[CAMERAS, size, size])?;
+    let id_layout = TensorLayout::new(Scalar::U32, &[CAMERAS, size, size])?;
+    let mut halves = stream.alloc_zeros::<u16>(CAMERAS * 3 * size * size)?;
+    let mut metres = stream.alloc_zeros::<f32>(CAMERAS * size * size)?;
+    let mut ids = stream.alloc_zeros::<u32>(CAMERAS * size * size)?;
+    let (planar, plain) = (Conversion::new(Axes::Nchw), Conversion::new(Axes::Nhw));
+    let metric = plain.with_metric_depth(Projection::perspective(scene::NEAR, scene::FAR));
 
+    // A simulator would repeat the rest for each step.
     unsafe {
-        gl.draw_buffers(&[COLOR_ATTACHMENT0, COLOR_ATTACHMENT1]);
+        gl.viewport(0, 0, size as i32, size as i32);
         gl.enable(glow::DEPTH_TEST);
-        gl.clear_buffer_f32_slice(glow::COLOR, 0, &[0.0; 4]);
+        gl.bind_framebuffer(glow::FRAMEBUFFER, Some(target.layered_framebuffer()?));
+        gl.clear_buffer_f32_slice(glow::COLOR, 0, &scene::SKY);
         gl.clear_buffer_u32_slice(glow::COLOR, 1, &[0; 4]);
-        gl.clear(glow::DEPTH_BUFFER_BIT);
-        gl.draw_arrays_instanced(glow::TRIANGLE_STRIP, 0, 4, 3);
+        gl.clear_buffer_f32_slice(glow::DEPTH, 0, &[1.0]);
+    }
+    for camera in 0..CAMERAS {
+        unsafe { gl.bind_framebuffer(glow::FRAMEBUFFER, Some(target.framebuffer(camera as u32)?)) };
+        scene.draw(gl, scene::Camera::new(camera));
     }
 
-    let order = RowOrder::TopFirst;
-    let packed = (
-        color.pack(Attachment::color(scene, 0), order)?,
-        depth.pack(Attachment::depth(scene), order)?,
-        ids.pack(Attachment::color(scene, 1), order)?,
-    );
-    let (mut totals, count) = (stream.alloc_zeros::<[u32; 3]>(4)?, WIDTH * HEIGHT);
-    let mut batch = interop.map_all(packed, &stream)?;
-    let (color, depth, ids) = batch.views();
-    let mut launch = stream.launch_builder(&kernel);
-    unsafe {
-        launch
-            .arg(&color)
-            .arg(&depth)
-            .arg(&ids)
-            .arg(&count)
-            .arg(&mut totals)
-            .launch(LaunchConfig::for_num_elems(count))
-    }?;
-    batch.unmap()?;
+    let views = target.for_cuda(&stream)?; // The one hand-over, for all parts and layers.
+    let (depth_view, id_view) = views.depth.zip(views.ids).ok_or("a part is missing")?;
+    converter.to_tensor(&views.color, &mut halves, &color_layout, &planar, &stream)?;
+    converter.to_tensor(&depth_view, &mut metres, &depth_layout, &metric, &stream)?;
+    converter.to_tensor(&id_view, &mut ids, &id_layout, &plain, &stream)?;
 
-    let expected =
-        [[count / 2, 1000, 0], [count / 4, 200, 51], [count / 8, 400, 102], [count / 8, 600, 153]];
-    for (id, ([pixels, depth, red], expected)) in
-        stream.clone_dtoh(&totals)?.into_iter().zip(expected).enumerate()
-    {
-        let found = [pixels, depth / pixels.max(1), red / pixels.max(1)];
+    // A model would take the tensors here. They come to the host only to be saved and checked.
+    let batch = Batch {
+        size,
+        halves: stream.clone_dtoh(&halves)?,
+        metres: stream.clone_dtoh(&metres)?,
+        ids: stream.clone_dtoh(&ids)?,
+    };
+    options.out.map(|path| batch.save(&path)).transpose()?;
+    batch.check()
+}
+
+/// The tensors, on the host. Row 0 is the top of a picture.
+struct Batch {
+    size: usize,
+    halves: Vec<u16>,
+    metres: Vec<f32>,
+    ids: Vec<u32>,
+}
+
+impl Batch {
+    /// The colour, distance and id of one pixel.
+    fn at(&self, camera: usize, row: usize, column: usize) -> ([u8; 3], f32, u32) {
+        let index = |plane: usize| (plane * self.size + row) * self.size + column;
+        let color = [0, 1, 2].map(|channel| self.halves[index(3 * camera + channel)]);
+        let color = color.map(|half| (255.0 * common::half_to_f32(half)).round() as u8);
+        (color, self.metres[index(camera)], self.ids[index(camera)])
+    }
+
+    /// Each camera sees the lamp in its middle, from a distance of its own.
+    fn check(&self) -> Result {
+        let (middle, mut worst) = (self.size / 2, 0.0f32);
+        let y = 1.0 - (2 * middle + 1) as f32 / self.size as f32;
+        for camera in 0..CAMERAS {
+            let seen @ (color, metres, id) = self.at(camera, middle, middle);
+            let expected = (scene::LAMP, scene::Camera::new(camera).lamp_depth(y), scene::LAMP_ID);
+            let error = (metres / expected.1 - 1.0).abs();
+            common::ensure(
+                color == expected.0 && error < 0.001 && id == expected.2,
+                format!("camera {camera} saw {seen:?}, not {expected:?}"),
+            )?;
+            worst = worst.max(error);
+        }
         println!(
-            "object {id}: {pixels} pixels, depth {:.3}, red {}",
-            found[1] as f32 / 1000.0,
-            found[2]
+            "{CAMERAS} cameras saw the lamp's colour and id, and its depth to {:.4}%",
+            100.0 * worst
         );
-        common::ensure(found == expected, format!("expected {expected:?}"))?;
+        Ok(())
     }
-    Ok(())
+
+    /// Eight by eight cameras: on the left their colour, and on the right their depth, near as bright.
+    fn save(&self, path: &Path) -> Result {
+        let (size, side) = (self.size, 8 * self.size);
+        let pixel = |x: usize, y: usize| {
+            let ([r, g, b], metres, _) =
+                self.at(y / size * 8 + x % side / size, y % size, x % size);
+            let nearness = (1.25 - metres / 9.0).clamp(0.0, 1.0);
+            let heat = [0.8, 1.6, 3.0, 0.0].map(|power| (255.0 * nearness.powf(power)) as u8);
+            if x < side { [r, g, b, 255] } else { heat }
+        };
+        let sheet: Vec<_> =
+            (0..side).flat_map(|y| (0..2 * side).map(move |x| pixel(x, y))).collect();
+        common::save_png(path, 2 * side as u32, side as u32, &sheet)
+    }
 }
 
 fn main() -> std::process::ExitCode {

@@ -1,4 +1,5 @@
-// What a perception model might start with: for each object id, its pixels, depth and redness.
+// For each object id, its pixels, depth and redness. No present example uses this, but
+// scripts/check-release runs the released `sensors`, and the test driver finds its kernel here.
 #include "common.cuh"
 
 struct Totals { u32 pixels, depth_thousandths, red; };

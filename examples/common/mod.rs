@@ -1,6 +1,7 @@
 //! What the examples share. None of it is about interop.
 #![allow(dead_code)]
 
+pub mod scene;
 pub mod silk;
 pub mod window;
 
@@ -55,6 +56,22 @@ pub fn per_pixel(width: u32, height: u32) -> LaunchConfig {
         block_dim: (16, 16, 1),
         shared_mem_bytes: 0,
     }
+}
+
+/// The value of a finite half float.
+pub fn half_to_f32(bits: u16) -> f32 {
+    let bits = u32::from(bits);
+    f32::from_bits((bits & 0x8000) << 16 | (bits & 0x7fff) << 13) * 2f32.powi(127 - 15)
+}
+
+/// The bound framebuffer's colour, with its top row first. This waits for GL, and uses no CUDA.
+pub fn read_pixels(gl: &glow::Context, width: u32, height: u32) -> Vec<[u8; 4]> {
+    let mut pixels = vec![[0; 4]; width as usize * height as usize];
+    let bytes = glow::PixelPackData::Slice(Some(pixels.as_flattened_mut()));
+    unsafe {
+        gl.read_pixels(0, 0, width as i32, height as i32, glow::RGBA, glow::UNSIGNED_BYTE, bytes)
+    };
+    pixels.rchunks(width as usize).flatten().copied().collect()
 }
 
 /// `pixels` has its top row first.

@@ -119,15 +119,6 @@ fn watch(
 ) -> Result<Vec<[u8; 4]>> {
     common::use_framebuffer(gl, size, size, &[(glow::COLOR_ATTACHMENT0, glow::RGBA8)])?;
     common::use_program(gl, common::COVER, RAY_MARCH)?;
-    // Each slot is a texture of its own, so the filter goes into a sampler.
-    unsafe {
-        let sampler = gl.create_sampler()?;
-        gl.sampler_parameter_i32(sampler, glow::TEXTURE_MIN_FILTER, glow::LINEAR as i32);
-        for axis in [glow::TEXTURE_WRAP_S, glow::TEXTURE_WRAP_T, glow::TEXTURE_WRAP_R] {
-            gl.sampler_parameter_i32(sampler, axis, glow::CLAMP_TO_EDGE as i32);
-        }
-        gl.bind_sampler(0, Some(sampler));
-    }
     loop {
         let Some(frame) = receiver.latest()?.filter(|frame| frame.is_new()) else {
             thread::park(); // Until the channel's `wake`.

@@ -1,11 +1,15 @@
 //! Each driver call fails in turn. Every step is then repeated, and must still give the right result.
 
-use cuda_gl_interop::channel::{ChannelOptions, Policy, cuda_to_gl, gl_to_cuda};
+use cuda_gl_interop::channel::{
+    ChannelOptions, Policy, cuda_to_gl, cuda_to_gl_images, gl_to_cuda, gl_to_cuda_images,
+};
 use cuda_gl_interop::convert::{Converter, Encoding, Layout};
 use cuda_gl_interop::cudarc::driver::DevicePtrMut;
-use cuda_gl_interop::format::Rgba8;
+use cuda_gl_interop::format::{R32F, Rgba8};
+use cuda_gl_interop::glow::HasContext;
 use cuda_gl_interop::{
-    Attachment, Error, ImageShape, RegisterFlags as Flags, Result, RowOrder, Sampling, glow,
+    Access, Attachment, Error, ImageShape, ImageView, RegisterFlags as Flags, Result, RowOrder,
+    Sampling, TargetParts, glow,
 };
 
 use crate::support::driver::TestDriver;
@@ -208,6 +212,187 @@ fn a_channel_to_cuda_loses_no_frame() {
                     ),
                     (stamp, stamp)
                 );
+                Ok(())
+            });
+        }
+    });
+}
+
+/// The view's pixels, top first.
+fn download<A: Access>(rig: &Rig, view: &ImageView<'_, R32F, A>) -> Result<Vec<f32>> {
+    let len = view.extent().iter().product::<u32>() as usize;
+    let mut rows = rig.create_buffer::<f32>(len, Flags::NONE)?;
+    view.copy_to(&mut rows.map(&rig.stream)?, RowOrder::TopFirst)?;
+    rows.read()
+}
+
+fn fill(rig: &Rig, view: &ImageView<'_, R32F>, pixels: &[f32]) -> Result<()> {
+    let mut rows = rig.create_buffer_from(pixels, Flags::NONE)?;
+    view.copy_from(&rows.map_read(&rig.stream)?, RowOrder::TopFirst)
+}
+
+/// One column, whose colour and depth are 0.25 in the bottom row and 0.5 in the top one.
+fn column(rig: &Rig) -> glow::Framebuffer {
+    let depth = (glow::DEPTH_STENCIL_ATTACHMENT, glow::DEPTH32F_STENCIL8);
+    let scene = gl::framebuffer(rig.gl(), &[(glow::COLOR_ATTACHMENT0, glow::R32F), depth], 0, 1, 2);
+    for (y, value) in [(0, 0.25), (1, 0.5)] {
+        unsafe {
+            rig.gl().enable(glow::SCISSOR_TEST);
+            rig.gl().scissor(0, y, 1, 1);
+            clear(rig, value);
+            rig.gl().disable(glow::SCISSOR_TEST);
+        }
+    }
+    scene
+}
+
+fn clear(rig: &Rig, value: f32) {
+    unsafe {
+        rig.gl().clear_buffer_f32_slice(glow::COLOR, 0, &[value; 4]);
+        rig.gl().clear_buffer_f32_slice(glow::DEPTH, 0, &[value]);
+    }
+}
+
+#[test]
+fn a_shared_image() {
+    sweep(|rig| {
+        let shape = ImageShape::texture_2d(1, 2).with_levels(2);
+        let mut image = persist(|| rig.create_shared_image::<R32F>(shape));
+        for stamp in [1.0, 2.0] {
+            persist(|| image.write(0, 0, &[stamp, 3.0], RowOrder::TopFirst));
+            persist(|| {
+                let view = image.for_cuda(&rig.stream)?;
+                view.mip_chain(Sampling::default())?;
+                fill(rig, &view.level(1)?, &[stamp])
+            });
+            // A failed hand-over need not be repeated: the other side may be asked for instead.
+            let _either_way = image.for_gl();
+            assert_eq!(persist(|| download(rig, &image.for_cuda(&rig.stream)?)), [stamp, 3.0]);
+            assert_eq!(persist(|| image.for_gl()?.read(1, 0, RowOrder::TopFirst)), [stamp]);
+            let _either_way = image.for_cuda(&rig.stream);
+        }
+    });
+}
+
+#[test]
+fn all_levels_of_a_registered_image() {
+    sweep(|rig| {
+        let shape = ImageShape::array_2d(1, 2, 2).with_levels(2);
+        let mut image = persist(|| rig.create_image::<R32F>(shape, Flags::NONE));
+        for stamp in [1.0, 2.0] {
+            persist(|| fill(rig, &image.map(&rig.stream)?.level(1)?, &[3.0, stamp]));
+            assert_eq!(persist(|| image.read(1, 1, RowOrder::TopFirst)), [stamp]);
+        }
+    });
+}
+
+#[test]
+fn a_render_target() {
+    sweep(|rig| {
+        let shape = ImageShape::texture_2d(1, 1);
+        let mut target = persist(|| rig.create_render_target::<R32F>(shape, TargetParts::DEPTH));
+        for stamp in [0.25, 0.5] {
+            let framebuffer = persist(|| target.framebuffer(0));
+            unsafe { rig.gl().bind_framebuffer(glow::FRAMEBUFFER, Some(framebuffer)) };
+            clear(rig, stamp);
+            let _either_way = target.for_cuda(&rig.stream).map(drop);
+            let _either_way = target.framebuffer(0);
+            let seen = persist(|| {
+                let views = target.for_cuda(&rig.stream)?;
+                Ok([download(rig, &views.color)?, download(rig, &views.depth.unwrap())?])
+            });
+            assert_eq!(seen, [[stamp]; 2]);
+        }
+    });
+}
+
+#[test]
+fn a_capture_of_changing_sources() {
+    sweep(|rig| {
+        let (scene, mut capture) = (column(rig), persist(|| rig.create_capture::<R32F>(1, 2)));
+        let (color, depth) = (Attachment::color(scene, 0), Attachment::depth(scene));
+        for (source, order, expected) in [
+            (color, RowOrder::TopFirst, [0.5, 0.25]),
+            (depth, RowOrder::BottomFirst, [0.25, 0.5]),
+            (color, RowOrder::TopFirst, [0.5, 0.25]),
+        ] {
+            let seen = persist(|| {
+                Ok(rig.stream.clone_dtoh(&capture.map(source, order, &rig.stream)?)?)
+            });
+            assert_eq!(seen, expected);
+        }
+    });
+}
+
+#[test]
+fn a_captured_slot_is_turned_over_once() {
+    sweep(|rig| {
+        let color = Attachment::color(column(rig), 0);
+        let (mut sender, mut receiver) = persist(|| gl_to_cuda::<f32, ()>(rig, 1, 2, every()));
+        for _ in 0..3 {
+            eventually(|| {
+                persist(|| {
+                    let Some(mut slot) = sender.try_acquire()? else { return Ok(None) };
+                    slot.capture::<R32F>(color, RowOrder::TopFirst)?;
+                    slot.publish(()).map(Some)
+                })
+            });
+            assert!(persist(|| sender.flush(PATIENCE)));
+            persist(|| {
+                let frame = receiver.recv(&rig.stream, PATIENCE)?;
+                assert_eq!(persist(|| Ok(rig.stream.clone_dtoh(&frame)?)), [0.5, 0.25]);
+                Ok(())
+            });
+        }
+    });
+}
+
+#[test]
+fn a_channel_of_images_to_gl_loses_no_frame() {
+    sweep(|rig| {
+        let shape = ImageShape::texture_2d(1, 2);
+        let (mut sender, mut receiver) =
+            persist(|| cuda_to_gl_images::<R32F, ()>(rig, shape, every()));
+        for stamp in [1.0, 2.0, 3.0] {
+            eventually(|| {
+                assert!(persist(|| receiver.try_recv().map(|frame| frame.is_none())));
+                persist(|| {
+                    let Some(mut slot) = sender.try_acquire(&rig.stream)? else { return Ok(None) };
+                    fill(rig, &slot.image()?, &[stamp, 9.0])?;
+                    slot.publish(()).map(Some)
+                })
+            });
+            let frame = eventually(|| {
+                persist(|| {
+                    let Some(frame) = receiver.try_recv()? else { return Ok(None) };
+                    Ok(Some(persist(|| frame.image()?.read(0, 0, RowOrder::TopFirst))))
+                })
+            });
+            assert_eq!(frame, [stamp, 9.0]);
+        }
+    });
+}
+
+#[test]
+fn a_channel_of_images_to_cuda_loses_no_frame() {
+    sweep(|rig| {
+        let (color, shape) = (Attachment::color(column(rig), 0), ImageShape::texture_2d(1, 2));
+        let (sender, mut receiver) = persist(|| gl_to_cuda_images::<R32F, ()>(rig, shape, every()));
+        let mut sender = Some(sender);
+        for is_last in [false, false, true] {
+            let open = sender.as_mut().unwrap();
+            eventually(|| {
+                persist(|| {
+                    let Some(mut slot) = open.try_acquire()? else { return Ok(None) };
+                    slot.capture_layer(color, 0)?;
+                    slot.publish(()).map(Some)
+                })
+            });
+            assert!(persist(|| open.flush(PATIENCE)));
+            drop(sender.take_if(|_| is_last));
+            persist(|| {
+                let frame = receiver.recv(&rig.stream, PATIENCE)?;
+                assert_eq!(persist(|| download(rig, &frame.image()?)), [0.5, 0.25]);
                 Ok(())
             });
         }

@@ -154,8 +154,9 @@ impl Packer {
             if source.aspect == Aspect::Depth && self.pack_depth(reading, buffer, order)? {
                 return Ok(());
             }
-            let converted =
-                (!source.has_channels_of(format)).then(|| source.blit_format(format)).flatten();
+            // A stage with fewer channels would give alpha 1, not 0, where the source has no pixel.
+            let converts = order == RowOrder::TopFirst || !source.has_channels_of(format);
+            let converted = converts.then(|| source.blit_format(format)).flatten();
             let must_blit = reading.is_multisampled || order == RowOrder::TopFirst;
             // Under conditional rendering there are no blits, but a read still works.
             let plain = (must_blit || converted.is_some()).then(|| gl.plain_blits());

@@ -9,6 +9,7 @@ mod bindings;
 mod buffers;
 mod capture;
 mod capture_passes;
+mod capture_routes;
 mod channel;
 mod channel_stress;
 mod contexts;

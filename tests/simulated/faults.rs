@@ -232,7 +232,7 @@ fn fill(rig: &Rig, view: &ImageView<'_, R32F>, pixels: &[f32]) -> Result<()> {
 }
 
 /// One column, whose colour and depth are 0.25 in the bottom row and 0.5 in the top one.
-fn column(rig: &Rig) -> glow::Framebuffer {
+pub fn column(rig: &Rig) -> glow::Framebuffer {
     let depth = (glow::DEPTH_STENCIL_ATTACHMENT, glow::DEPTH32F_STENCIL8);
     let scene = gl::framebuffer(rig.gl(), &[(glow::COLOR_ATTACHMENT0, glow::R32F), depth], 0, 1, 2);
     for (y, value) in [(0, 0.25), (1, 0.5)] {

@@ -1,11 +1,11 @@
 //! The sweep of `faults`, over the paths between processes.
 
-use cuda_gl_interop::format::R8;
-use cuda_gl_interop::ipc::{GlExport, IpcBuffer, IpcExport, IpcImport, LegacyExport};
-use cuda_gl_interop::{Error, ImageShape, RegisterFlags as Flags, Route, RowOrder};
+use cuda_gl_interop::format::{R8, R32F};
+use cuda_gl_interop::ipc::{FrameShape, GlExport, IpcBuffer, IpcExport, IpcImport, LegacyExport};
+use cuda_gl_interop::{Attachment, Error, ImageShape, RegisterFlags as Flags, Route, RowOrder};
 
 use crate::assert_error;
-use crate::faults::{persist, sweep, upload};
+use crate::faults::{column, persist, sweep, upload};
 use crate::support::driver::TestDriver;
 use crate::support::ipc::{Compute, Place, every, shape, try_join};
 use crate::support::{PATIENCE, Rig, cuda, eventually, exclusive};
@@ -56,6 +56,31 @@ fn a_gl_export_loses_no_frame() {
             // On the Shared route the frame leaves only once a call has seen its fence pass.
             assert!(export.route() != Route::Shared || persist(|| export.flush(PATIENCE)));
             expect(rig, &mut import, stamp);
+        }
+    });
+}
+
+#[test]
+fn an_exported_capture_is_turned_over_once() {
+    sweep(|rig| {
+        let (place, color) = (Place::new(), Attachment::color(column(rig), 0));
+        // Its kernels keep an event for each of the last streams, which would count as a leak.
+        let interop = persist(|| rig.builder.clone().build_on(&rig.context));
+        let mut export = persist(|| GlExport::new(&interop, &*place, every(2)));
+        let mut import: IpcImport<f32> = persist(|| try_join(&export, &place));
+        for _ in 0..3 {
+            persist(|| {
+                let mut slot =
+                    export.acquire(FrameShape::new(1, 2, RowOrder::TopFirst), PATIENCE)?;
+                slot.capture::<R32F>(color)?;
+                slot.publish()
+            });
+            assert!(persist(|| export.flush(PATIENCE)));
+            persist(|| {
+                let frame = import.recv(&rig.stream, PATIENCE)?;
+                assert_eq!(persist(|| Ok(rig.stream.clone_dtoh(&frame)?)), [0.5, 0.25]);
+                Ok(())
+            });
         }
     });
 }

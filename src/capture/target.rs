@@ -63,6 +63,7 @@ impl Interop {
             packer: Packer::default(),
             shape,
             parts,
+            is_lent: false,
             pixel: PhantomData,
         };
         let layers = (0..shape.layers).map(|layer| target.new_framebuffer(gl, Some(layer)));
@@ -104,6 +105,7 @@ pub struct RenderTarget<P> {
     packer: Packer,
     shape: ImageShape,
     parts: TargetParts,
+    is_lent: bool,
     pixel: PhantomData<P>,
 }
 
@@ -135,7 +137,8 @@ impl<P: Pixel> RenderTarget<P> {
     /// Hands the target to GL, and gives the framebuffer of one layer. Its plain name is `.0.get()`.
     ///
     /// The name never changes, but call this again before drawing after each
-    /// [`for_cuda`](Self::for_cuda). Do not change the framebuffer's attachments.
+    /// [`for_cuda`](Self::for_cuda); until then a capture of it is an error. Do not change the
+    /// framebuffer's attachments.
     pub fn framebuffer(&mut self, layer: u32) -> Result<glow::Framebuffer> {
         self.shape.part(0, layer)?;
         self.hand_to_gl()?;
@@ -167,7 +170,7 @@ impl<P: Pixel> RenderTarget<P> {
         {
             // A call that failed half-way may have left it mapped.
             let copy = copy.clone();
-            self.turns.for_gl(gl, Contents::Discard)?;
+            self.hand_to_gl()?;
             for (framebuffer, layer) in self.layers.iter().zip(0..) {
                 self.packer.fill(
                     gl,
@@ -177,6 +180,7 @@ impl<P: Pixel> RenderTarget<P> {
                 )?;
             }
         }
+        self.set_lent(true);
         let accesses = self.turns.for_cuda(gl, 0, stream)?;
         let part = |flag, index| accesses.get(index).filter(|_| self.parts.contains(flag));
         Ok(TargetViews {
@@ -190,6 +194,7 @@ impl<P: Pixel> RenderTarget<P> {
     fn hand_to_gl(&mut self) -> Result<StorageHandle> {
         let color = self.turns.parts()[0].clone();
         self.turns.for_gl(color.object.context().enter()?, Contents::Discard)?;
+        self.set_lent(false);
         Ok(color)
     }
 
@@ -203,8 +208,22 @@ impl<P: Pixel> RenderTarget<P> {
     }
 }
 
+impl<P> RenderTarget<P> {
+    /// Tells captures, since GL reads undefined pixels from a mapped texture.
+    fn set_lent(&mut self, is_lent: bool) {
+        if std::mem::replace(&mut self.is_lent, is_lent) != is_lent {
+            for framebuffer in self.layers.iter().chain(&self.layered) {
+                let (mut lent, name) =
+                    (framebuffer.context().lent_framebuffers.borrow_mut(), framebuffer.name());
+                _ = if is_lent { lent.insert(name) } else { lent.remove(&name) };
+            }
+        }
+    }
+}
+
 impl<P> Drop for RenderTarget<P> {
     fn drop(&mut self) {
+        self.set_lent(false);
         self.turns.abandon();
     }
 }

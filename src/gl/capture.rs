@@ -59,6 +59,9 @@ fn read<R>(
     let Attachment { framebuffer, aspect } = attachment;
     gl.check_no_display_list()?;
     GlObject::borrow_framebuffer(gl, framebuffer)?;
+    if gl.context().lent_framebuffers.borrow().contains(&framebuffer) {
+        return Err(refuse("CUDA has that render target; ask it for a framebuffer first"));
+    }
     let _bound = [Binding::ReadFramebuffer, Binding::DrawFramebuffer]
         .map(|binding| gl.bind(binding, framebuffer));
     if !is_complete(gl, glow::DRAW_FRAMEBUFFER) {

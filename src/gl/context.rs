@@ -43,6 +43,8 @@ pub(crate) struct GlContext {
     /// A finished occlusion query, with which conditional rendering is detected.
     pub(super) idle_query: OnceCell<glow::Query>,
     pub registered: RefCell<HashSet<(Kind, u32)>>,
+    /// Framebuffers of render targets that CUDA has. Safe code knows their names, and could capture them.
+    pub lent_framebuffers: RefCell<HashSet<u32>>,
     postponed: RefCell<Vec<Disposal>>,
     first_error: RefCell<Option<Error>>,
     /// A context that this crate made lives as long as anything in it.
@@ -84,6 +86,7 @@ impl GlContext {
             glow: Arc::new(glow),
             raw,
             registered: RefCell::default(),
+            lent_framebuffers: RefCell::default(),
             postponed: RefCell::default(),
             first_error: RefCell::default(),
             owner: OnceCell::new(),

@@ -159,3 +159,39 @@ fn metric_depth_is_within_a_thousandth_of_the_distance_that_was_drawn() {
         }
     });
 }
+
+#[test]
+fn no_capture_reads_a_target_that_cuda_has() {
+    each_channel_route(|rig| {
+        let shape = ImageShape::array_2d(2, 2, 2);
+        let mut target = rig.create_render_target::<Rgba8>(shape, TargetParts::DEPTH).unwrap();
+        let layer = target.framebuffer(1).unwrap();
+        let capture = |source| gl::capture::<Rgba8>(rig, source, [2, 2], RowOrder::TopFirst);
+        for _ in 0..2 {
+            target.for_cuda(&rig.stream).unwrap();
+            assert_error!(capture(Attachment::color(layer, 0)), Error::InvalidArgument { .. });
+            target.framebuffer(0).unwrap();
+            capture(Attachment::color(layer, 0)).unwrap();
+        }
+    });
+}
+
+#[test]
+fn targets_and_shared_images_leave_gl_state_and_a_pending_error() {
+    each_channel_route(|rig| unsafe {
+        let (gl, shape) = (rig.gl(), ImageShape::array_2d(3, 2, 2));
+        gl::set_awkward_state(gl);
+        let before = gl::state(gl);
+        gl.is_enabled(glow::NONE);
+        let mut target = rig.create_render_target::<Rgba8>(shape, TargetParts::all()).unwrap();
+        target.for_cuda(&rig.stream).unwrap();
+        target.color().unwrap().read(0, 1, RowOrder::TopFirst).unwrap();
+        let mut image = rig.create_shared_image::<Rgba8>(shape.with_levels(2)).unwrap();
+        image.write(1, 1, &[[7; 4]], RowOrder::TopFirst).unwrap();
+        image.for_cuda(&rig.stream).unwrap();
+        assert_eq!(image.for_gl().unwrap().read(1, 1, RowOrder::TopFirst).unwrap(), [[7; 4]]);
+        drop((target, image));
+        assert_eq!(gl.get_error(), glow::INVALID_ENUM);
+        assert_eq!(gl::state(gl), before);
+    });
+}

@@ -70,7 +70,10 @@ impl DepthShader {
     pub(super) fn can_pack(gl: Gl<'_>, [width, height]: [u32; 2], format: Format) -> bool {
         let bytes = u64::from(width) * u64::from(height) * format.pixel_bytes() as u64;
         let most = || gl.integer(glow::MAX_SHADER_STORAGE_BLOCK_SIZE).min(1 << 29);
-        gl.features().compute && bytes % 4 == 0 && bytes <= most().into() && can_change_program(gl)
+        gl.features().compute
+            && bytes.is_multiple_of(4)
+            && bytes <= most().into()
+            && can_change_program(gl)
     }
 
     pub(super) fn new(gl: Gl<'_>) -> Result<Self> {

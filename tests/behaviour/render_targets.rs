@@ -123,7 +123,8 @@ fn metric_depth_is_within_a_thousandth_of_the_distance_that_was_drawn() {
         );
         let (near, far) = (0.1, 100.0);
         let perspective = |d: f32| [(d * (far + near) - 2.0 * far * near) / (far - near), d];
-        let cases: [(Projection, &dyn Fn(f32) -> [f32; 2]); 4] = [
+        type Clip<'a> = &'a dyn Fn(f32) -> [f32; 2];
+        let cases: [(Projection, Clip<'_>); 4] = [
             (Projection::perspective(near, far), &perspective),
             (Projection::perspective(near, far).reversed(), &|d| [-perspective(d)[0], d]),
             (Projection::perspective(near, f32::INFINITY), &|d| [d - 2.0 * near, d]),

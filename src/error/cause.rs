@@ -154,6 +154,9 @@ impl Cause {
             ) => {
                 "A CUDA graph is being captured. End that capture, and make this call outside it, on a stream that is not the legacy default one."
             }
+            (Self::Unknown, CudaCode::NOT_FOUND) => {
+                "The module has nothing of that name. Check the spelling, and that the kernel is `extern \"C\"`."
+            }
             _ => self.advice(),
         }
     }

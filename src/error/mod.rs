@@ -353,6 +353,7 @@ mod tests {
             (802, "SYSTEM_NOT_READY", Some(Cause::SystemNotReady), "fabricmanager"),
             (803, "SYSTEM_DRIVER_MISMATCH", Some(Cause::DriverMismatch), "reboot"),
             (804, "COMPAT_NOT_SUPPORTED_ON_DEVICE", Some(Cause::DriverMismatch), "cuda-compat"),
+            (500, "NOT_FOUND", None, "spelling"),
             (900, "STREAM_CAPTURE_UNSUPPORTED", None, "graph"),
             (901, "STREAM_CAPTURE_INVALIDATED", None, "graph"),
             (906, "STREAM_CAPTURE_IMPLICIT", None, "graph"),

@@ -27,7 +27,7 @@ def chart(rows: list[dict[str, Any]]) -> str:
         marks.append(text(12, y + 4, case, 'font-weight="bold"'))
         for row in routes:
             name, x = row["route"], x_of(row["median_us"])
-            is_ours = not name.startswith(("raw", "register")) and not name.endswith(("alone", "host"))
+            is_ours = not (name.startswith(("raw", "register")) or name.endswith(("alone", "host")))
             colour = "#1f77b4" if is_ours else "#8a8a8a"
             marks.append(text(LEFT - 10, y + 4, name, 'text-anchor="end"'))
             marks.append(f'<path d="M{LEFT} {y}H{x:.0f}" stroke="#ddd"/>')

@@ -4,9 +4,10 @@
 use glow::HasContext;
 
 use super::format::supported;
+use super::image::bind_as;
 use super::object::plain_name;
 use super::transfer::can_read_as;
-use super::{Binding, Class, Format, Gl, GlName};
+use super::{Binding, Class, Format, Gl, GlName, ImageTarget};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,9 +75,69 @@ pub(super) struct Source<'a> {
     pub gl: Gl<'a>,
     pub point: u32,
     pub aspect: Aspect,
+    /// What its channels hold, such as `GL_FLOAT`.
+    component: u32,
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    pub(super) fn new(gl: Gl<'a>, attachment: Attachment) -> Result<Self> {
+        let (point, aspect) = (attachment.point(gl)?, attachment.aspect);
+        let mut source = Self { gl, point, aspect, component: glow::NONE };
+        if source.object_type() == glow::NONE {
+            return Err(refuse("nothing is attached there"));
+        }
+        source.component = source.get(glow::FRAMEBUFFER_ATTACHMENT_COMPONENT_TYPE);
+        // NVIDIA's GL does not report these as signed.
+        let signed = glow::R8_SNORM..=glow::RGBA16_SNORM;
+        if matches!(aspect, Aspect::Color(_))
+            && source.stored_format().is_some_and(|it| signed.contains(&it))
+        {
+            source.component = glow::SIGNED_NORMALIZED;
+        }
+        Ok(source)
+    }
+
+    /// Before GL 4.5, of textures only a 2D one can be asked.
+    fn stored_format(self) -> Option<u32> {
+        let (gl, mut format) = (self.gl, 0);
+        let name = || self.get(glow::FRAMEBUFFER_ATTACHMENT_OBJECT_NAME);
+        let level = || self.get(glow::FRAMEBUFFER_ATTACHMENT_TEXTURE_LEVEL) as i32;
+        let direct =
+            gl.raw().glGetTextureLevelParameteriv.filter(|_| gl.features().direct_state_access);
+        // SAFETY: each of these parameters is one value, and the context has each call that is reached.
+        unsafe {
+            match (self.object_type(), direct) {
+                (glow::RENDERBUFFER, _) => {
+                    let _bound = gl.bind(Binding::Renderbuffer, name());
+                    format = gl.get_renderbuffer_parameter_i32(
+                        glow::RENDERBUFFER,
+                        glow::RENDERBUFFER_INTERNAL_FORMAT,
+                    );
+                }
+                (glow::TEXTURE, Some(query)) => {
+                    query(name(), level(), glow::TEXTURE_INTERNAL_FORMAT, &mut format)
+                }
+                (glow::TEXTURE, None) if gl.features().level_queries && self.is_plain_2d() => {
+                    let _bound = bind_as(gl, name(), ImageTarget::Texture2d.binding())?;
+                    format = gl.get_tex_level_parameter_i32(
+                        glow::TEXTURE_2D,
+                        level(),
+                        glow::TEXTURE_INTERNAL_FORMAT,
+                    );
+                }
+                _ => return None,
+            }
+        }
+        Some(format as u32)
+    }
+
+    /// As far as GL tells. Trying to bind any other texture would reach the application's debug callback.
+    fn is_plain_2d(self) -> bool {
+        self.get(glow::FRAMEBUFFER_ATTACHMENT_TEXTURE_CUBE_MAP_FACE) == 0
+            && self.get(glow::FRAMEBUFFER_ATTACHMENT_TEXTURE_LAYER) == 0
+            && self.gl.integer(glow::SAMPLE_BUFFERS) == 0
+    }
+
     fn get(self, name: u32) -> u32 {
         // SAFETY: each of these parameters is one value.
         unsafe {
@@ -88,12 +149,8 @@ impl Source<'_> {
         }
     }
 
-    pub(super) fn object_type(self) -> u32 {
+    fn object_type(self) -> u32 {
         self.get(glow::FRAMEBUFFER_ATTACHMENT_OBJECT_TYPE)
-    }
-
-    fn component(self) -> u32 {
-        self.get(glow::FRAMEBUFFER_ATTACHMENT_COMPONENT_TYPE)
     }
 
     /// Refuses a framebuffer that is smaller than `size`, and gives whether it is known not to be.
@@ -167,7 +224,7 @@ impl Source<'_> {
             (Aspect::Stencil, glow::R8UI) => Ok((glow::STENCIL_INDEX, channel)),
             (Aspect::Stencil, _) => Err(format.refuse("Capture stencil as R8Ui.")),
             (Aspect::Color(_), _) => {
-                let (class, fits, kind) = match self.component() {
+                let (class, fits, kind) = match self.component {
                     glow::UNSIGNED_INT => {
                         (Class::Uint, format.class == Class::Uint, "unsigned integers")
                     }
@@ -179,6 +236,8 @@ impl Source<'_> {
                     Err(format.refuse(format!(
                         "The attachment holds {kind}; capture it in a format of that kind."
                     )))
+                } else if is_es && self.component == glow::SIGNED_NORMALIZED {
+                    Err(format.refuse("GLES cannot convert a signed normalised attachment."))
                 } else if !can_read_as(self.gl, format, class) {
                     Err(format.refuse(
                         "This GLES context cannot read the attachment so; use four channels.",
@@ -198,7 +257,7 @@ impl Source<'_> {
             Aspect::Stencil => return true,
         };
         self.get(size) as usize == 8 * format.channel_bytes
-            && (self.component() == glow::FLOAT) == (format.class == Class::Float)
+            && (self.component == glow::FLOAT) == (format.class == Class::Float)
     }
 
     /// The format in which a blit leaves the bits that reading it as `format` gives, if there is one.
@@ -206,10 +265,13 @@ impl Source<'_> {
         let Aspect::Color(_) = self.aspect else { return None };
         let is_rgba8 = matches!(format.class, Class::Unorm | Class::Srgb)
             && (format.channels, format.channel_bytes) == (4, 1);
-        // Drivers differ in when a blit decodes sRGB, and in how it narrows integers.
+        // Drivers differ in when a blit decodes sRGB, and in how it narrows integers. NVIDIA's copies
+        // the bits of signed normalised channels.
         if self.get(glow::FRAMEBUFFER_ATTACHMENT_COLOR_ENCODING) == glow::SRGB {
             supported(glow::SRGB8_ALPHA8).filter(|_| is_rgba8)
-        } else if self.get(glow::FRAMEBUFFER_ATTACHMENT_RED_SIZE) == 0 {
+        } else if self.get(glow::FRAMEBUFFER_ATTACHMENT_RED_SIZE) == 0
+            || self.component == glow::SIGNED_NORMALIZED
+        {
             None
         } else if is_rgba8 {
             supported(glow::RGBA8)
@@ -232,7 +294,7 @@ impl Source<'_> {
             ];
             color_format(
                 sizes.map(|size| self.get(size)),
-                self.component(),
+                self.component,
                 self.get(FRAMEBUFFER_ATTACHMENT_COLOR_ENCODING) == SRGB,
             )
         } else {
@@ -247,7 +309,7 @@ impl Source<'_> {
                 (16, 0) => Some(DEPTH_COMPONENT16),
                 (24, 0) => Some(DEPTH_COMPONENT24),
                 (24, 8) => Some(DEPTH24_STENCIL8),
-                (32, 0) if self.component() == FLOAT => Some(DEPTH_COMPONENT32F),
+                (32, 0) if self.component == FLOAT => Some(DEPTH_COMPONENT32F),
                 (32, 0) => Some(DEPTH_COMPONENT32),
                 (32, 8) => Some(DEPTH32F_STENCIL8),
                 _ => None,

@@ -67,10 +67,7 @@ fn read<R>(
     if !is_complete(gl, glow::DRAW_FRAMEBUFFER) {
         return Err(refuse("the framebuffer is incomplete, or there is no window"));
     }
-    let source = Source { gl, point: attachment.point(gl)?, aspect };
-    if source.object_type() == glow::NONE {
-        return Err(refuse("nothing is attached there"));
-    }
+    let source = Source::new(gl, attachment)?;
     let is_large_enough = source.check_size(size.map(|side| side as i32))?;
 
     let read_buffer = gl.integer(glow::READ_BUFFER);
@@ -117,6 +114,8 @@ impl Reading<'_> {
         let (gl, (layout, channel)) = (self.source.gl, self.transfer);
         let ([width, height], _state) =
             (self.size.map(|side| side as i32), gl.pack_into(buffer.name())?);
+        let is_normalised = matches!(self.format.class, Class::Unorm | Class::Srgb);
+        let _clamped = is_normalised.then(|| gl.clamped_reads());
         // SAFETY: the target is a buffer, whose range GL checks.
         unsafe {
             gl.read_pixels(0, 0, width, height, layout, channel, PixelPackData::BufferOffset(0))

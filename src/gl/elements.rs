@@ -1,6 +1,6 @@
 //! An image's pixels on the host: all of them as bytes, or one part as elements in either row order.
 
-use super::{Gl, Image};
+use super::{Gl, Image, Part};
 use crate::element::{element_count, zeroed};
 use crate::{Element, Error, Result, RowOrder};
 
@@ -20,15 +20,16 @@ impl Image {
         })
     }
 
+    /// `read` does what [`read`](Self::read) does.
     pub(crate) fn read_elements<T: Element>(
         &self,
-        gl: Gl<'_>,
         (level, layer): (u32, u32),
         order: RowOrder,
+        read: impl FnOnce(Part, &mut [u8]) -> Result<()>,
     ) -> Result<Vec<T>> {
         let (part, extent) = (self.shape.part(level, layer)?, self.shape.extent(level));
         let mut pixels = zeroed(element_count::<T>(&extent)?)?;
-        self.read(gl, part, bytemuck::cast_slice_mut(&mut pixels))?;
+        read(part, bytemuck::cast_slice_mut(&mut pixels))?;
         if order == RowOrder::TopFirst {
             turn_over(&mut pixels, extent);
         }

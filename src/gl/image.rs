@@ -64,7 +64,7 @@ impl Image {
             ));
         }
         gl.check_no_display_list()?;
-        let _bound = bind_as(gl, &object, target.binding())
+        let _bound = bind_as(gl, object.name(), target.binding())
             .ok_or_else(|| wrong_target(gl, &object, target))?;
         let is_texture = target != ImageTarget::Renderbuffer;
         // SAFETY: the base level is one value.
@@ -125,7 +125,7 @@ impl Image {
         } else if object.is_owned() && is_texture && gl.features().texture_storage {
             return Ok(()); // Its storage is immutable.
         }
-        let Some(_bound) = bind_as(gl, object, shape.target.binding()) else {
+        let Some(_bound) = bind_as(gl, object.name(), shape.target.binding()) else {
             return changed("another kind of texture".into());
         };
         match count_levels(gl, *shape, *format, shape.levels) {
@@ -277,10 +277,10 @@ pub(crate) fn set_default_sampling(gl: Gl<'_>, target: u32, format: Format, leve
 }
 
 /// Binds the object, unless it is a texture of another target, which GL refuses.
-fn bind_as<'a>(gl: Gl<'a>, object: &GlObject, binding: Binding) -> Option<impl Sized + use<'a>> {
+pub(super) fn bind_as(gl: Gl<'_>, name: u32, binding: Binding) -> Option<impl Sized> {
     let _pending = gl.set_error_aside();
-    let bound = gl.bind(binding, object.name());
-    if binding.get(gl) == object.name() {
+    let bound = gl.bind(binding, name);
+    if binding.get(gl) == name {
         return Some(bound);
     }
     drop(bound);
@@ -308,8 +308,7 @@ fn wrong_target(gl: Gl<'_>, texture: &GlObject, wanted: ImageTarget) -> Error {
             "CUDA cannot register that, so use a 2D texture or an array of them";
     };
     let (name, wanted) = (texture.name(), wanted.name());
-    let problem = match targets.into_iter().find(|target| bind_as(gl, texture, target.0).is_some())
-    {
+    let problem = match targets.into_iter().find(|target| bind_as(gl, name, target.0).is_some()) {
         Some((_, found, advice)) => {
             format!("texture {name} is a GL_{found}, not a {wanted}; {advice}")
         }

@@ -253,10 +253,21 @@ impl Gl<'_> {
         // SAFETY: the callers name only parameters that are one value.
         unsafe {
             let before = self.get_tex_parameter_i32(target, name);
-            (before != value).then(|| {
-                self.tex_parameter_i32(target, name, value);
-                Undo::new(move || self.tex_parameter_i32(target, name, before))
-            })
+            (before != value).then_some(())?;
+            let _pending = self.set_error_aside();
+            self.tex_parameter_i32(target, name, value);
+            // NVIDIA's GLES refuses this for a texture that CUDA has registered.
+            let is_changed = self.get_error() == glow::NO_ERROR;
+            is_changed.then(|| Undo::new(move || self.tex_parameter_i32(target, name, before)))
         }
+    }
+
+    /// Within [`pack_into`](Self::pack_into), for a read into a normalised type. NVIDIA's GL would
+    /// otherwise wrap negative values round.
+    pub(crate) fn clamped_reads(self) -> Option<Undo<impl FnMut()>> {
+        (!self.features().is_es).then(|| {
+            ClampColor.set(self, glow::CLAMP_READ_COLOR, 1);
+            Undo::new(move || ClampColor.set(self, glow::CLAMP_READ_COLOR, 0))
+        })
     }
 }

@@ -62,7 +62,7 @@ pub(crate) fn can_read_as(gl: Gl<'_>, format: Format, class: Class) -> bool {
 }
 
 impl Image {
-    pub(super) fn check_len(&self, part: Part, len: usize) -> Result<()> {
+    pub(crate) fn check_len(&self, part: Part, len: usize) -> Result<()> {
         match self.part_bytes(part.level)? {
             bytes if bytes == len => Ok(()),
             bytes => Err(Error::invalid(

@@ -11,8 +11,9 @@ use super::{
     Access, ImageLink, ImageView, Interop, Link, MappedImage, ReadOnly, RegisterFlags, Registered,
     Request,
 };
+use crate::cuda::Stream;
 use crate::gl::{BoundImage, GlName, GlObject, Image, ImageShape, ImageTarget, Pixel};
-use crate::{Result, RowOrder};
+use crate::{Error, Result, RowOrder};
 
 impl Interop {
     /// Creates a zeroed texture or renderbuffer, and registers it.
@@ -140,7 +141,19 @@ impl<P: Pixel> RegisteredImage<P> {
 
     /// Copies one layer of one level to the host, through GL.
     pub fn read(&self, level: u32, layer: u32, order: RowOrder) -> Result<Vec<P::Element>> {
-        self.image().read_elements(self.registered.enter()?, (level, layer), order)
+        let (gl, link) = (self.registered.enter()?, self.registered.link());
+        link.image.read_elements((level, layer), order, |part, data| {
+            match link.image.read(gl, part, data) {
+                // GLES reads through a framebuffer, which refuses some formats and unfinished mip chains.
+                Err(refusal @ Error::UnsupportedFormat { .. }) => {
+                    let read = |registration: &_, stream: Stream<'_>| {
+                        link.read_mapped(registration, part, data, stream)
+                    };
+                    self.registered.while_mapped(read).unwrap_or(Err(refusal))
+                }
+                result => result,
+            }
+        })
     }
 
     /// Replaces one layer of one level from the host, through GL.

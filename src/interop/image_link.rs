@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use super::{Base, Interop, Link, RegisterFlags};
 use crate::cuda::{
-    ArrayCopy, ArrayKind, ArrayObjects, Direction, Linear, Owned, PinnedMemory, RowKernels, array,
+    ArrayCopy, ArrayKind, ArrayObjects, Direction, Linear, Owned, PinnedMemory, RowKernels, Stream,
+    array,
 };
 use crate::gl::{Gl, GlObject, Image, ImageTarget, Part};
 use crate::storage::arrays::{Backing, check_array, descriptor, kind};
@@ -137,6 +138,30 @@ impl ImageLink {
         }
         known.mapping = self.mapping.get();
         Ok(())
+    }
+
+    /// Copies a part of the mapped image to the host, and waits for it.
+    pub(super) fn read_mapped(
+        &self,
+        registration: &Registration,
+        part: Part,
+        data: &mut [u8],
+        stream: Stream<'_>,
+    ) -> Result<()> {
+        let Image { object, shape, format } = &self.image;
+        let mapped = registration.resource.array(part.level, part.layer)?;
+        self.image.check_len(part, data.len())?;
+        // SAFETY: the array is mapped, both sides have the part's size, and the copy is waited for.
+        unsafe {
+            check_array(
+                object.name(),
+                self.descriptor(part),
+                array::describe(self.kernels.cuda(), mapped)?,
+            )?;
+            let copy = ArrayCopy::whole(mapped, shape.extent(part.level), format.pixel_bytes());
+            copy.run(Linear::Host(data.as_mut_ptr()), Direction::FromArray, stream)
+                .and(stream.finish())
+        }
     }
 
     fn gather_flag(&self) -> u32 {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use cudarc::driver::CudaStream;
 
 use super::{Interop, RegisterFlags};
-use crate::cuda::{StreamOrder, graphics};
+use crate::cuda::{Stream, StreamOrder, graphics};
 use crate::gl::{Gl, GlContext, GlObject, Progress};
 use crate::storage::{Contents, Owner, Registration, Unregister};
 use crate::sys::cuda_types::Handle;
@@ -141,6 +141,31 @@ impl<L: Link> Registered<L> {
         let link = &mut *self.link;
         map(&self.interop, stream, &mut |visit| visit(link, request))?;
         Ok(link)
+    }
+
+    /// Maps it for work of ours that `action` waits for, if CUDA can read it. Call [`enter`](Self::enter) first.
+    pub(super) fn while_mapped(
+        &self,
+        action: impl FnOnce(&Registration, Stream<'_>) -> Result<()>,
+    ) -> Option<Result<()>> {
+        let (base, stream) = (self.link.base(), self.interop.idle_stream().get());
+        let registration =
+            self.link.registration().filter(|_| base.contents() == Contents::Keep)?;
+        let run = || {
+            let before = base.state.get();
+            if before != State::NeverMapped {
+                base.order.finish()?;
+            }
+            registration.map(stream)?;
+            // So that the next call repeats an unmap that fails.
+            base.state.set(State::Mapped(Contents::Discard));
+            let result = action(registration, stream);
+            // SAFETY: all work on this mapping is on that stream.
+            unsafe { registration.unmap(stream) }?;
+            base.state.set(before);
+            result
+        };
+        Some(run())
     }
 
     pub(super) fn release(self) -> Result<()> {

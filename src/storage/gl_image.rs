@@ -53,6 +53,7 @@ impl<'a, P: Pixel> GlImage<'a, P> {
 
     /// Copies one layer of one level to the host, through GL.
     pub fn read(&self, level: u32, layer: u32, order: RowOrder) -> Result<Vec<P::Element>> {
-        self.storage.image()?.read_elements(self.enter()?, (level, layer), order)
+        let (gl, image) = (self.enter()?, self.storage.image()?);
+        image.read_elements((level, layer), order, |part, data| image.read(gl, part, data))
     }
 }

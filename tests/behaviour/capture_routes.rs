@@ -7,9 +7,9 @@ use cuda_gl_interop::channel::{ChannelOptions, gl_to_cuda};
 use cuda_gl_interop::cudarc::driver::DeviceRepr;
 use cuda_gl_interop::format::{R32F, Rgba8, Rgba16F};
 use cuda_gl_interop::glow::{self, COLOR_ATTACHMENT0, HasContext};
-use cuda_gl_interop::{Attachment, Pixel, RowOrder};
+use cuda_gl_interop::{Attachment, ContextKind, Pixel, RowOrder};
 
-use crate::support::{PATIENCE, Rig, each_channel_route, gl};
+use crate::support::{PATIENCE, Rig, each_channel_route, each_route_in, gl};
 
 /// 4×2 pixels with values that conversions round, clamp or drop. A renderbuffer is multisampled.
 fn source(gl: &glow::Context, internal: u32, is_texture: bool) -> Option<Attachment> {
@@ -73,6 +73,7 @@ fn every_way_gives_the_same_bytes() {
     use glow::{R11F_G11F_B10F, RGB8, RGB10_A2, RGBA8_SNORM, RGBA32F, SRGB8_ALPHA8};
     let first = RefCell::new(HashMap::new());
     each_channel_route(|rig| {
+        let mut wrong = Vec::new();
         // The last is larger than the source, which passes where GL cannot tell a texture's size.
         for (is_texture, size) in [(false, [4, 2]), (true, [4, 2]), (true, [5, 3])] {
             for internal in [RGB8, SRGB8_ALPHA8, RGBA8_SNORM, RGB10_A2, R11F_G11F_B10F, RGBA32F] {
@@ -83,10 +84,26 @@ fn every_way_gives_the_same_bytes() {
                     for (way, bytes) in ways(rig, source, size) {
                         let mut first = first.borrow_mut();
                         let wanted = first.entry(what.clone()).or_insert(bytes.clone());
-                        assert_eq!(&bytes, wanted, "{what}, by {way}");
+                        if bytes != *wanted {
+                            wrong.push(format!("{what}, by {way}: {bytes:?}, not {wanted:?}"));
+                        }
                     }
                 }
             }
+        }
+        assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    });
+}
+
+#[test]
+fn negative_values_become_zero_in_a_normalised_format() {
+    each_route_in(ContextKind::Core, |rig| {
+        for internal in [glow::RGBA8_SNORM, glow::RGBA32F] {
+            let source = source(rig.gl(), internal, true).unwrap();
+            let seen = ways::<Rgba8>(rig, source, [1, 1]);
+            let is_right =
+                |(_, pixel): &(_, Vec<u8>)| pixel[0].abs_diff(77) < 2 && pixel[1..3] == [0, 255];
+            assert!(seen.len() >= 2 && seen.iter().all(is_right), "{internal:#x}: {seen:?}");
         }
     });
 }

@@ -159,6 +159,14 @@ EXPORT int cuGraphicsGLRegisterBuffer(Resource** handle, unsigned name, unsigned
     return buffer_size(name) ? keep(handle, {name, 0, flags, buffer_size(name)}) : 2;
 }
 
+// By GL context and name.
+static auto& registered_textures = *new std::multiset<std::pair<void*, unsigned>>;
+
+EXPORT bool testdriver_is_registered(unsigned texture) {
+    std::lock_guard guard(driver_lock());
+    return registered_textures.count({gl<void*>("eglGetCurrentContext"), texture});
+}
+
 EXPORT int cuGraphicsGLRegisterImage(Resource** handle, unsigned name, unsigned target, unsigned flags) {
     ENTER_CONTEXT;
     if (!current_gl_context()) return 1;
@@ -166,13 +174,16 @@ EXPORT int cuGraphicsGLRegisterImage(Resource** handle, unsigned name, unsigned 
     Resource resource{name, target, flags};
     bool is_known = false;
     with_desktop_gl(resource, [&] { is_known = find_format(resource); });
-    return is_known ? keep(handle, resource) : 1;
+    int result = is_known ? keep(handle, resource) : 1;
+    if (!result && target != RENDERBUFFER) registered_textures.insert({gl<void*>("eglGetCurrentContext"), name});
+    return result;
 }
 
 EXPORT int cuGraphicsUnregisterResource(Resource* r) {
     ENTER_CONTEXT;
     if (!current_gl_context()) return 219;
     if (r->mapped) return 208;
+    if (r->target && r->target != RENDERBUFFER) registered_textures.extract({gl<void*>("eglGetCurrentContext"), r->name});
     reserve_memory(-r->bytes), live_objects--;
     delete r;
     return 0;

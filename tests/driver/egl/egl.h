@@ -13,6 +13,7 @@
 #include "../gl.h"
 
 extern "C" long testdriver_setting(const char* name);
+extern "C" bool testdriver_is_registered(unsigned texture);
 
 // Makes eglGetProcAddress give `function` for `name`.
 bool list_wrapper(const char* name, void* function);

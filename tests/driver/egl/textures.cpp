@@ -1,6 +1,7 @@
 // Imported textures. GL's writes reach the memory at a fence, as a buffer's do, and GL sees CUDA's writes
 // after glMemoryBarrier. The memory holds level after level, each as tight rows, slice after slice.
 #include <algorithm>
+#include <cstring>
 #include <optional>
 
 #include "egl.h"
@@ -184,6 +185,12 @@ WRAP(void, glTextureStorageMem3DEXT, (unsigned name, int levels, unsigned format
     auto allocate = [&] { gl("glTextureStorage3D", name, levels, format, width, height, depth); };
     if (!import_texture(name, {0, levels, format, width, height, depth}, memory, offset, allocate))
         gl("glTextureStorageMem3DEXT", name, levels, format, width, height, depth, memory, offset);
+}
+
+// NVIDIA's GLES refuses to change the last level of a registered texture. Mesa refuses a negative one.
+WRAP(void, glTexParameteri, (unsigned target, unsigned name, int value)) {
+    bool is_refused = name == 0x813D /* MAX_LEVEL */ && strstr(gl<const char*>("glGetString", 0x1F02), "OpenGL ES") && testdriver_is_registered(bound_texture(target));
+    gl("glTexParameteri", target, name, is_refused ? -1 : value);
 }
 
 WRAP(void, glDeleteTextures, (int count, const unsigned* names)) {

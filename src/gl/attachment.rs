@@ -86,14 +86,14 @@ impl<'a> Source<'a> {
         if source.object_type() == glow::NONE {
             return Err(refuse("nothing is attached there"));
         }
-        source.component = source.get(glow::FRAMEBUFFER_ATTACHMENT_COMPONENT_TYPE);
-        // NVIDIA's GL does not report these as signed.
-        let signed = glow::R8_SNORM..=glow::RGBA16_SNORM;
-        if matches!(aspect, Aspect::Color(_))
-            && source.stored_format().is_some_and(|it| signed.contains(&it))
-        {
-            source.component = glow::SIGNED_NORMALIZED;
-        }
+        // NVIDIA's GL cannot describe such an attachment, so it is never asked to.
+        let is_signed = |format| (glow::R8_SNORM..=glow::RGBA16_SNORM).contains(&format);
+        source.component = match aspect {
+            Aspect::Color(_) if source.stored_format().is_some_and(is_signed) => {
+                glow::SIGNED_NORMALIZED
+            }
+            _ => source.get(glow::FRAMEBUFFER_ATTACHMENT_COMPONENT_TYPE),
+        };
         Ok(source)
     }
 
@@ -252,6 +252,7 @@ impl<'a> Source<'a> {
     /// Whether reading it as `format` keeps each channel's bits, which GL does on the GPU.
     pub(super) fn has_channels_of(self, format: Format) -> bool {
         let size = match self.aspect {
+            _ if self.component == glow::SIGNED_NORMALIZED => return false,
             Aspect::Color(_) => glow::FRAMEBUFFER_ATTACHMENT_RED_SIZE,
             Aspect::Depth => glow::FRAMEBUFFER_ATTACHMENT_DEPTH_SIZE,
             Aspect::Stencil => return true,
@@ -267,11 +268,11 @@ impl<'a> Source<'a> {
             && (format.channels, format.channel_bytes) == (4, 1);
         // Drivers differ in when a blit decodes sRGB, and in how it narrows integers. NVIDIA's copies
         // the bits of signed normalised channels.
-        if self.get(glow::FRAMEBUFFER_ATTACHMENT_COLOR_ENCODING) == glow::SRGB {
+        if self.component == glow::SIGNED_NORMALIZED {
+            None
+        } else if self.get(glow::FRAMEBUFFER_ATTACHMENT_COLOR_ENCODING) == glow::SRGB {
             supported(glow::SRGB8_ALPHA8).filter(|_| is_rgba8)
-        } else if self.get(glow::FRAMEBUFFER_ATTACHMENT_RED_SIZE) == 0
-            || self.component == glow::SIGNED_NORMALIZED
-        {
+        } else if self.get(glow::FRAMEBUFFER_ATTACHMENT_RED_SIZE) == 0 {
             None
         } else if is_rgba8 {
             supported(glow::RGBA8)
@@ -285,7 +286,9 @@ impl<'a> Source<'a> {
     /// The format of a renderbuffer that a blit can copy this attachment to, unchanged.
     pub(super) fn internal_format(self) -> Result<u32> {
         use glow::*;
-        let found = if let Aspect::Color(_) = self.aspect {
+        let found = if self.component == SIGNED_NORMALIZED {
+            None
+        } else if let Aspect::Color(_) = self.aspect {
             let sizes = [
                 FRAMEBUFFER_ATTACHMENT_RED_SIZE,
                 FRAMEBUFFER_ATTACHMENT_GREEN_SIZE,

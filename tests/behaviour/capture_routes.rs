@@ -56,6 +56,7 @@ fn ways<P: Pixel<Element: DeviceRepr>>(
         });
         let captured = gl::capture::<P>(rig, source, [width, height], order);
         for (way, pixels) in [("slot", sent), ("capture", captured)] {
+            assert_eq!(unsafe { rig.gl().get_error() }, 0, "{source:?}, {order:?}");
             let Ok(pixels) = pixels else { continue };
             let mut rows: Vec<_> = pixels.chunks(width as usize).collect();
             if order == RowOrder::TopFirst {

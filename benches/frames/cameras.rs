@@ -17,7 +17,8 @@ use crate::support::gl;
 const CAMERAS: usize = 64;
 
 pub fn run(bench: &Bench) -> Vec<Row> {
-    if bench.width > 256 {
+    // The frame size plays no part, so it runs beside the largest only.
+    if bench.width < 3840 && !bench.is_smoke {
         return Vec::new();
     }
     let (gl, stream, side) =

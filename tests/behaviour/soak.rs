@@ -133,7 +133,8 @@ fn a_million_hand_overs_leave_nothing_behind() {
         });
         let [(free, resident, descriptors), .., last] = rounds;
         // Ten bytes lost in each hand-over would show.
-        assert!(last.0 >= free && last.1 <= resident + 8_000_000 && last.2 <= descriptors);
+        let is_kept = last.0 >= free && last.1 <= resident + 8_000_000 && last.2 <= descriptors;
+        assert!(is_kept, "free device bytes, resident bytes, descriptors: {rounds:?}");
     });
 }
 

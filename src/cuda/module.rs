@@ -87,9 +87,14 @@ impl Module {
 
     fn note_launch(&self, stream: Stream<'_>) -> Result<()> {
         const MANY_STREAMS: usize = 64;
+        // The launch only went into a graph, where our event would mean nothing.
+        if stream.is_capturing()? {
+            return Ok(());
+        }
         let mut launches = self.launches.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, event)) = launches.iter().find(|(id, _)| *id == stream.id()) {
-            return event.record(stream);
+            // The event may be of a destroyed stream that had this handle, and is still at work.
+            return stream.wait(event).and_then(|()| event.record(stream));
         } else if launches.len() >= MANY_STREAMS {
             launches.retain(|(_, event)| !event.is_done().unwrap_or(false));
         }

@@ -73,6 +73,12 @@ impl<'a> Stream<'a> {
         }
     }
 
+    pub(crate) fn is_capturing(self) -> Result<bool> {
+        let (_bound, mut status) = (self.bind()?, 0);
+        // SAFETY: a plain query, of a live stream.
+        unsafe { sys::cuStreamIsCapturing(self.handle, &mut status) }.map(|()| status != 0)
+    }
+
     /// The caller's stream, if it belongs to `cuda`.
     pub(crate) fn within(stream: &'a CudaStream, cuda: &CudaContext) -> Result<Self> {
         if stream.context().cu_ctx() == cuda.cu_ctx() {

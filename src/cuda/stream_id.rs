@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::sys::cuda_types::Handle;
 
-/// Unlike a handle, it means the same stream on every thread.
+/// Unlike a handle, it means the same stream on every thread. Like one, it passes to a new stream
+/// as soon as its own is destroyed, even with work still queued.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct StreamId {
     handle: Handle,

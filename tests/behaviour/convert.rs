@@ -3,6 +3,7 @@
 mod depth;
 mod mistakes;
 mod reference;
+mod streams;
 mod tensors;
 mod video;
 

@@ -8,9 +8,14 @@ static long blocked_calls, resets;
 
 std::condition_variable_any& progress() { static auto& condition = *new std::condition_variable_any; return condition; }
 
-std::shared_ptr<Stream> new_stream(Stream::Kind kind) {
-    auto stream = std::make_shared<Stream>(Stream{current_context, kind});
-    return streams[stream.get()] = stream;
+// Like the real driver, it gives out a destroyed stream's handle while that stream still has work.
+Stream* new_stream(Stream::Kind kind) {
+    static uint64_t count;
+    Stream* fresh = (Stream*)(++count << 16);
+    streams[fresh] = std::make_shared<Stream>(Stream{current_context, kind, count});
+    for (auto& [handle, stream] : streams)
+        if (stream->destroyed && !stream->work.empty()) return std::swap(stream, streams[fresh]), handle;
+    return fresh;
 }
 
 // Handles 0 and 1 are the current context's legacy stream, and 2 is this thread's own stream in it.
@@ -22,7 +27,7 @@ std::shared_ptr<Stream> find_stream(Stream* handle) {
     if ((uintptr_t)handle <= 2) {
         bool is_legacy = (uintptr_t)handle < 2;
         Stream*& known = is_legacy ? legacy[current_context] : per_thread[{current_context, thread}];
-        if (!known) known = new_stream(is_legacy ? Stream::LEGACY : Stream::BLOCKING).get();
+        if (!known) known = new_stream(is_legacy ? Stream::LEGACY : Stream::BLOCKING);
         handle = known;
     }
     if (!streams.count(handle) || streams[handle]->destroyed) misuse("a stream was used after it was destroyed");

@@ -19,12 +19,13 @@ static int poll(const Points& points, int& queries) {
 
 EXPORT int cuStreamCreate(Stream** handle, unsigned flags) {
     ENTER_CONTEXT;
-    *handle = new_stream(flags & 1 ? Stream::NON_BLOCKING : Stream::BLOCKING).get();
+    *handle = new_stream(flags & 1 ? Stream::NON_BLOCKING : Stream::BLOCKING);
     live_objects++;
     return 0;
 }
 EXPORT int cuStreamCreateWithPriority(Stream** handle, unsigned flags, int) { return cuStreamCreate(handle, flags); }
 EXPORT int cuStreamDestroy_v2(Stream* handle) { ENTER; find_stream(handle)->destroyed = true; live_objects--; return 0; }
+EXPORT int cuStreamGetId(Stream* handle, uint64_t* id) { ENTER_CONTEXT; *id = find_stream(handle)->id; return 0; }
 EXPORT int cuStreamSynchronize(Stream* handle) { ENTER_CONTEXT; return drain(handle); }
 EXPORT int cuStreamQuery(Stream* handle) {
     ENTER_CONTEXT;

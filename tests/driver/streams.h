@@ -32,6 +32,7 @@ struct Stream {
     Context* context;
     // A blocking stream is ordered with its context's legacy stream.
     enum Kind { LEGACY, BLOCKING, NON_BLOCKING } kind;
+    uint64_t id;
     std::deque<Work> work;
     uint64_t queued = 0, done = 0;
     int queries = 0;
@@ -41,7 +42,8 @@ struct Stream {
 using Streams = std::vector<std::shared_ptr<Stream>>;
 
 // queues.cpp
-std::shared_ptr<Stream> new_stream(Stream::Kind kind);
+// A handle is only a number, which `find_stream` resolves.
+Stream* new_stream(Stream::Kind kind);
 std::shared_ptr<Stream> find_stream(Stream* handle);
 Streams all_streams();
 int add_work(Stream* handle, Work work);

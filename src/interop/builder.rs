@@ -48,8 +48,8 @@ impl Interop {
     /// # Safety
     /// - `loader` returns the current context's GL functions, and they stay loaded.
     /// - The context is not destroyed while CUDA can use one of its objects: while a guard, a
-    ///   shared buffer or image, a render target or a channel's CUDA end is alive, or work on them is
-    ///   queued. Other things may be dropped after it is destroyed.
+    ///   shared buffer or image, a render target, a channel's CUDA end or a frame kept from that
+    ///   is alive, or work on them is queued. Other things may be dropped after it is destroyed.
     pub unsafe fn new(loader: impl FnMut(&CStr) -> *const c_void) -> Result<Self> {
         // SAFETY: the same contract.
         unsafe { Self::builder().build(loader) }

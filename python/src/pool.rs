@@ -4,9 +4,9 @@
 //! is gone. So letting go calls no driver. The memory is used again once each stream that it was
 //! lent to has been seen again, alive, and an event on that stream covers its work.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
-use cuda_gl_interop::cudarc::driver::sys::CUresult;
+use cuda_gl_interop::cudarc::driver::sys::{self, CUresult, CUstream};
 use cuda_gl_interop::cudarc::driver::{CudaContext, CudaEvent, CudaStream, DriverError, result};
 
 use crate::device::{Device, check_process, lock};
@@ -16,13 +16,36 @@ use crate::error::Result;
 const IDLE_BYTES: usize = 256 << 20;
 /// A smaller block counts as this much, so that the list of idle ones stays short.
 const LEAST_WEIGHT: usize = 64 << 10;
-const LEGACY_STREAM: usize = 1;
-/// The stream of a library that does not say where it works. It is never seen again.
-const UNKNOWN_STREAM: usize = usize::MAX;
 
-/// The legacy stream waits for every per-thread one, whose handle is 2.
-fn key(stream: &CudaStream) -> usize {
-    Some(stream.cu_stream() as usize).filter(|&handle| handle > 2).unwrap_or(LEGACY_STREAM)
+/// A handle would not do: a new stream gets a destroyed one's, while that one's work is still queued.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum StreamKey {
+    /// Also for a per-thread stream, since the legacy one waits for each of those.
+    Legacy,
+    Id(u64),
+    /// Its library does not say where it works, or the driver gives no id. It is never seen again.
+    Unknown,
+}
+
+impl StreamKey {
+    fn of(stream: &CudaStream) -> Self {
+        type GetId = unsafe extern "C" fn(CUstream, &mut u64) -> CUresult;
+        // CUDA 12.0 added it, and cudarc's own wrapper panics on an older driver.
+        static GET_ID: LazyLock<Option<GetId>> = LazyLock::new(|| {
+            // SAFETY: a stream exists, so the driver is loaded. This is the function's signature.
+            unsafe { sys::culib().get::<GetId>(b"cuStreamGetId").ok().map(|symbol| *symbol) }
+        });
+        const PER_THREAD_HANDLE: usize = 2;
+        if stream.cu_stream() as usize <= PER_THREAD_HANDLE {
+            return Self::Legacy;
+        }
+        let mut id = 0;
+        // SAFETY: the stream is alive.
+        match GET_ID.map(|get_id| unsafe { get_id(stream.cu_stream(), &mut id) }) {
+            Some(CUresult::CUDA_SUCCESS) => Self::Id(id),
+            _ => Self::Unknown,
+        }
+    }
 }
 
 struct Block {
@@ -30,7 +53,7 @@ struct Block {
     bytes: usize,
     /// Covers all work on it, except on the streams in `lent_to`.
     done: CudaEvent,
-    lent_to: Vec<usize>,
+    lent_to: Vec<StreamKey>,
 }
 
 impl Block {
@@ -58,15 +81,18 @@ impl Pool {
     }
 
     /// Takes note of a stream that is alive.
-    fn see(&self, stream: &CudaStream) -> Result<()> {
-        let legacy = self.cuda.default_stream();
-        let stream = if key(stream) == LEGACY_STREAM { &legacy } else { stream };
-        for block in lock(&self.returned).iter_mut().filter(|it| it.lent_to.contains(&key(stream)))
-        {
+    fn see(&self, stream: &CudaStream) -> Result<StreamKey> {
+        let (key, legacy) = (StreamKey::of(stream), self.cuda.default_stream());
+        let stream = match key {
+            StreamKey::Legacy => &legacy,
+            StreamKey::Id(_) => stream,
+            StreamKey::Unknown => return Ok(key),
+        };
+        for block in lock(&self.returned).iter_mut().filter(|it| it.lent_to.contains(&key)) {
             stream.wait(&block.done).and_then(|()| block.done.record(stream))?;
-            block.lent_to.retain(|&other| other != key(stream));
+            block.lent_to.retain(|&other| other != key);
         }
-        Ok(())
+        Ok(key)
     }
 
     fn take(&self, bytes: usize, stream: &CudaStream, reuse: Reuse) -> Result<Block> {
@@ -137,18 +163,17 @@ impl Memory {
         let mut block = device.pool.take(bytes, stream, reuse)?;
         let (pointer, filled) = (block.pointer, fill(block.pointer));
         let recorded =
-            block.done.record(stream).inspect_err(|_| block.lent_to.push(UNKNOWN_STREAM));
+            block.done.record(stream).inspect_err(|_| block.lent_to.push(StreamKey::Unknown));
         let memory = Self { pointer, block: Mutex::new(Some(block)), pool: &device.pool };
         filled.and(recorded.map_err(Into::into)).map(|()| memory)
     }
 
     /// Orders `stream` after the filling. `None` is a stream that the library keeps to itself.
     pub fn lend(&self, stream: Option<&CudaStream>) -> Result<()> {
-        stream.map(|stream| self.pool.see(stream)).transpose()?;
+        let key = stream.map_or(Ok(StreamKey::Unknown), |stream| self.pool.see(stream))?;
         let mut block = lock(&self.block);
         let Some(block) = block.as_mut() else { return Ok(()) };
         stream.map(|stream| stream.wait(&block.done)).transpose()?;
-        let key = stream.map_or(UNKNOWN_STREAM, key);
         block.lent_to.extend(Some(key).filter(|key| !block.lent_to.contains(key)));
         Ok(())
     }

@@ -70,7 +70,10 @@ def test_keeping_a_thousand_frames(place, library):
     assert all(list(library.to_host(tensor)) == [step] * 3 for step, tensor in kept)
 
 
-def test_memory_is_used_again_only_after_the_work_of_a_stream_that_is_gone(interop):
+@pytest.mark.parametrize("is_handle_reused", [False, True])
+def test_memory_is_used_again_only_after_the_work_of_a_stream_that_is_gone(
+    interop, is_handle_reused
+):
     driver, buffer, seen = Driver(), interop.create_buffer(64), ctypes.c_uint64()
     driver.call("cuMemAlloc_v2", ctypes.byref(seen), ctypes.c_size_t(64 * 6))
     lasting, addresses = driver.new_stream(), []
@@ -84,6 +87,7 @@ def test_memory_is_used_again_only_after_the_work_of_a_stream_that_is_gone(inter
         del capsule
         if step == 0:
             driver.call("cuStreamDestroy_v2", stream)
+            lasting = driver.new_stream() if is_handle_reused else lasting
     host = (ctypes.c_uint8 * 384)()
     driver.call("cuCtxSynchronize")
     driver.call("cuMemcpyDtoHAsync_v2", host, seen, ctypes.c_size_t(384), None)

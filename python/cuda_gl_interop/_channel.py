@@ -7,15 +7,15 @@ from typing import Any
 
 from . import _gl, _native, _streams
 from ._errors import UsageError
-from ._frames import End, Frame
-from ._sources import Sources, dtype_name
+from ._frames import End, Frame, named
+from ._sources import Shape, Sources, dtype_name, shape_of
 from ._waiting import wait
 
-PlaneSpecs = Mapping[str, tuple[Sequence[int], object]]
+PlaneSpecs = Mapping[str, tuple[Shape, object]]
 
 
 def plane_list(planes: PlaneSpecs) -> list[tuple[str, Sequence[int], str]]:
-    return [(name, shape, dtype_name(dtype)) for name, (shape, dtype) in planes.items()]
+    return [(name, shape_of(shape), dtype_name(dtype)) for name, (shape, dtype) in planes.items()]
 
 
 class CudaSender(End):
@@ -28,14 +28,17 @@ class CudaSender(End):
 
     def publish(
         self,
-        tensors: Mapping[str, Any],
+        tensors: Any,
         metadata: bytes = b"",
         *,
         timeout: float | None = None,
         stream: object = None,
     ) -> int:
-        """Waits for a slot, copies a tensor into each plane, and returns the frame's number."""
-        metadata = bytes(memoryview(metadata))
+        """Waits for a slot, copies a tensor into each plane, and returns the frame's number.
+
+        Give `{name: tensor}`, or one tensor for a plane that is called "data".
+        """
+        tensors, metadata = named(tensors), bytes(memoryview(metadata))
         with Sources(tensors.values(), self.device, stream, [True] * len(tensors)) as sources:
             planes, on = list(zip(tensors, sources.all, strict=True)), sources.stream.handle
             return wait(lambda stretch: self._end.publish(planes, metadata, on, stretch), timeout)
@@ -64,9 +67,10 @@ class GlFrame:
         return self._end.read(self.sequence, name)
 
     def texture(self, name: str, format: str | None = None) -> int:
-        """The GL name of a 2D texture with that plane of H×W or H×W×C. Its first row is row 0.
+        """The GL name of a 2D texture with that plane of H×W, or H×W×C with 1, 2 or 4 channels.
 
-        The name never changes. Bytes are normalised, unless `format` says otherwise.
+        The plane's first row is at GL's bottom, where `Image.write` puts it at the top. The name
+        never changes. Bytes are normalised, unless `format` says otherwise.
         """
         return self._end.texture(self.sequence, name, format)
 
@@ -112,15 +116,18 @@ class GlSender(End):
         Each plane is given a colour attachment's number, "depth", "stencil", or a NumPy array. The
         frame reaches the worker during a later call, such as `flush`.
         """
-        fillings = [(name, self._filling(name, source)) for name, source in planes.items()]
-        return self._end.publish(_gl.name_of(framebuffer), fillings, bytes(memoryview(metadata)))
+        source = _gl.name_of(framebuffer, "framebuffer")
+        fillings = [(name, self._filling(name, it)) for name, it in planes.items()]
+        return self._end.publish(source, fillings, bytes(memoryview(metadata)))
 
     def _filling(self, name: str, source: Any) -> int | str | bytes:
         if isinstance(source, int | str):
             return source
         found = (tuple(getattr(source, "shape", ())), dtype_name(getattr(source, "dtype", None)))
-        if (name, *found) not in [(it, tuple(shape), dtype) for it, shape, dtype in self._planes]:
-            raise UsageError(f"no plane is called `{name}` and is {found[1]} {found[0]}")
+        if (name, *found) not in self._planes:
+            raise UsageError(
+                f"`{name}` is {found[1]} {found[0]}, but the planes are {self._planes}"
+            )
         return memoryview(source).tobytes()
 
     def flush(self, timeout: float | None = None) -> None:

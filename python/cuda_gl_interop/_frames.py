@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any, Literal, Protocol
 
+from ._closing import Closing
 from ._native import Tensor
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 Policy = Literal["newest", "every"]
 
@@ -49,17 +47,11 @@ class _Closable(Protocol):
     def close(self) -> None: ...
 
 
-class End:
-    """One end of a channel or an export. It closes at the end of a `with` block."""
+class End(Closing):
+    """One end of a channel or an export."""
 
     _end: _Closable
 
     def close(self) -> None:
         """Ends it now, which the other end learns as `Disconnected`. This can be repeated."""
         self._end.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()

@@ -3,7 +3,9 @@
 import ctypes
 import functools
 import operator
+import re
 from collections.abc import Callable
+from typing import Literal
 
 from ._errors import UsageError
 
@@ -21,6 +23,9 @@ CLASS_TARGETS = {
     "Texture3D": "3d",
     "Renderbuffer": "renderbuffer",
 }
+KIND_WORDS = re.compile("framebuffer|renderbuffer|buffer|texture|vertexarray|program")
+
+Kind = Literal["buffer", "texture", "framebuffer"]
 
 
 @functools.cache
@@ -41,8 +46,17 @@ def loader() -> Callable[[bytes], int | None]:
     return lambda _: None
 
 
-def name_of(thing: object) -> int:
+def _check_kind(thing: object, wanted: Kind) -> None:
+    """GL counts each kind from 1, so a framebuffer's name is likely some texture's too."""
+    classes = " ".join(it.__name__ for it in type(thing).__mro__).lower()
+    kinds = {it.replace("renderbuffer", "texture") for it in KIND_WORDS.findall(classes)}
+    if kinds and wanted not in kinds:
+        raise UsageError(f"this {type(thing).__name__} is no {wanted}; if it is, give its GL name")
+
+
+def name_of(thing: object, kind: Kind) -> int:
     """Of a plain name, as PyOpenGL gives it, or of a wrapper's object."""
+    _check_kind(thing, kind)
     name = next((getattr(thing, it) for it in NAME_ATTRIBUTES if hasattr(thing, it)), thing)
     name = name() if callable(name) else name
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ from ._errors import HostCopyWarning, UsageError
 from ._frames import Policy
 from ._native import Tensor
 from ._objects import Buffer, Image, Picture, RenderTarget, item_size
-from ._sources import dtype_name
+from ._sources import Shape, dtype_name, shape_of
 
 Route = Literal["shared", "mapped", "host-copy"]
 Target = Literal["2d", "array", "cube", "3d", "rectangle", "renderbuffer"]
@@ -57,21 +57,21 @@ class Interop:
         """Why that way of sharing is not available, or `None` if it is."""
         return self._native.why_not(route)
 
-    def create_buffer(self, shape: int | Sequence[int], dtype: object = "uint8") -> Buffer:
+    def create_buffer(self, shape: Shape, dtype: object = "uint8") -> Buffer:
         """A new, zeroed GL buffer."""
-        shape = (shape,) if isinstance(shape, int) else shape
+        shape = shape_of(shape)
         native = self._native.create_buffer(max(math.prod(shape), 0) * item_size(dtype_name(dtype)))
         return Buffer(self._native, native, None, shape, dtype)
 
     def adopt_buffer(
-        self, buffer: object, shape: Sequence[int] | None = None, dtype: object = None
+        self, buffer: object, shape: Shape | None = None, dtype: object = None
     ) -> Buffer:
         """A buffer of yours: a moderngl, pyglet or Qt object, or a GL name. It may be bound.
 
         Adopt it once, and again only after you give it new storage. With no `dtype` it reads as
         bytes, and takes any tensor's. One size of `shape` can be -1, for as many as fit.
         """
-        native = self._native.adopt_buffer(_gl.name_of(buffer))
+        native = self._native.adopt_buffer(_gl.name_of(buffer, "buffer"))
         return Buffer(self._native, native, buffer, shape, dtype)
 
     def create_image(
@@ -95,7 +95,8 @@ class Interop:
         Adopt it once, and again only after you give it new storage or levels. A plain name needs
         `target` unless it is a 2D texture's.
         """
-        native = self._native.adopt_image(_gl.name_of(texture), target or _gl.target_of(texture))
+        name = _gl.name_of(texture, "texture")
+        native = self._native.adopt_image(name, target or _gl.target_of(texture))
         return Image(self._native, native, texture)
 
     def create_capture(
@@ -120,7 +121,7 @@ class Interop:
                 size[1] if height is None else height,
             )
         format = format or {"depth": "r32f", "stencil": "r8ui"}.get(str(attachment), "rgba8")
-        name = _gl.name_of(framebuffer)
+        name = _gl.name_of(framebuffer, "framebuffer")
         native = self._native.create_capture(format, (width, height), name, attachment)
         return Picture(self._native, native, framebuffer)
 
@@ -154,7 +155,8 @@ class Interop:
         """Lends each as a tensor to change in place, in one hand-over, until the `with` block ends.
 
         Do not draw with them meanwhile. Each tensor is a copy on the GPU, which is written back at
-        the end unless there is an exception. So it is safe to keep.
+        the end unless there is an exception. So it is safe to keep. What is written back is what
+        the current stream, or `stream`, then sees, at the precision of the tensor's dtype.
 
         With `copy=False` a tensor is the buffer's own memory. **Use it, and every tensor made from
         it, only inside the block, and on the current stream or `stream`.**

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Iterator
 from typing import Any
 
 from . import _native, _streams
-from ._errors import Disconnected
+from ._errors import Disconnected, WrongThread
 from ._frames import End, Frame, Policy, named
-from ._sources import Sources, is_bottom_first
+from ._sources import Sources, is_bottom_first, release_finished
 from ._waiting import wait
 
 
@@ -57,7 +58,10 @@ class Export(End):
             return wait(lambda stretch: self._end.publish(planes, metadata, on, stretch), timeout)
 
     def wait_for_readers(self, count: int = 1, timeout: float | None = None) -> None:
-        """Under "every", a reader gets only the frames that are published after it came."""
+        """Under "every", a reader gets only the frames that are published after its first `recv`.
+
+        Two processes that read each other must each call `recv` before they wait here.
+        """
         wait(lambda stretch: self._end.wait_for_readers(count, stretch), timeout)
 
     def flush(self, timeout: float | None = None) -> None:
@@ -96,8 +100,15 @@ class Import(End):
         lives. **Never write to them: that breaks the CUDA context.** The streams that use them must
         outlive them. Holding more than 8 such frames, or under "every" all slots, is an error.
         """
+        release_finished()  # Those tensors may be the last ones of earlier frames.
         on = _streams.current(self.device, stream)
         return Frame(*wait(lambda it: self._end.recv(copy, on.handle, on.owner, it), timeout))
+
+    def close(self) -> None:
+        """Ends it now, or with the last tensor from `copy=False`. This can be repeated."""
+        super().close()
+        with contextlib.suppress(WrongThread):  # A forked child has nothing to release.
+            release_finished()
 
     def __iter__(self) -> Iterator[Frame]:
         while True:

@@ -11,10 +11,11 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from . import _native, _streams
+from ._closing import Closing
 from ._errors import UsageError
 from ._native import Tensor
 from ._options import OptionNames, Options
-from ._sources import Sources, dtype_name, is_bottom_first
+from ._sources import Shape, Sources, dtype_name, is_bottom_first, shape_of
 from ._streams import is_instance
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def item_size(dtype: str) -> int:
     return int(bits[1]) // 8
 
 
-class GlObject(abc.ABC):
+class GlObject(Closing):
     """What one hand-over gives to CUDA."""
 
     def __init__(
@@ -49,25 +50,11 @@ class GlObject(abc.ABC):
         """Frees it now, or ends its registration if it was adopted. This can be repeated."""
         self._native.close()
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-
-@contextmanager
-def _handed_over(
-    objects: Sequence[GlObject], stream: object
-) -> Iterator[tuple[_native.Mapping, list[int]]]:
-    """The mapping, and each object's place in it. A render target's parts share one."""
+def _natives(objects: Sequence[GlObject]) -> tuple[list[_native.GlObject], list[int]]:
+    """What to map, and each object's place in that. A render target's parts share one."""
     natives = list(dict.fromkeys(it._native for it in objects))
-    interop = objects[0]._interop
-    mapping = interop.map(natives)
-    try:
-        yield mapping, [natives.index(it._native) for it in objects]
-    finally:
-        mapping.unmap(_streams.current(interop.device, stream).handle)
+    return natives, [natives.index(it._native) for it in objects]
 
 
 def _check(objects: Sequence[object]) -> None:
@@ -78,7 +65,8 @@ def _check(objects: Sequence[object]) -> None:
 def read(objects: Sequence[GlObject], stream: object) -> tuple[Tensor, ...]:
     _check(objects)
     on = _streams.current(objects[0]._interop.device, stream)
-    with _handed_over(objects, on.handle) as (mapping, places):
+    natives, places = _natives(objects)
+    with objects[0]._interop.map(natives) as mapping:
         pairs = zip(objects, places, strict=True)
         return tuple(it._read(mapping, place, on.handle, True) for it, place in pairs)
 
@@ -98,10 +86,8 @@ def _sources(objects: Sequence[GlObject], tensors: Sequence[Any], stream: object
 def write(tensors: Mapping[Any, Any], stream: object) -> None:
     objects, given = list(tensors), list(tensors.values())
     _check(objects)
-    with (
-        _sources(objects, given, stream) as sources,
-        _handed_over(objects, sources.stream.handle) as (mapping, places),
-    ):
+    natives, places = _natives(objects)
+    with _sources(objects, given, stream) as sources, objects[0]._interop.map(natives) as mapping:
         for it, place, source, tensor in zip(objects, places, sources.all, given, strict=True):
             it._write(mapping, place, sources.stream.handle, source, tensor)
 
@@ -111,16 +97,18 @@ def mapped(objects: Sequence[GlObject], copy: bool, stream: object) -> Iterator[
     _check(objects)
     if not all(isinstance(it, Buffer if not copy else (Buffer, Image)) for it in objects):
         raise UsageError("only buffers and images can be mapped, and only buffers with no copy")
-    # The tensor goes back as it came, even if its shape alone could mean something else.
-    objects = [
-        it.using(layout=it._options.for_reading(it._native)[0]) if isinstance(it, Image) else it
-        for it in objects
-    ]
-    on = _streams.current(objects[0]._interop.device, stream)
-    with _handed_over(objects, stream) as (mapping, places):
+    objects = [it._both_ways() if isinstance(it, Image) else it for it in objects]
+    interop, (natives, places) = objects[0]._interop, _natives(objects)
+    on = _streams.current(interop.device, stream)
+    with interop.map(natives) as mapping:
         pairs = list(zip(objects, places, strict=True))
         tensors = tuple(it._read(mapping, place, on.handle, copy) for it, place in pairs)
-        yield tensors
+        try:
+            yield tensors
+        finally:
+            if not copy:
+                on = _streams.current(interop.device, stream)
+                mapping.follow(on.handle)
         if copy:
             with _sources(objects, tensors, stream) as sources:
                 for (it, place), source, tensor in zip(pairs, sources.all, tensors, strict=True):
@@ -138,14 +126,14 @@ class Buffer(GlObject):
         interop: _native.Interop,
         native: _native.GlObject,
         owner: object,
-        shape: Sequence[int] | None,
+        shape: Shape | None,
         dtype: object,
     ) -> None:
         super().__init__(interop, native, owner)
         self.gl_name, self.nbytes = native.gl_name, native.extent[0]
         self.dtype, self._has_dtype = dtype_name(dtype or "uint8"), dtype is not None
         size = item_size(self.dtype)
-        self.shape = (-1,) if shape is None else tuple(shape)
+        self.shape = (-1,) if shape is None else shape_of(shape)
         if self.shape.count(-1) == 1:
             rest = self.nbytes // max(-size * math.prod(self.shape), 1)
             self.shape = tuple(rest if it == -1 else it for it in self.shape)
@@ -210,13 +198,13 @@ class Picture(GlObject):
         # What follows from them is worked out once, since that takes as long as a launch.
         self._options = options
         self._reading: tuple[str, list[int], _native.Conversion] | None = None
-        self._writing: dict[tuple[tuple[int, ...], bool], _native.Conversion] = {}
+        self._writing: dict[tuple[tuple[int, ...], bool, bool], _native.Conversion] = {}
 
     def using(self, **options: Unpack[OptionNames]) -> Self:
         """The same object, with options for its reads and writes. Nothing is copied.
 
         layout: "hw", "hwc", "chw", or for a batch "nhw", "nhwc" or "nchw".
-        dtype, channels: of a tensor that is read. By default they are the picture's own.
+        dtype, channels: of a tensor that is read. By default the picture's own; distances float32.
         scale, offset: a tensor's value is `channel * scale + offset`; one each, or one a channel.
         bgr: the tensor has blue first.
         bottom_first: the tensor has GL's row order, and not the top row first.
@@ -229,6 +217,8 @@ class Picture(GlObject):
         changed._set_options(self._options.changed(options))
         if changed._options.projection and self._part == "color" and self._native.channels > 1:
             raise UsageError(f"`projection` is for depth, but this picture is {self.format}")
+        if changed._options.level and not isinstance(self, Image):
+            raise UsageError("captures and render targets have no mip levels")
         return changed
 
     def read(self, *, stream: object = None, **options: Unpack[OptionNames]) -> Tensor:
@@ -268,22 +258,35 @@ class Image(Picture):
         with mapped([self], True, stream) as tensors:
             yield tensors[0]
 
+    def _both_ways(self) -> Self:
+        """With options under which a tensor goes back as it came, whatever else its shape fits."""
+        layout, _, shape = self._options.for_reading(self._native)
+        if dict(zip(layout, shape, strict=True)).get("c", 1) < self._native.channels:
+            raise UsageError(
+                f"`map` writes all {self._native.channels} channels back, so it must lend them all;"
+                " slice the tensor instead"
+            )
+        return self.using(layout=layout)
+
     def _write(
         self, mapping: _native.Mapping, index: int, stream: int, source: _native.Source, tensor: Any
     ) -> None:
         if source.dtype.endswith("64"):
             raise UsageError(f"the tensor is {source.dtype}, but a picture takes up to 32 bits")
-        kind = shape, bottom_first = tuple(source.shape), is_bottom_first(tensor)
-        if kind not in self._writing:
-            layout = self._options.for_writing(self._native, shape)
-            self._writing[kind] = self._options.conversion(self._native, layout, bottom_first)
+        shape, bottom_first = tuple(source.shape), is_bottom_first(tensor)
+        is_mask = source.dtype == "bool"
+        if (kind := (shape, bottom_first, is_mask)) not in self._writing:
+            options = self._options.for_mask(self._native) if is_mask else self._options
+            layout = options.for_writing(self._native, shape)
+            self._writing[kind] = options.conversion(self._native, layout, bottom_first)
         mapping.write_picture(index, source, self._writing[kind], stream)
 
 
-class RenderTarget:
+class RenderTarget(Closing):
     """Colour, depth and ids, with a layer for each camera, that CUDA reads where GL drew them.
 
-    `color`, `depth` and `ids` are pictures. Read them together with `Interop.read`.
+    `color`, `depth` and `ids` are pictures. Read them together with `Interop.read`. That may wait
+    for the stream, so that GL can draw the next frame as soon as it returns.
     """
 
     def __init__(self, interop: _native.Interop, native: _native.GlObject) -> None:
@@ -293,14 +296,14 @@ class RenderTarget:
         )
 
     def framebuffer(self, layer: int | None = 0) -> int:
-        """Hands it to GL, and gives the name of a layer's framebuffer; `None` is all layers.
+        """The GL name of a layer's framebuffer, which never changes; `None` is all layers.
 
-        Call this again before drawing after each read. Colour is output 0, and ids are output 1.
+        Colour is output 0, and ids are output 1.
         """
         return self._native.framebuffer(layer)
 
     def texture(self) -> int:
-        """Hands it to GL, and gives the name of the colour texture, to show it."""
+        """The GL name of the colour texture, to show it."""
         return self._native.texture()
 
     def close(self) -> None:

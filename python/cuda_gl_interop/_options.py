@@ -91,8 +91,17 @@ class Options:
         sizes = self._sizes(picture) | {"c": self.channels or picture.channels}
         usual: tuple[Layout, Layout] = ("hw", "nhw") if self.projection else ("hwc", "nhwc")
         layout = self.layout or usual[sizes["n"] > 1]
-        dtype = dtype_name(picture.dtype if self.dtype is None else self.dtype)
+        usual_dtype = "float32" if self.projection else picture.dtype
+        dtype = dtype_name(usual_dtype if self.dtype is None else self.dtype)
         return layout, dtype, [sizes[axis] for axis in layout]
+
+    def for_mask(self, picture: _native.GlObject) -> Options:
+        """A mask comes as bytes of 0 and 1, but a byte fills a normalised format only at 255."""
+        if picture.format.endswith(("f", "i")):
+            return self
+        scale = [it / 255 for it in _for_each_channel(self.scale, 1.0)]
+        offset = [it / 255 for it in _for_each_channel(self.offset, 0.0)]
+        return dataclasses.replace(self, scale=scale, offset=offset)
 
     def for_writing(self, picture: _native.GlObject, shape: Sequence[int]) -> Layout:
         """The one layout in which a tensor of that shape fits `picture`."""

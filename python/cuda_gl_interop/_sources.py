@@ -5,7 +5,7 @@ import contextlib
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _native, _streams
 from ._errors import UsageError
@@ -15,8 +15,32 @@ DLPACK_VERSION = (1, 3)
 DLPACK_GPU_TYPES = (2, 13)  # CUDA's plain and managed memory.
 KINDS = {"u": "uint", "i": "int", "f": "float"}
 
-# Tensors whose library could reuse their memory while our work on it is still queued.
-_held: collections.deque[tuple[_native.Event, list[_native.Source]]] = collections.deque()
+Shape = int | Sequence[int]
+
+
+class _Held(NamedTuple):
+    """Tensors whose library could reuse their memory while our work on it is still queued."""
+
+    done: _native.Event
+    sources: list[_native.Source]
+    streams: list[Stream | None]  # A source may hold a frame, whose end needs its streams alive.
+
+
+_held: collections.deque[_Held] = collections.deque()
+
+
+def release_finished() -> None:
+    """Lets go of the tensors that earlier calls have finished with."""
+    with contextlib.suppress(IndexError):  # Another thread may take the last one.
+        while _held:
+            if not (oldest := _held.popleft()).done.has_passed():
+                _held.appendleft(oldest)
+                break
+            oldest.sources.clear()
+
+
+def shape_of(shape: Shape) -> tuple[int, ...]:
+    return tuple(shape) if isinstance(shape, Iterable) else (shape,)
 
 
 def dtype_name(dtype: object) -> str:
@@ -81,8 +105,17 @@ class Sources:
         self.all = [
             self._take(*each) for each in zip(tensors, self.theirs, contiguous, strict=True)
         ]
+        # The package's own tensors order their memory's next use by themselves.
+        self.elsewhere = [
+            source
+            for tensor, source, theirs in zip(tensors, self.all, self.theirs, strict=True)
+            if not (source.is_on_host or isinstance(tensor, _native.Tensor))
+            and (theirs is None or theirs.handle != self.stream.handle)
+        ]
 
     def _take(self, tensor: Any, theirs: Stream | None, contiguous: bool) -> _native.Source:
+        if 0 in (shape := getattr(tensor, "shape", ())):
+            raise UsageError(f"a tensor of {tuple(shape)} is empty; leave it out, or pad it")
         is_torch = is_instance(tensor, "torch", "Tensor")
         if is_torch and tensor.requires_grad:
             tensor = tensor.detach()
@@ -127,19 +160,10 @@ class Sources:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        with contextlib.suppress(IndexError):  # Another thread may take the last one.
-            while _held:
-                if not (oldest := _held.popleft())[0].has_passed():
-                    _held.appendleft(oldest)
-                    break
-        elsewhere = [
-            source
-            for source, theirs in zip(self.all, self.theirs, strict=True)
-            if not source.is_on_host and (theirs is None or theirs.handle != self.stream.handle)
-        ]
-        if elsewhere:
+        release_finished()
+        if self.elsewhere:
             done = _native.Event(self.device, self.stream.handle)
-            _held.append((done, elsewhere))
+            _held.append(_Held(done, self.elsewhere, [self.stream, *self.theirs]))
             if not self.is_stream_given:
                 for stream in self.followed:
                     done.hold_up(stream)

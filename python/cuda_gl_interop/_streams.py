@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from ._errors import UsageError
 
 LEGACY = 1
+# Past the default streams a handle is an address. These are more likely PyTorch's `stream_id`s.
+NO_HANDLES = range(3, 4096)
 
 
 class Stream(NamedTuple):
@@ -20,7 +22,7 @@ def given(stream: object) -> Stream:
         handle = (protocol() if callable(protocol) else protocol)[1]
     else:
         handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
-    if not isinstance(handle, int) or handle < 0:
+    if not isinstance(handle, int) or handle < 0 or handle in NO_HANDLES:
         raise UsageError(f"{stream!r} is no CUDA stream")
     return Stream(handle or LEGACY, stream)
 

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use cuda_gl_interop::cudarc::driver::{CudaEvent, CudaStream, DevicePtr};
 use cuda_gl_interop::{Interop, MappedBatch, ViewMut};
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 use crate::conversion::{Conversion, Job, Way};
 use crate::device::Device;
@@ -179,15 +180,28 @@ impl Mapping {
         })
     }
 
-    /// Gives the objects back to GL, after any work of `stream` on their own memory.
-    fn unmap(&self, py: Python<'_>, stream: usize) -> Result<()> {
-        let lent = self.0.take(py, |mut mapped| {
-            if !mapped.lent.is_empty() {
-                mapped.ours.join(&self.0.device.stream(stream))?;
-            }
-            let lent = std::mem::take(&mut mapped.lent);
-            Ok(mapped.batch.unmap().map(|()| lent)?)
-        })?;
-        lent.iter().try_for_each(|ready| ready.close(py))
+    /// Puts the unmap after the work so far on `stream`, which may use the objects' own memory.
+    fn follow(&self, py: Python<'_>, stream: usize) -> Result<()> {
+        self.with(py, stream, |_, _, (theirs, ours)| Ok(ours.join(theirs)?))
+    }
+
+    fn __enter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    /// Gives the objects back to GL. Ctrl-C could interrupt Python code before it got that far.
+    #[pyo3(signature = (*_exception))]
+    fn __exit__(&self, py: Python<'_>, _exception: &Bound<'_, PyTuple>) -> Result<()> {
+        let mut lent = Vec::new();
+        let unmapped = self.0.take(py, |mut mapped| {
+            lent = std::mem::take(&mut mapped.lent);
+            mapped.batch.unmap()?;
+            // A wrapper keeps the framebuffer's name, and draws the next frame without telling us.
+            mapped.members.iter_mut().try_for_each(|member| match member {
+                Member::Target(target) => target.texture_name().map(drop),
+                _ => Ok(()),
+            })
+        });
+        lent.iter().try_for_each(|ready| ready.close(py)).and(unmapped)
     }
 }

@@ -39,6 +39,7 @@ pub trait Object {
 pub trait Target {
     /// Hands it to GL, and gives a layer's framebuffer, or that of all layers.
     fn framebuffer_name(&mut self, layer: Option<u32>) -> Result<u32>;
+    /// Hands it to GL too.
     fn texture_name(&mut self) -> Result<u32>;
     fn convert(&mut self, part: &str, stream: &Arc<CudaStream>, job: Job<'_>) -> Result<()>;
 }

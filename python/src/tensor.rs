@@ -194,11 +194,15 @@ impl Tensor {
         export_dlpack(self, py, ExportRequest::parse(stream, max_version, dl_device, copy)?)
     }
 
-    /// Its bytes on the host, after the work on the legacy default stream.
+    /// Its bytes on the host, after the work on the current stream.
     fn tobytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyByteArray>> {
-        self.lend(py, Some(1))?;
+        let streams = py.import(intern!(py, "cuda_gl_interop._streams"))?;
+        let current =
+            streams.call_method1(intern!(py, "current"), (self.device.cuda.ordinal(),))?;
+        let handle = current.getattr(intern!(py, "handle"))?.extract()?;
+        self.lend(py, Some(handle))?;
         PyByteArray::new_with(py, self.layout.byte_len(), |bytes| {
-            let stream = self.device.stream(1);
+            let stream = self.device.stream(handle);
             let read = || {
                 // SAFETY: the backing holds that many bytes, and the copy is waited for.
                 unsafe { result::memcpy_dtoh_async(bytes, self.pointer, stream.cu_stream()) }?;

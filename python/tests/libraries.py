@@ -46,6 +46,13 @@ class DeviceArray:
         }
 
 
+class Wrapped:
+    """A tensor of the package, as another library's that keeps it alive."""
+
+    def __init__(self, tensor):
+        self.__dlpack__, self.__dlpack_device__ = tensor.__dlpack__, tensor.__dlpack_device__
+
+
 class Numpy:
     def tensor(self, array, axes=None):
         """`array` as the library's own. With `axes` it is a transposed view, if it has any."""

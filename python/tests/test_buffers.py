@@ -118,6 +118,15 @@ def test_shapes_dtypes_and_scalars_can_be_said_as_in_numpy(gl, interop):
             interop.adopt_buffer(gl.buffer(reserve=28), shape)
 
 
+def test_a_shape_can_be_one_number(gl, interop):
+    assert interop.adopt_buffer(gl.buffer(reserve=8), 2, "f4").shape == (2,)
+    sender, receiver = interop.cuda_to_gl({"data": (3, "uint8")})
+    sender.publish(np.uint8([1, 2, 3]))
+    while (frame := receiver.latest()) is None:
+        pass
+    assert frame.read("data") == bytes([1, 2, 3])
+
+
 def test_a_write_to_a_host_copy_is_not_lost_in_silence(interop):
     with interop.create_buffer(2).map() as tensor:
         with pytest.raises(ValueError, match="read-only"):

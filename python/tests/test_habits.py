@@ -3,13 +3,15 @@
 import ctypes
 import gc
 import importlib
+import itertools
+import sys
 import threading
 import time
 
 import cuda_gl_interop as cgl
 import numpy as np
 import pytest
-from libraries import Driver, address_in, run
+from libraries import Driver, Wrapped, address_in, run
 from test_processes import pair
 
 
@@ -94,6 +96,63 @@ def test_memory_is_used_again_only_after_the_work_of_a_stream_that_is_gone(
     driver.call("cuCtxSynchronize")
     assert list(host) == [step for step in range(6) for _ in range(64)]
     assert addresses.count(addresses[0]) == 1
+
+
+def test_a_frame_that_was_written_somewhere_ends_with_its_last_tensor(interop, place):
+    (export, frames), driver, buffer = pair(place), Driver(), interop.create_buffer(4)
+    export.publish(np.full(4, 7, "uint8"))
+    stream = driver.new_stream()
+    buffer.write(frames.recv(10, copy=False)["data"], stream=stream.value)
+    driver.call("cuStreamSynchronize", stream)
+    driver.call("cuStreamDestroy_v2", stream)
+    buffer.write(np.uint8([1]))
+    assert list(buffer.read().tobytes()) == [1, 7, 7, 7]
+
+
+def test_relayed_frames_do_not_count_as_held_once_their_work_is_done(place):
+    (export, frames), driver = pair(place, policy="every", slots=2), Driver()
+    relay = cgl.Export(f"{place}-relay")
+    for step in (0, 2):
+        for value in (step, step + 1):
+            export.publish(np.uint8([value]), timeout=10)
+        both = {name: Wrapped(frames.recv(10, copy=False)["data"]) for name in "ab"}
+        relay.publish(both)
+        del both
+        driver.call("cuCtxSynchronize")
+        with pytest.raises(TimeoutError):
+            frames.recv(0)
+
+
+def test_a_small_number_is_no_stream(interop):
+    with pytest.raises(cgl.UsageError, match="no CUDA stream"):
+        interop.create_buffer(1).read(stream=3)
+
+
+def test_ctrl_c_at_any_point_leaves_nothing_mapped(interop):
+    image, pixels = interop.create_image(2, 2), np.ones((2, 2, 4), "uint8")
+
+    def interrupted_at(skip):
+        def count_down(frame, event, _):
+            # Entering a function is where Python hears a signal.
+            if event == "call" and frame.f_code.co_name != "__del__" and next(calls) == skip:
+                raise KeyboardInterrupt
+
+        calls = itertools.count()
+        try:
+            sys.setprofile(count_down)
+            image.write(pixels), image.read()
+        except KeyboardInterrupt as interrupt:
+            return interrupt
+        finally:
+            sys.setprofile(None)
+
+    assert not interrupted_at(-1)
+    # A prompt or a notebook keeps the traceback, and with it each function's variables.
+    kept = []
+    while interrupt := interrupted_at(len(kept)):
+        kept.append(interrupt)
+        assert np.array_equal(image.read(), pixels)
+    assert len(kept) > 20
 
 
 def test_a_call_from_the_wrong_thread_is_an_exception(interop):
@@ -200,6 +259,10 @@ def test_a_call_follows_the_current_stream_and_precedes_what_comes_next(interop,
             image.write(tensor)
             tensor.data.fill_(-1)
             assert torch.from_dlpack(image.read()).eq(value).all()
+        own = image.read()
+        torch.cuda._sleep(20_000_000)
+        torch.from_dlpack(own).fill_(9)
+        assert (np.asarray(own) == 9).all()
         with image.map() as lent:
             torch.cuda._sleep(20_000_000)
             torch.from_dlpack(lent).mul_(2)

@@ -146,3 +146,42 @@ def test_cupys_backward_strides(interop):
     image = interop.create_image(7, 5)
     image.write(cupy.asarray(pixels)[::-1, :, ::-1])
     assert np.array_equal(image.read(), pixels[::-1, :, ::-1])
+
+
+def test_an_object_of_another_kind_is_refused_although_its_name_fits(gl, interop):
+    texture, buffer = gl.texture((2, 2), 4), gl.buffer(reserve=16)
+    framebuffer = gl.framebuffer(texture)
+    for call, wrong in [
+        (interop.adopt_image, (framebuffer, buffer)),
+        (interop.adopt_buffer, (texture, framebuffer, gl.renderbuffer((2, 2)))),
+        (interop.create_capture, (texture, gl.renderbuffer((2, 2)))),
+    ]:
+        for thing in wrong:
+            with pytest.raises(cgl.UsageError, match=f"this {type(thing).__name__} is no"):
+                call(thing)
+
+
+@pytest.mark.parametrize("options", [{"channels": 3}, {"layout": "hw"}])
+def test_mapping_cannot_spoil_channels_that_it_does_not_lend(interop, options):
+    image, pixels = interop.create_image(2, 1), random((1, 2, 4))
+    image.write(pixels)
+    with pytest.raises(cgl.UsageError, match="all 4 channels"), image.using(**options).map():
+        pass
+    with image.using(layout="chw", dtype="float32", bgr=True).map():
+        pass
+    assert np.array_equal(image.read(), pixels)
+
+
+@pytest.mark.parametrize(
+    ("format", "true"), [("r8", 255), ("r16", 65535), ("r32f", 1), ("r8ui", 1), ("r32i", 1)]
+)
+def test_a_masks_true_is_one_in_every_format(interop, format, true):
+    image = interop.create_image(2, 1, format)
+    mask = np.array([[True, False]])
+    image.write(np.uint8([[0, 1]]))
+    image.write(mask)
+    assert np.asarray(image.read()).ravel().tolist() == [true, 0]
+    image.write(mask.astype("float32"), scale=4, offset=-2)
+    as_floats = np.asarray(image.read())
+    image.write(mask, scale=4, offset=-2)
+    assert np.array_equal(image.read(), as_floats)

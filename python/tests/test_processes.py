@@ -52,6 +52,8 @@ def test_limits_and_time_outs_are_exceptions(place):
     ]:
         with pytest.raises(cgl.UsageError):
             export.publish(tensors, metadata)
+    with pytest.raises(cgl.UsageError, match=r"\(0, 4\) is empty"):
+        export.publish({"picture": one, "boxes": np.zeros((0, 4))})
     with pytest.raises(cgl.Error, match="in use"):
         cgl.Export(place)
     export.publish(one), export.publish(one)

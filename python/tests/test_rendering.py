@@ -137,3 +137,28 @@ def test_a_channel_takes_renderings_to_a_worker(gl, interop, library):
     assert np.array_equal(depth[:, 0], [1, 0]) and list(np.asarray(frame["pose"])) == [4, 5]
     with pytest.raises(TimeoutError):
         receiver.recv(0.01)
+
+
+def test_a_render_targets_framebuffer_can_be_kept(gl, interop):
+    with interop.create_render_target(2, 1, "r8") as target:
+        framebuffer = gl.detect_framebuffer(target.framebuffer())
+        for value in (10, 20, 30):
+            framebuffer.clear(value / 255)
+            assert list(target.color.read().tobytes()) == [value] * 2
+    with pytest.raises(cgl.UsageError, match="closed"):
+        target.color.read()
+
+
+def test_only_an_image_has_levels(gl, interop):
+    capture = interop.create_capture(gl.simple_framebuffer((4, 4)))
+    for picture in (capture, interop.create_render_target(4, 4).color):
+        with pytest.raises(cgl.UsageError, match="no mip levels"):
+            picture.read(level=1, region=(0, 0, 4, 4))
+
+
+def test_distances_are_floats_whatever_holds_the_depth(gl, interop):
+    scene = gl.simple_framebuffer((2, 2))
+    scene.clear(depth=window_depth(1.41))
+    depth = interop.create_capture(scene, attachment="depth", format="r16")
+    metres = depth.read(projection=cgl.Projection(NEAR, FAR))
+    assert metres.dtype == "float32" and np.allclose(metres, 1.41, rtol=1e-3)

@@ -46,9 +46,9 @@
 
 mod capture;
 pub mod channel;
+pub mod convert;
 mod cuda;
 mod diagnose;
-mod element;
 mod error;
 mod frames;
 mod gl;
@@ -56,7 +56,6 @@ mod interop;
 #[cfg(ipc)]
 pub mod ipc;
 mod layout;
-mod planes;
 mod storage;
 mod sys;
 #[cfg(all(feature = "view", ipc))]
@@ -69,15 +68,12 @@ pub use {bytemuck, cudarc, glow};
 pub use crate::capture::attachment::Capture;
 pub use crate::capture::target::{RenderTarget, TargetParts, TargetViews};
 pub use crate::cuda::context::{borrow_cuda_context, cuda_context};
-pub use crate::cuda::convert;
 pub use crate::cuda::foreign::{ForeignSlice, ForeignSliceMut, OrderedBy};
 pub use crate::cuda::view::{View, ViewMut};
 pub use crate::diagnose::facts::{CudaDevice, GlDevice, Uuid};
-pub use crate::element::Element;
 pub use crate::error::{Cause, CudaCode, Diagnosis, Error, Result};
 pub use crate::gl::attachment::Attachment;
 pub use crate::gl::binding::{BoundBuffer, BoundImage};
-pub use crate::gl::format::{Pixel, pixels as format};
 #[cfg(feature = "headless")]
 pub use crate::gl::headless::{ContextKind, HeadlessContext};
 pub use crate::gl::object::GlName;
@@ -88,14 +84,17 @@ pub use crate::interop::batch::{Mappable, MappedBatch, Reading};
 pub use crate::interop::buffer::{MappedGuard, RegisteredBuffer};
 pub use crate::interop::builder::InteropBuilder;
 pub use crate::interop::image::RegisteredImage;
-pub use crate::interop::image_view::{ImageView, MappedImage, Region};
+pub use crate::interop::image_view::{ImageView, MappedImage};
 pub use crate::interop::pair::Interop;
 pub use crate::interop::report::{ContextReport, Report, RouteReport};
 pub use crate::interop::sampling::{AddressMode, Filter, Sampling, SurfaceObject, TextureObject};
 pub use crate::interop::shared_buffer::{SharedBuffer, SharedGuard};
 pub use crate::interop::shared_image::SharedImage;
-pub use crate::layout::{RowOrder, Scalar, TensorLayout};
-pub use crate::planes::{FrameLayout, Plane, Planes};
+pub use crate::layout::pixel::types as format;
+pub use crate::layout::{
+    Element, FrameLayout, PictureLayout, Pixel, PixelFormat, Plane, Planes, Region, RowOrder,
+    Scalar, TensorLayout,
+};
 pub use crate::storage::gl_buffer::GlBuffer;
 pub use crate::storage::gl_image::GlImage;
 pub use crate::storage::route::Route;

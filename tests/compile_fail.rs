@@ -19,13 +19,3 @@ fn auto_traits_are_kept() {
     is_unpin::<CudaFrame<'_, u8, PhantomPinned>>();
     is_unwind_safe::<(IpcExport<u8>, IpcImport<u8>)>();
 }
-
-/// A released program may import all of both.
-#[test]
-fn no_format_hides_an_encoding() {
-    use cuda_gl_interop::convert::Encoding::*;
-    use cuda_gl_interop::format::*;
-
-    assert_eq!([Rgb8, Bgra8].map(|encoding| matches!(encoding, Rgb8)), [true, false]);
-    assert_eq!(size_of::<Rgba8>(), 0);
-}

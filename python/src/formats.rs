@@ -29,7 +29,7 @@ macro_rules! formats {
         pub type Batch<'a> = (Vec<&'a mut RegisteredBuffer<u8>>, $(($(Group<'a, $format>,)*),)*);
 
         $($(impl Format for $format {
-            const PIXEL: Self = Self {};
+            const PIXEL: Self = Self;
             const NAME: &str = $name;
             const SCALAR: Scalar = Scalar::$scalar;
             const CHANNELS: usize = $channels;

@@ -6,13 +6,14 @@ use cudarc::driver::CudaStream;
 
 use super::staged::StagedLink;
 use crate::cuda::{Span, View};
-use crate::element::element_count;
-use crate::gl::{Attachment, PackTarget, Packer, Pixel};
+use crate::gl::{Attachment, PackTarget, Packer};
 use crate::interop::batch::Mappable;
 use crate::interop::batch::sealed::{Member, Token};
 use crate::interop::{
     Interop, MappedGuard, ReadOnly, RegisterFlags, Registered, RegisteredBuffer, Request, Visit,
 };
+use crate::layout::Pixel;
+use crate::layout::element::element_count;
 use crate::storage::Route;
 use crate::{Result, RowOrder};
 

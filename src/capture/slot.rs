@@ -2,11 +2,12 @@
 
 use std::cell::Cell;
 
-use crate::element::zeroed;
 use crate::gl::elements::turn_over;
-use crate::gl::{Attachment, Format, PackTarget, Packer, Pixel, buffer};
+use crate::gl::{Attachment, PackTarget, Packer, buffer};
 use crate::interop::Interop;
-use crate::planes::Plane;
+use crate::layout::element::zeroed;
+use crate::layout::frame::Plane;
+use crate::layout::{Pixel, PixelFormat};
 use crate::storage::{Flip, Route, Storage};
 use crate::{Element, Error, Result, RowOrder};
 
@@ -59,7 +60,7 @@ impl SlotPacker {
         &mut self,
         interop: &Interop,
         (storage, offset): (&Storage, usize),
-        (size, format): ([u32; 2], Format),
+        (size, format): ([u32; 2], PixelFormat),
         attachment: Attachment,
         order: RowOrder,
     ) -> Result<()> {

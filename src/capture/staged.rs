@@ -3,8 +3,9 @@
 
 use crate::cuda::Direction::FromArray;
 use crate::cuda::{ArrayCopy, ArrayKind, DeviceMemory, Linear, Span};
-use crate::gl::{Format, Gl, GlObject, Image, ImageShape, Part, Unbound};
+use crate::gl::{Gl, GlObject, Image, ImageShape, Part, Unbound};
 use crate::interop::{Base, ImageLink, Interop, Link, RegisterFlags, Registered};
+use crate::layout::PixelFormat;
 use crate::storage::{Contents, Registration};
 use crate::{Result, RowOrder};
 
@@ -20,7 +21,7 @@ impl StagedLink {
         interop: &Interop,
         gl: Gl<'_>,
         [width, height]: [u32; 2],
-        format: Format,
+        format: PixelFormat,
     ) -> Result<Registered<Self>> {
         let image = Image::create(gl, ImageShape::texture_2d(width, height), format)?;
         let rows = DeviceMemory::new(interop.cuda(), image.part_bytes(0)?)?;
@@ -32,7 +33,7 @@ impl StagedLink {
     pub(super) fn span(&self) -> Span<'_> {
         let ImageShape { width, height, .. } = self.link.image.shape;
         let len = width as usize * height as usize;
-        Span { pointer: self.rows.pointer(), len, order: &self.base().order }
+        Span { pointer: self.rows.pointer(), len, order: &self.base().order, picture: None }
     }
 }
 

@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 
-use crate::gl::format::pixels::{R32F, R32Ui};
-use crate::gl::format::sealed::Described;
 use crate::gl::{
-    Attachment, Format, Gl, GlObject, IfBound, Image, ImageShape, ImageTarget, Packer, Pixel,
-    Unbound, framebuffer,
+    Attachment, Gl, GlObject, IfBound, Image, ImageShape, ImageTarget, Packer, Unbound, framebuffer,
 };
 use crate::interop::{ImageView, Interop, ReadOnly};
+use crate::layout::pixel::types::{R32F, R32Ui};
+use crate::layout::{Pixel, PixelFormat};
 use crate::storage::{Contents, GlImage, Route, StorageHandle, Turns};
 use crate::{Error, Result};
 
@@ -48,10 +47,10 @@ impl Interop {
         let (mut depth, mut unshared_depth) = (None, None);
         if parts.contains(TargetParts::DEPTH) {
             if route == Route::Shared {
-                depth = self.images().share(gl, shape, Format::DEPTH)?;
+                depth = self.images().share(gl, shape, PixelFormat::DEPTH)?;
             }
             if depth.is_none() {
-                unshared_depth = Some(Image::create(gl, shape, Format::DEPTH)?);
+                unshared_depth = Some(Image::create(gl, shape, PixelFormat::DEPTH)?);
                 depth = Some(create(R32F::FORMAT)?);
             }
         }

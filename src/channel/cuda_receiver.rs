@@ -11,9 +11,9 @@ use super::delivery::InProcess;
 use super::image::Image;
 use crate::cuda::view::{View, readable_memory};
 use crate::frames::{Borrowed, Counts, CudaLoan, Loan};
-use crate::gl::Pixel;
 use crate::interop::{ImageView, ReadOnly};
-use crate::planes::{FrameLayout, Planes};
+use crate::layout::Pixel;
+use crate::layout::frame::{FrameLayout, Planes};
 use crate::{Element, Error, Result};
 
 /// The end of a channel that a CUDA worker reads frames from. It is `Send`, and needs no GL context.

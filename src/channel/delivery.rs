@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use cudarc::driver::CudaContext;
 
 use crate::frames::{Delivery, Pool, Watcher};
-use crate::planes::FrameLayout;
+use crate::layout::frame::FrameLayout;
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -8,11 +8,12 @@ use super::delivery::{Extent, InProcess, Job, Shared, Wake};
 use super::options::ChannelOptions;
 use crate::cuda::PrivateStream;
 use crate::cuda::context::log_failure;
-use crate::element::{byte_size, element_count};
 use crate::frames::pool::{LOCAL_READER, check_slots};
 use crate::frames::{Counts, GlSlots, Policy, Ring, State, Watcher};
-use crate::gl::{Format, Gl, ImageShape};
+use crate::gl::{Gl, ImageShape};
 use crate::interop::Interop;
+use crate::layout::PixelFormat;
+use crate::layout::element::{byte_size, element_count};
 use crate::storage::{Contents, Route, Storage};
 use crate::{Error, Result};
 
@@ -28,7 +29,7 @@ pub(super) enum Writer {
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Form {
     Buffer { element_bytes: usize },
-    Image(ImageShape, Format),
+    Image(ImageShape, PixelFormat),
 }
 
 #[derive(Debug)]

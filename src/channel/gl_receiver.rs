@@ -10,11 +10,12 @@ use super::delivery::{Extent, InProcess, Job, Wake};
 use super::gl_end::GlEnd;
 use super::image::Image;
 use super::uploads::{Picture, Uploads};
-use crate::element::zeroed;
 use crate::frames::pool::LOCAL_READER;
 use crate::frames::{Burst, Counts, Loan, Policy};
-use crate::gl::{Pixel, buffer};
-use crate::planes::{FrameLayout, Planes};
+use crate::gl::buffer;
+use crate::layout::Pixel;
+use crate::layout::element::zeroed;
+use crate::layout::frame::{FrameLayout, Planes};
 use crate::storage::{GlBuffer, GlImage, Route};
 use crate::{Element, Result};
 

@@ -9,8 +9,9 @@ use super::gl_end::GlEnd;
 use super::image::Image;
 use crate::capture::slot::SlotPacker;
 use crate::frames::{Burst, Counts, Loan};
-use crate::gl::{Attachment, Pixel};
-use crate::planes::{FrameLayout, Planes};
+use crate::gl::Attachment;
+use crate::layout::Pixel;
+use crate::layout::frame::{FrameLayout, Planes};
 use crate::storage::{GlBuffer, GlImage, Route};
 use crate::{Element, Error, Result, RowOrder};
 

@@ -53,10 +53,11 @@ pub use self::gl_sender::{GlSender, GlSlot};
 pub use self::image::Image;
 pub use self::options::ChannelOptions;
 pub use crate::frames::ring::{Counts, Policy};
-use crate::gl::{ImageShape, Pixel};
+use crate::gl::ImageShape;
 use crate::interop::Interop;
+use crate::layout::Pixel;
+use crate::layout::frame::{ElementType, FrameLayout, Planes};
 use crate::layout::{Scalar, TensorLayout};
-use crate::planes::{ElementType, FrameLayout, Planes};
 use crate::{Element, Result};
 
 /// Makes a channel in which a CUDA worker writes frames of `width` × `height` `T`s, each with a

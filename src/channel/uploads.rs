@@ -1,6 +1,7 @@
 //! The 2D textures that a received buffer, or its planes, are uploaded into.
 
-use crate::gl::{Format, UploadTexture};
+use crate::gl::UploadTexture;
+use crate::layout::PixelFormat;
 use crate::storage::Storage;
 use crate::{Error, Result};
 
@@ -22,7 +23,7 @@ pub(super) struct Picture<'a> {
     pub plane: &'a str,
     pub offset: usize,
     pub size: [u32; 2],
-    pub format: Format,
+    pub format: PixelFormat,
 }
 
 impl Uploads {

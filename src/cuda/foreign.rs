@@ -103,7 +103,7 @@ impl Borrow {
     }
 
     fn span(&self) -> Span<'_> {
-        Span { pointer: self.pointer, len: self.len, order: &self.order }
+        Span { pointer: self.pointer, len: self.len, order: &self.order, picture: None }
     }
 
     fn end(&mut self) -> Result<()> {

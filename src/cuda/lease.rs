@@ -1,6 +1,7 @@
 //! The address of the caller's memory, for work of ours on one stream.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, SyncOnDrop};
@@ -8,12 +9,27 @@ use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, SyncOnDrop};
 use super::context::log_failure;
 use super::{Bound, Event, Stream};
 use crate::Result;
+use crate::layout::PictureLayout;
 use crate::sys::cuda as sys;
 use crate::sys::cuda_types::DevicePointer;
+
+thread_local! {
+    static ANNOUNCED: Cell<Option<(DevicePointer, PictureLayout)>> = const { Cell::new(None) };
+}
+
+/// Tells the [`Lease`] that is asking for this address which picture lies there.
+///
+/// Our calls take any of cudarc's `DevicePtr`s, which give only an address and a length. So memory
+/// of ours says the rest here, from inside `device_ptr`.
+pub(super) fn announce(pointer: DevicePointer, picture: Option<PictureLayout>) {
+    ANNOUNCED.set(picture.map(|picture| (pointer, picture)));
+}
 
 /// Drop it once the work is queued.
 pub(crate) struct Lease<'a> {
     pub pointer: DevicePointer,
+    /// What the memory says that it holds. Only this crate's frames, planes and captures say so.
+    pub picture: Option<PictureLayout>,
     _queued: Queued<'a>,
     _bridge: Option<Bridge<'a>>,
     /// cudarc makes its own context current, and leaves it so.
@@ -39,14 +55,17 @@ impl<'a> Lease<'a> {
     ) -> Result<Self> {
         let user = Stream::within(stream, owner.context())?;
         let _bound = user.bind()?;
+        ANNOUNCED.set(None);
         let (pointer, queued) = access();
+        let announced = ANNOUNCED.take().filter(|(start, _)| *start == pointer);
+        let picture = announced.map(|(_, picture)| picture);
         // cudarc stores a failure to wait, instead of returning it.
         stream.context().check_err()?;
         let is_tracked = owner.context().is_managing_stream_synchronization()
             && !matches!(queued, SyncOnDrop::Record(None));
         let is_ordered = is_tracked || Stream::from(&*owner).handle() == user.handle();
         let _bridge = (!is_ordered).then(|| Bridge::new(owner, user)).transpose()?;
-        Ok(Self { pointer, _queued: Queued(queued), _bridge, _bound })
+        Ok(Self { pointer, picture, _queued: Queued(queued), _bridge, _bound })
     }
 }
 

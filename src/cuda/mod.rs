@@ -8,7 +8,6 @@
 
 pub(crate) mod array;
 pub(crate) mod context;
-pub mod convert;
 pub(crate) mod exportable;
 pub(crate) mod foreign;
 pub(crate) mod graphics;

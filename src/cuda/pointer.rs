@@ -6,7 +6,7 @@ use std::ffi::c_void;
 use cudarc::driver::CudaContext;
 
 use super::context::bind;
-use crate::element::byte_size;
+use crate::layout::element::byte_size;
 use crate::sys::cuda as sys;
 use crate::sys::cuda_types::DevicePointer;
 use crate::{CudaCode, Error, Result};

@@ -3,9 +3,11 @@
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
-use super::StreamOrder;
+use cudarc::driver::{CudaStream, SyncOnDrop};
+
+use super::{StreamOrder, lease};
 use crate::sys::cuda_types::DevicePointer;
-use crate::{Element, Error, Result};
+use crate::{Element, Error, PictureLayout, Result};
 
 /// `len` elements that stay valid for as long as the holder of this span lives.
 #[derive(Debug, Clone, Copy)]
@@ -13,12 +15,20 @@ pub(crate) struct Span<'a> {
     pub pointer: DevicePointer,
     pub len: usize,
     pub order: &'a StreamOrder,
+    /// What the elements are, if they are one whole picture.
+    pub picture: Option<PictureLayout>,
 }
 
-impl Span<'_> {
+impl<'a> Span<'a> {
     /// So that the macros below can treat it like the owner of a span.
     pub(crate) fn span(&self) -> Self {
         *self
+    }
+
+    /// What `DevicePtr::device_ptr` gives.
+    pub(crate) fn lend(self, stream: &'a CudaStream) -> (DevicePointer, SyncOnDrop<'a>) {
+        lease::announce(self.pointer, self.picture);
+        (self.pointer, self.order.before_access(stream))
     }
 
     pub(crate) fn slice<T>(self, range: impl RangeBounds<usize>) -> Result<Self> {
@@ -36,6 +46,7 @@ impl Span<'_> {
             Some((start, end)) if start <= end && end <= self.len => Ok(Self {
                 pointer: self.pointer + (start * size_of::<T>()) as u64,
                 len: end - start,
+                picture: self.picture.filter(|_| end - start == self.len),
                 ..self
             }),
             _ => Err(Error::invalid("range", format!("it does not lie within 0..{}", self.len))),
@@ -79,6 +90,11 @@ macro_rules! readable_memory {
                     self.memory.len == 0
                 }
 
+                /// The format, size and row order, if the memory is one whole picture.
+                pub fn picture(&self) -> Option<$crate::layout::PictureLayout> {
+                    self.memory.span().picture
+                }
+
                 /// A read-only view of it all, which can go to a scoped thread.
                 pub fn view(&self) -> View<'_, $element> {
                     View::new(self.memory.span())
@@ -111,7 +127,7 @@ macro_rules! readable_memory {
 
             impl<$($generics)*> DevicePtr<$element> for $type {
                 fn device_ptr<'s>(&'s self, stream: &'s CudaStream) -> (u64, SyncOnDrop<'s>) {
-                    (self.memory.pointer, self.memory.order.before_access(stream))
+                    self.memory.span().lend(stream)
                 }
             }
 
@@ -155,7 +171,7 @@ macro_rules! writable_memory {
 
             impl<$($generics)*> DevicePtrMut<$element> for $type {
                 fn device_ptr_mut<'s>(&'s mut self, stream: &'s CudaStream) -> (u64, SyncOnDrop<'s>) {
-                    (self.memory.pointer, self.memory.order.before_access(stream))
+                    self.memory.span().lend(stream)
                 }
             }
 

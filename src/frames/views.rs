@@ -1,14 +1,15 @@
 //! The planes of a frame or a slot, as CUDA memory.
 
 use crate::cuda::{Span, View, ViewMut};
-use crate::planes::FrameLayout;
+use crate::layout::frame::FrameLayout;
 use crate::storage::Access;
 use crate::{Element, Error, Result};
 
 impl Access {
     fn plane_span<T: Element>(&self, layout: &FrameLayout, name: &str) -> Result<Span<'_>> {
         let plane = layout.plane(name)?;
-        self.span_at::<T>(plane.range().start, plane.len_as::<T>()?)
+        let span = self.span_at::<T>(plane.range().start, plane.len_as::<T>()?)?;
+        Ok(Span { picture: plane.picture(), ..span })
     }
 
     pub(crate) fn plane<T: Element>(

@@ -7,7 +7,8 @@ use super::format::supported;
 use super::image::bind_as;
 use super::object::plain_name;
 use super::transfer::can_read_as;
-use super::{Binding, Class, Format, Gl, GlName, ImageTarget};
+use super::{Binding, Gl, GlName, ImageTarget};
+use crate::layout::{Class, PixelFormat};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -212,7 +213,7 @@ impl<'a> Source<'a> {
     }
 
     /// The `format` and `type` that read it as `format`.
-    pub(super) fn transfer(self, format: Format) -> Result<(u32, u32)> {
+    pub(super) fn transfer(self, format: PixelFormat) -> Result<(u32, u32)> {
         let (layout, channel) = format.transfer();
         let is_es = self.gl.features().is_es;
         match (self.aspect, format.internal) {
@@ -250,22 +251,22 @@ impl<'a> Source<'a> {
     }
 
     /// Whether reading it as `format` keeps each channel's bits, which GL does on the GPU.
-    pub(super) fn has_channels_of(self, format: Format) -> bool {
+    pub(super) fn has_channels_of(self, format: PixelFormat) -> bool {
         let size = match self.aspect {
             _ if self.component == glow::SIGNED_NORMALIZED => return false,
             Aspect::Color(_) => glow::FRAMEBUFFER_ATTACHMENT_RED_SIZE,
             Aspect::Depth => glow::FRAMEBUFFER_ATTACHMENT_DEPTH_SIZE,
             Aspect::Stencil => return true,
         };
-        self.get(size) as usize == 8 * format.channel_bytes
+        self.get(size) as usize == 8 * format.channel_bytes()
             && (self.component == glow::FLOAT) == (format.class == Class::Float)
     }
 
     /// The format in which a blit leaves the bits that reading it as `format` gives, if there is one.
-    pub(super) fn blit_format(self, format: Format) -> Option<Format> {
+    pub(super) fn blit_format(self, format: PixelFormat) -> Option<PixelFormat> {
         let Aspect::Color(_) = self.aspect else { return None };
         let is_rgba8 = matches!(format.class, Class::Unorm | Class::Srgb)
-            && (format.channels, format.channel_bytes) == (4, 1);
+            && (format.stored_channels(), format.channel_bytes()) == (4, 1);
         // Drivers differ in when a blit decodes sRGB, and in how it narrows integers. NVIDIA's copies
         // the bits of signed normalised channels.
         if self.component == glow::SIGNED_NORMALIZED {
@@ -278,7 +279,7 @@ impl<'a> Source<'a> {
             supported(glow::RGBA8)
         } else {
             Some(format).filter(|_| {
-                !format.is_padded && (!format.is_integer() || self.has_channels_of(format))
+                !format.is_padded() && (!format.is_integer() || self.has_channels_of(format))
             })
         }
     }

@@ -4,7 +4,7 @@
 use glow::{COPY_READ_BUFFER, COPY_WRITE_BUFFER, HasContext};
 
 use super::{Binding, BufferTarget, Gl, GlObject, Kind};
-use crate::element::zeroed;
+use crate::layout::element::zeroed;
 use crate::{Error, Result};
 
 const READ: Binding = Binding::Buffer(BufferTarget::CopyRead);

@@ -7,9 +7,8 @@ use super::attachment::{Aspect, Source, refuse};
 use super::depth::DepthShader;
 use super::stage::Stage;
 use super::transfer::{blit, is_complete};
-use super::{
-    Attachment, Binding, Class, Format, Gl, GlObject, Image, ImageShape, Kind, Part, Undo, buffer,
-};
+use super::{Attachment, Binding, Gl, GlObject, Image, ImageShape, Kind, Part, Undo, buffer};
+use crate::layout::{Class, PixelFormat};
 use crate::{Error, Result, RowOrder};
 
 /// Keeps what captures pass through from one frame to the next.
@@ -33,7 +32,7 @@ pub(crate) struct PackTarget<'a> {
     /// In bytes, and a multiple of 256.
     pub offset: usize,
     pub size: [u32; 2],
-    pub format: Format,
+    pub format: PixelFormat,
     pub order: RowOrder,
 }
 
@@ -42,7 +41,7 @@ pub(crate) struct PackTarget<'a> {
 struct Reading<'a> {
     source: Source<'a>,
     size: [u32; 2],
-    format: Format,
+    format: PixelFormat,
     /// The `format` and `type` of a read.
     transfer: (u32, u32),
     is_multisampled: bool,
@@ -53,7 +52,7 @@ struct Reading<'a> {
 fn read<R>(
     gl: Gl<'_>,
     attachment: Attachment,
-    (size, format): ([u32; 2], Format),
+    (size, format): ([u32; 2], PixelFormat),
     action: impl FnOnce(Reading<'_>) -> Result<R>,
 ) -> Result<R> {
     let most = gl.integer(glow::MAX_RENDERBUFFER_SIZE);
@@ -130,7 +129,7 @@ impl Reading<'_> {
 }
 
 /// Zeroes an aspect of the bound draw framebuffer, which can be read as `format`.
-fn clear(gl: Gl<'_>, aspect: Aspect, format: Format) {
+fn clear(gl: Gl<'_>, aspect: Aspect, format: PixelFormat) {
     // SAFETY: GL reads four values for a colour, and one otherwise.
     unsafe {
         match (aspect, format.class) {
@@ -235,8 +234,8 @@ impl Packer {
         &mut self,
         gl: Gl<'_>,
         attachment: Attachment,
-        (size, format, order): ([u32; 2], Format, RowOrder),
-        target: impl FnOnce(Format) -> Result<Option<(&'a Image, u32)>>,
+        (size, format, order): ([u32; 2], PixelFormat, RowOrder),
+        target: impl FnOnce(PixelFormat) -> Result<Option<(&'a Image, u32)>>,
     ) -> Result<Option<RowOrder>> {
         read(gl, attachment, (size, format), |reading| {
             let source = reading.source;
@@ -278,7 +277,7 @@ impl Packer {
     ) -> Result<()> {
         let (size, format) = ([image.shape.width, image.shape.height], image.format);
         let part = image.shape.part(0, layer)?;
-        if image.shape.depth > 1 || format.is_padded {
+        if image.shape.depth > 1 || format.is_padded() {
             return Err(Error::invalid("self", "a capture fills no 3D or RGB texture"));
         }
         let target = |blitted| Ok((blitted == format).then_some((image, layer)));

@@ -6,7 +6,8 @@ use std::num::NonZeroU32;
 
 use glow::{HasContext, NativeProgram, NativeSampler};
 
-use super::{Binding, BufferTarget, Format, Gl, GlObject, ImageTarget, Kind, Undo};
+use super::{Binding, BufferTarget, Gl, GlObject, ImageTarget, Kind, Undo};
+use crate::layout::PixelFormat;
 use crate::{Error, Result, RowOrder};
 
 /// An invocation writes one word: a float, or two 16-bit values.
@@ -67,7 +68,7 @@ fn can_change_program(gl: Gl<'_>) -> bool {
 }
 
 impl DepthShader {
-    pub(super) fn can_pack(gl: Gl<'_>, [width, height]: [u32; 2], format: Format) -> bool {
+    pub(super) fn can_pack(gl: Gl<'_>, [width, height]: [u32; 2], format: PixelFormat) -> bool {
         let bytes = u64::from(width) * u64::from(height) * format.pixel_bytes() as u64;
         let most = || gl.integer(glow::MAX_SHADER_STORAGE_BLOCK_SIZE).min(1 << 29);
         gl.features().compute
@@ -104,7 +105,7 @@ impl DepthShader {
         gl: Gl<'_>,
         (texture, size): (&GlObject, [u32; 2]),
         (buffer, offset): (&GlObject, usize),
-        (format, order): (Format, RowOrder),
+        (format, order): (PixelFormat, RowOrder),
     ) {
         const STORAGE: u32 = glow::SHADER_STORAGE_BUFFER;
         let pixels_in_word = 4 / format.pixel_bytes() as u32;

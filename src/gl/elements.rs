@@ -1,7 +1,7 @@
 //! An image's pixels on the host: all of them as bytes, or one part as elements in either row order.
 
 use super::{Gl, Image, Part};
-use crate::element::{element_count, zeroed};
+use crate::layout::element::{element_count, zeroed};
 use crate::{Element, Error, Result, RowOrder};
 
 impl Image {

@@ -1,69 +1,12 @@
-//! Pixel formats, as types and as data.
+//! What GL calls each pixel format, and the formats that CUDA cannot share.
 
-use crate::layout::Scalar;
-use crate::planes::Plane;
-use crate::{Element, Error, Result};
+use crate::layout::{Class, PixelFormat, Plane, Scalar};
+use crate::{Error, Result};
 
-pub(crate) use self::sealed::{Class, Format};
-
-pub(crate) mod sealed {
-    /// How a channel's bits are read.
-    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-    pub enum Class {
-        Unorm,
-        Srgb,
-        Uint,
-        Sint,
-        Float,
-    }
-
-    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-    pub struct Format {
-        pub internal: u32,
-        pub name: &'static str,
-        pub class: Class,
-        pub channels: usize,
-        pub channel_bytes: usize,
-        /// GL has three channels, and CUDA's fourth is only padding.
-        pub is_padded: bool,
-    }
-
-    pub trait Described {
-        const FORMAT: Format;
-        /// The format's 16-bit integers hold the bits of `bf16`, which GL has no format for.
-        const IS_BFLOAT: bool = false;
-    }
-}
-
-/// A GL format together with the Rust type of one pixel. The formats are in [`format`](crate::format).
-pub trait Pixel: sealed::Described + std::fmt::Debug + Copy + Send + Sync + 'static {
-    /// One pixel: a number, or an array of 2 or 4. In `R16F` and its kin, half floats are their
-    /// bits, as `u16`; the feature `half` adds `R16Half` and its kin, whose channels are `f16`.
-    type Element: Element;
-
-    /// The sized internal format, such as `GL_RGBA8`.
-    const GL_FORMAT: u32 = Self::FORMAT.internal;
-}
-
-impl Format {
-    /// What CUDA sees as one float channel.
-    pub(crate) const DEPTH: Self = Self {
-        internal: glow::DEPTH_COMPONENT32F,
-        name: "GL_DEPTH_COMPONENT32F",
-        ..<pixels::R32F as sealed::Described>::FORMAT
-    };
-
-    pub(crate) fn pixel_bytes(self) -> usize {
-        self.channels * self.channel_bytes
-    }
-
-    pub(crate) fn is_integer(self) -> bool {
-        matches!(self.class, Class::Uint | Class::Sint)
-    }
-
+impl PixelFormat {
     /// The `format` and `type` of a pixel transfer that changes no bit.
     pub(crate) fn transfer(self) -> (u32, u32) {
-        let layout = match (self.channels, self.is_integer()) {
+        let layout = match (self.stored_channels(), self.is_integer()) {
             _ if self == Self::DEPTH => glow::DEPTH_COMPONENT,
             (1, false) => glow::RED,
             (2, false) => glow::RG,
@@ -73,7 +16,7 @@ impl Format {
             (_, true) => glow::RGBA_INTEGER,
         };
         let layout = legacy(self.internal).map_or(layout, |(_, layout)| layout);
-        let channel = match (self.class, self.channel_bytes) {
+        let channel = match (self.class, self.channel_bytes()) {
             (Class::Float, 2) => glow::HALF_FLOAT,
             (Class::Float, _) => glow::FLOAT,
             (Class::Sint, 1) => glow::BYTE,
@@ -88,16 +31,12 @@ impl Format {
 
     /// The `CUarray_format` of a channel.
     pub(crate) fn array_format(self) -> u32 {
-        let width = self.channel_bytes.ilog2();
+        let width = self.channel_bytes().ilog2();
         match self.class {
             Class::Unorm | Class::Srgb | Class::Uint => 0x01 + width,
             Class::Sint => 0x08 + width,
             Class::Float => 0x10 * width,
         }
-    }
-
-    pub(crate) fn refuse(self, advice: impl Into<String>) -> Error {
-        Error::UnsupportedFormat { format: self.name.into(), advice: advice.into() }
     }
 
     /// The width and height of a plane as pixels of this format, whose elements are `T`s.
@@ -112,106 +51,6 @@ impl Format {
             }
             _ => Ok(size),
         }
-    }
-}
-
-macro_rules! formats {
-    ($($class:ident $channel:ty: $($marker:ident $internal:ident $channels:tt),*;)*) => {
-        /// The pixel formats that CUDA and GL can share.
-        ///
-        /// `Rgba8` is read by shaders and texture objects as 0 to 1; `Ui` and `I` formats as integers.
-        /// CUDA stores a pixel of three channels as four. The fourth is padding, of no defined value.
-        pub mod pixels {
-            $($(formats! {
-                @marker $marker
-                #[doc = concat!("`GL_", stringify!($internal), "`: ", stringify!($channels), " × `", stringify!($channel), "`.")]
-                #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-            })*)*
-
-            #[cfg(feature = "half")]
-            pub use super::half_pixels::*;
-        }
-
-        $($(
-            impl sealed::Described for pixels::$marker {
-                const FORMAT: Format = Format {
-                    internal: glow::$internal,
-                    name: concat!("GL_", stringify!($internal)),
-                    class: Class::$class,
-                    channels: if $channels == 3 { 4 } else { $channels },
-                    is_padded: $channels == 3,
-                    channel_bytes: size_of::<$channel>(),
-                };
-            }
-
-            impl Pixel for pixels::$marker {
-                type Element = formats!(@element $channel, $channels);
-            }
-        )*)*
-
-        const SUPPORTED: &[Format] = &[$($(<pixels::$marker as sealed::Described>::FORMAT,)*)*];
-    };
-    (@marker Rgb8 $(#[$attribute:meta])*) => {
-        $(#[$attribute])*
-        ///
-        /// Its value is `Rgb8 {}`, so that a bare `Rgb8` stays `Encoding::Rgb8` where both are imported.
-        pub struct Rgb8 {}
-    };
-    (@marker $marker:ident $(#[$attribute:meta])*) => { $(#[$attribute])* pub struct $marker; };
-    (@element $channel:ty, 1) => { $channel };
-    (@element $channel:ty, 3) => { [$channel; 4] };
-    (@element $channel:ty, $channels:tt) => { [$channel; $channels] };
-}
-
-formats! {
-    Unorm u8: R8 R8 1, Rg8 RG8 2, Rgba8 RGBA8 4;
-    Unorm u16: R16 R16 1, Rg16 RG16 2, Rgba16 RGBA16 4;
-    Srgb u8: Srgb8Alpha8 SRGB8_ALPHA8 4;
-    Uint u8: R8Ui R8UI 1, Rg8Ui RG8UI 2, Rgba8Ui RGBA8UI 4;
-    Uint u16: R16Ui R16UI 1, Rg16Ui RG16UI 2, Rgba16Ui RGBA16UI 4;
-    Uint u32: R32Ui R32UI 1, Rg32Ui RG32UI 2, Rgba32Ui RGBA32UI 4;
-    Sint i8: R8I R8I 1, Rg8I RG8I 2, Rgba8I RGBA8I 4;
-    Sint i16: R16I R16I 1, Rg16I RG16I 2, Rgba16I RGBA16I 4;
-    Sint i32: R32I R32I 1, Rg32I RG32I 2, Rgba32I RGBA32I 4;
-    Float u16: R16F R16F 1, Rg16F RG16F 2, Rgba16F RGBA16F 4;
-    Float f32: R32F R32F 1, Rg32F RG32F 2, Rgba32F RGBA32F 4;
-    Unorm u8: Rgb8 RGB8 3;
-    Srgb u8: Srgb8 SRGB8 3;
-    Float f32: Rgb32F RGB32F 3;
-}
-
-/// Other pixel types for formats above, with channels from the `half` crate.
-#[cfg(feature = "half")]
-mod half_pixels {
-    use half::{bf16, f16};
-
-    use super::sealed::Described;
-    use super::{Format, Pixel, pixels};
-
-    macro_rules! retyped {
-        ($($marker:ident = $base:ident as $element:ty, bfloat: $is_bfloat:literal;)*) => {$(
-            #[doc = concat!("[`", stringify!($base), "`](pixels::", stringify!($base), "), with `", stringify!($element), "` for a pixel.")]
-            #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-            pub struct $marker;
-
-            impl Described for $marker {
-                const FORMAT: Format = pixels::$base::FORMAT;
-                const IS_BFLOAT: bool = $is_bfloat;
-            }
-
-            impl Pixel for $marker {
-                type Element = $element;
-            }
-        )*};
-    }
-
-    retyped! {
-        R16Half = R16F as f16, bfloat: false;
-        Rg16Half = Rg16F as [f16; 2], bfloat: false;
-        Rgba16Half = Rgba16F as [f16; 4], bfloat: false;
-        R16Bfloat = R16Ui as bf16, bfloat: true;
-        Rg16Bfloat = Rg16Ui as [bf16; 2], bfloat: true;
-        Rgba16Bfloat = Rgba16Ui as [bf16; 4], bfloat: true;
     }
 }
 
@@ -283,12 +122,13 @@ pub(super) fn sized(internal: u32, is_compatibility: bool) -> Option<(u32, u32)>
     })
 }
 
-pub(crate) fn supported(internal: u32) -> Option<Format> {
-    SUPPORTED.iter().copied().chain([Format::DEPTH]).find(|format| format.internal == internal)
+pub(crate) fn supported(internal: u32) -> Option<PixelFormat> {
+    PixelFormat::from_gl(internal)
+        .or((internal == PixelFormat::DEPTH.internal).then_some(PixelFormat::DEPTH))
 }
 
 pub(crate) fn format_name(internal: u32) -> String {
-    let supported = SUPPORTED.iter().map(|format| (format.internal, format.name));
+    let supported = PixelFormat::ALL.iter().map(|format| (format.internal, format.name));
     let known = supported
         .chain(REFUSED.iter().map(|&(internal, name, _)| (internal, name)))
         .find(|known| known.0 == internal);
@@ -296,10 +136,10 @@ pub(crate) fn format_name(internal: u32) -> String {
 }
 
 /// Why an image whose format is `found` cannot be registered as `wanted`.
-pub(crate) fn mismatch(found: u32, wanted: Format) -> Error {
-    let advice = if supported(found).is_some_and(|found| found.is_padded) {
+pub(crate) fn mismatch(found: u32, wanted: PixelFormat) -> Error {
+    let advice = if supported(found).is_some_and(|found| found.is_padded()) {
         "It has three channels; adopt it as `Rgb8`, `Srgb8` or `Rgb32F`, or use RGBA8.".into()
-    } else if supported(found).is_some_and(|found| found != Format::DEPTH) {
+    } else if supported(found).is_some_and(|found| found != PixelFormat::DEPTH) {
         format!("The pixel type says {}; use the type of the image's own format.", wanted.name)
     } else if let Some((_, _, advice)) = REFUSED.iter().find(|refused| refused.0 == found) {
         (*advice).into()

@@ -4,7 +4,8 @@
 use glow::{DRAW_FRAMEBUFFER, HasContext, NativeTexture};
 
 use super::transfer::{attach, is_complete};
-use super::{Binding, Format, Gl, GlObject, Image, Kind, Part};
+use super::{Binding, Gl, GlObject, Image, Kind, Part};
+use crate::layout::PixelFormat;
 use crate::{Error, Result};
 
 /// On one layer of the images, or with `None` on all of them. Colour images take the attachments
@@ -18,7 +19,7 @@ pub(crate) fn create(gl: Gl<'_>, images: &[&Image], layer: Option<u32>) -> Resul
     let (_bound, mut colors) = (gl.bind(Binding::DrawFramebuffer, framebuffer.name()), Vec::new());
     for Image { object, shape, format } in images {
         let mut point = glow::DEPTH_ATTACHMENT;
-        if *format != Format::DEPTH {
+        if *format != PixelFormat::DEPTH {
             point = glow::COLOR_ATTACHMENT0 + colors.len() as u32;
             colors.push(point);
         }

@@ -4,8 +4,9 @@
 use glow::{HasContext, PixelUnpackData};
 
 use super::format::{format_name, legacy, mismatch, sized, supported};
-use super::{Binding, Format, Gl, GlObject, ImageShape, ImageTarget, Part};
-use crate::element::{element_count, zeroed};
+use super::{Binding, Gl, GlObject, ImageShape, ImageTarget, Part};
+use crate::layout::PixelFormat;
+use crate::layout::element::{element_count, zeroed};
 use crate::{Error, Result};
 
 /// A GL image whose shape and format are known.
@@ -13,7 +14,7 @@ use crate::{Error, Result};
 pub(crate) struct Image {
     pub object: GlObject,
     pub shape: ImageShape,
-    pub format: Format,
+    pub format: PixelFormat,
 }
 
 /// What GL says about one level.
@@ -26,7 +27,7 @@ struct Level {
 
 impl Image {
     /// Zeroed, with immutable storage where GL has it, and sampling that works with any number of levels.
-    pub(crate) fn create(gl: Gl<'_>, shape: ImageShape, format: Format) -> Result<Self> {
+    pub(crate) fn create(gl: Gl<'_>, shape: ImageShape, format: PixelFormat) -> Result<Self> {
         let image = Self { object: allocate(gl, shape, format.internal)?, shape, format };
         let is_texture = shape.target != ImageTarget::Renderbuffer;
         if is_texture {
@@ -55,7 +56,7 @@ impl Image {
         gl: Gl<'_>,
         object: GlObject,
         target: ImageTarget,
-        format: Format,
+        format: PixelFormat,
     ) -> Result<Self> {
         check_target(gl, target)?;
         if target != ImageTarget::Renderbuffer && !gl.features().level_queries {
@@ -89,7 +90,7 @@ impl Image {
         if modern != format.internal {
             return Err(mismatch(modern, format));
         }
-        let format = Format { internal: first.internal, ..format };
+        let format = format.with_internal(first.internal);
         let levels = count_levels(gl, first.shape, format, first.shape.most_levels());
         if levels == 0 {
             return Err(Error::invalid("name", "the cube map's faces differ in size or format"));
@@ -197,7 +198,7 @@ pub(crate) fn allocate(gl: Gl<'_>, shape: ImageShape, internal: u32) -> Result<G
 }
 
 /// What `glTexStorage` does to the bound texture, for a context that lacks it.
-fn define_levels(gl: Gl<'_>, shape: ImageShape, format: Format) -> Result<()> {
+fn define_levels(gl: Gl<'_>, shape: ImageShape, format: PixelFormat) -> Result<()> {
     let _state = gl.unpack_from(0)?;
     let (target, internal, (layout, channel)) =
         (shape.target, format.internal as i32, format.transfer());
@@ -248,8 +249,9 @@ fn define_levels(gl: Gl<'_>, shape: ImageShape, format: Format) -> Result<()> {
 }
 
 /// For the texture that is bound to `target`.
-pub(crate) fn set_default_sampling(gl: Gl<'_>, target: u32, format: Format, levels: u32) {
-    let (magnify, minify) = match (format.is_integer() || format == Format::DEPTH, levels > 1) {
+pub(crate) fn set_default_sampling(gl: Gl<'_>, target: u32, format: PixelFormat, levels: u32) {
+    let (magnify, minify) = match (format.is_integer() || format == PixelFormat::DEPTH, levels > 1)
+    {
         (true, false) => (glow::NEAREST, glow::NEAREST),
         (true, true) => (glow::NEAREST, glow::NEAREST_MIPMAP_NEAREST),
         (false, false) => (glow::LINEAR, glow::LINEAR),
@@ -309,7 +311,7 @@ fn wrong_target(gl: Gl<'_>, texture: &GlObject, wanted: ImageTarget) -> Error {
 }
 
 /// How many of the bound image's first `most` levels have the sizes of `shape`, and that format.
-fn count_levels(gl: Gl<'_>, shape: ImageShape, format: Format, most: u32) -> u32 {
+fn count_levels(gl: Gl<'_>, shape: ImageShape, format: PixelFormat, most: u32) -> u32 {
     let faces = if shape.target == ImageTarget::CubeMap { 6 } else { 1 };
     let fits = |&level: &u32| {
         let [width, height, depth] = shape.extent(level);

@@ -4,7 +4,8 @@
 use glow::{COPY_READ_BUFFER, COPY_WRITE_BUFFER, HasContext};
 
 use super::image::{check_size, set_default_sampling};
-use super::{Format, Image, ImageShape};
+use super::{Image, ImageShape};
+use crate::layout::PixelFormat;
 
 use super::{Binding, BufferTarget, Gl, GlObject, Kind, buffer};
 use crate::sys::platform::descriptor::{self, Descriptor};
@@ -70,7 +71,7 @@ impl ImportedMemory {
         gl: Gl<'_>,
         (memory, memory_bytes): (Descriptor, usize),
         shape: ImageShape,
-        format: Format,
+        format: PixelFormat,
     ) -> Result<(Image, Self)> {
         let calls = gl.raw().glTexStorageMem2DEXT.zip(gl.raw().glTexStorageMem3DEXT);
         let (flat, stacked) =

@@ -43,7 +43,6 @@ pub(crate) use self::capture::{PackTarget, Packer};
 pub(crate) use self::context::{Gl, GlContext, Progress};
 pub(crate) use self::features::Features;
 pub(crate) use self::fence::Fence;
-pub(crate) use self::format::{Class, Format, Pixel};
 pub(crate) use self::image::Image;
 pub(crate) use self::memory::ImportedMemory;
 pub(crate) use self::object::{GlName, GlObject};

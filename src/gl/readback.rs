@@ -5,9 +5,10 @@ use glow::{HasContext, PixelPackData};
 
 use super::format::legacy;
 use super::transfer::{can_read_as, promised};
-use super::{Binding, Class, Format, Gl, GlObject, Image, ImageTarget, Kind, Part};
+use super::{Binding, Gl, GlObject, Image, ImageTarget, Kind, Part};
 use crate::Result;
-use crate::element::{element_count, zeroed};
+use crate::layout::element::{element_count, zeroed};
+use crate::layout::{Class, PixelFormat};
 
 impl Image {
     /// Reads tight rows, bottom first.
@@ -18,7 +19,7 @@ impl Image {
         // A framebuffer refuses some old and some RGB formats, and the later levels of an unfinished mip chain.
         let is_unsure = part.level > 0 && !self.object.is_owned();
         let is_padded_texture =
-            self.format.is_padded && target != ImageTarget::Renderbuffer && !gl.features().is_es;
+            self.format.is_padded() && target != ImageTarget::Renderbuffer && !gl.features().is_es;
         if !is_unsure && !is_padded_texture && legacy(self.format.internal).is_none() {
             return self.read_attached(gl, part, data);
         }
@@ -71,7 +72,7 @@ impl Image {
             }
             let (transfer, channel_bytes) = match format.class {
                 Class::Unorm | Class::Srgb => {
-                    ((glow::RGBA, format.transfer().1), format.channel_bytes)
+                    ((glow::RGBA, format.transfer().1), format.channel_bytes())
                 }
                 class => (promised(class), 4),
             };
@@ -84,10 +85,11 @@ impl Image {
 }
 
 /// Turns pixels of four channels, each of `wide_bytes`, back into the `format` that they were read from.
-fn narrow(wide: &[u8], wide_bytes: usize, format: Format, data: &mut [u8]) {
+fn narrow(wide: &[u8], wide_bytes: usize, format: PixelFormat, data: &mut [u8]) {
     let pixels = wide.chunks_exact(4 * wide_bytes);
-    let channels = pixels.flat_map(|pixel| pixel.chunks_exact(wide_bytes).take(format.channels));
-    for (from, to) in channels.zip(data.chunks_exact_mut(format.channel_bytes)) {
+    let channels =
+        pixels.flat_map(|pixel| pixel.chunks_exact(wide_bytes).take(format.stored_channels()));
+    for (from, to) in channels.zip(data.chunks_exact_mut(format.channel_bytes())) {
         if format.class == Class::Float && to.len() == 2 {
             to.copy_from_slice(&half_bits(bytemuck::pod_read_unaligned(from)).to_ne_bytes());
         } else {

@@ -6,8 +6,9 @@ use glow::HasContext;
 use super::attachment::refuse;
 use super::image::{allocate, set_default_sampling};
 use super::transfer::{attach, is_complete};
-use super::{Binding, Format, Gl, GlObject, ImageShape, ImageTarget, Kind, Part};
+use super::{Binding, Gl, GlObject, ImageShape, ImageTarget, Kind, Part};
 use crate::Result;
+use crate::layout::PixelFormat;
 
 /// What a blit resolves, converts or flips into.
 #[derive(Debug)]
@@ -42,7 +43,7 @@ impl Stage {
         };
         if shape.target == ImageTarget::Texture2d {
             let _bound = gl.bind(shape.target.binding(), storage.name());
-            set_default_sampling(gl, glow::TEXTURE_2D, Format::DEPTH, 1);
+            set_default_sampling(gl, glow::TEXTURE_2D, PixelFormat::DEPTH, 1);
         }
         let _bound = [Binding::ReadFramebuffer, Binding::DrawFramebuffer]
             .map(|binding| gl.bind(binding, framebuffer.name()));

@@ -5,7 +5,8 @@ use glow::{HasContext, NativeRenderbuffer, NativeTexture, PixelUnpackData};
 
 use super::buffer::pixel_offset;
 use super::image::{allocate, check_size, set_default_sampling};
-use super::{Binding, Class, Format, Gl, GlObject, Image, ImageShape, ImageTarget, Kind, Part};
+use super::{Binding, Gl, GlObject, Image, ImageShape, ImageTarget, Kind, Part};
+use crate::layout::{Class, PixelFormat};
 use crate::{Error, Result};
 
 /// Attaches one slice of an image to the framebuffer that is bound at `slot`.
@@ -52,7 +53,7 @@ pub(super) fn promised(class: Class) -> (u32, u32) {
 
 /// Whether the bound read buffer, which holds `class`, can be read as `format`. GLES offers only
 /// two choices: one that it promises for the class, and one of the driver's.
-pub(crate) fn can_read_as(gl: Gl<'_>, format: Format, class: Class) -> bool {
+pub(crate) fn can_read_as(gl: Gl<'_>, format: PixelFormat, class: Class) -> bool {
     let chosen = || {
         (
             gl.integer(glow::IMPLEMENTATION_COLOR_READ_FORMAT),
@@ -91,9 +92,9 @@ impl Image {
         if target == ImageTarget::Renderbuffer {
             return self.write_through_texture(gl, data);
         }
-        if self.format.is_padded && gl.features().is_es {
+        if self.format.is_padded() && gl.features().is_es {
             // GLES takes only the texture's own channels.
-            let (pixel, channel) = (self.format.pixel_bytes(), self.format.channel_bytes);
+            let (pixel, channel) = (self.format.pixel_bytes(), self.format.channel_bytes());
             let packed = data.chunks_exact(pixel).flat_map(|pixel| &pixel[..3 * channel]);
             let packed: Vec<u8> = packed.copied().collect();
             // SAFETY: that is three channels for each pixel of the part.
@@ -216,7 +217,7 @@ pub(crate) fn blit(gl: Gl<'_>, size: [u32; 2], mask: u32, flip: bool) {
 #[derive(Debug)]
 pub(crate) struct UploadTexture {
     pub object: GlObject,
-    storage: Option<([u32; 2], Format)>,
+    storage: Option<([u32; 2], PixelFormat)>,
 }
 
 impl UploadTexture {
@@ -229,7 +230,7 @@ impl UploadTexture {
         gl: Gl<'_>,
         (buffer, offset): (&GlObject, usize),
         size: [u32; 2],
-        format: Format,
+        format: PixelFormat,
     ) -> Result<()> {
         let start = PixelUnpackData::BufferOffset(pixel_offset(offset)?);
         let _state = (
@@ -238,7 +239,7 @@ impl UploadTexture {
         );
         let [width, height] = size.map(|side| side as i32);
         let (layout, channel) = format.transfer();
-        if format.is_padded {
+        if format.is_padded() {
             return Err(format.refuse("A buffer's pixels have four channels; use the RGBA form."));
         } else if self.storage == Some((size, format)) {
             // SAFETY: the source is a buffer, whose range GL checks.
@@ -292,13 +293,13 @@ pub(crate) fn buffer_texture(
     gl: Gl<'_>,
     buffer: &GlObject,
     len: usize,
-    format: Format,
+    format: PixelFormat,
 ) -> Result<GlObject> {
     gl.check_no_display_list()?;
     let attach = gl.raw().glTexBuffer.filter(|_| gl.features().buffer_textures);
     let attach = attach
         .ok_or_else(|| Error::Unsupported("buffer textures need desktop GL or GLES 3.2".into()))?;
-    if format.is_padded {
+    if format.is_padded() {
         return Err(format.refuse("A buffer's pixels have four channels; use the RGBA form."));
     } else if format.internal == glow::SRGB8_ALPHA8 {
         return Err(

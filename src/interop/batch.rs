@@ -10,7 +10,8 @@ use super::{
     ImageView, Interop, ReadOnly, RegisteredBuffer, RegisteredImage, Request, Visit, registration,
 };
 use crate::cuda::{View, ViewMut};
-use crate::gl::{GlContext, Pixel};
+use crate::gl::GlContext;
+use crate::layout::Pixel;
 use crate::{Element, Result};
 
 pub(crate) mod sealed {

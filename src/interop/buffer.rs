@@ -12,8 +12,8 @@ use super::{
 };
 use crate::cuda::Span;
 use crate::cuda::view::{readable_memory, writable_memory};
-use crate::element::byte_size;
 use crate::gl::{BoundBuffer, BufferTarget, GlName, GlObject, Kind, buffer};
+use crate::layout::element::byte_size;
 use crate::{Element, Error, Result};
 
 impl Interop {

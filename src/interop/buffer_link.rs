@@ -39,6 +39,7 @@ impl BufferLink {
             pointer: self.storage.memory.pointer(),
             len: self.len::<T>(),
             order: &self.base.order,
+            picture: None,
         }
     }
 }

@@ -12,7 +12,8 @@ use super::{
     Request,
 };
 use crate::cuda::Stream;
-use crate::gl::{BoundImage, GlName, GlObject, Image, ImageShape, ImageTarget, Pixel};
+use crate::gl::{BoundImage, GlName, GlObject, Image, ImageShape, ImageTarget};
+use crate::layout::Pixel;
 use crate::{Error, Result, RowOrder};
 
 impl Interop {

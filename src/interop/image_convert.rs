@@ -2,16 +2,15 @@
 
 use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
 
-use super::image_view::Region;
 use super::{Access, ImageView, MappedImage, ReadWrite};
-use crate::cuda::convert::pixels::{Channel, PixelSide, Pixels, Storage};
-use crate::cuda::convert::rgba::sealed::{Rgba, RgbaSide};
-use crate::cuda::convert::{Conversion, PixelSource, PixelTarget, RgbaSource, RgbaTarget};
+use crate::convert::pixels::{Channel, PixelSide, Pixels, Storage};
+use crate::convert::rgba::sealed::{Rgba, RgbaSide};
+use crate::convert::{PixelSource, PixelTarget, RgbaSource, RgbaTarget};
 use crate::cuda::{ArrayKind, Lease, Queued, Stream};
-use crate::element::element_count;
-use crate::gl::format::pixels;
-use crate::gl::{Class, Pixel};
+use crate::layout::Pixel;
 use crate::layout::Scalar;
+use crate::layout::element::element_count;
+use crate::layout::pixel::types as pixels;
 use crate::{Error, Result, RowOrder};
 
 impl<P: Pixel, A: Access> ImageView<'_, P, A> {
@@ -53,37 +52,21 @@ rgba_images!(Rgba8: u8, Srgb8Alpha8: u8, Rgba8Ui: u8, Rgba16: u16, Rgba16Ui: u16
 #[cfg(feature = "half")]
 rgba_images!(Rgba16F: half::f16, Rgba16Half: half::f16, Rgba16Bfloat: half::bf16);
 
-impl Conversion {
-    /// Only this region of the image. Its slices are the pictures of a batch.
-    #[must_use]
-    pub fn with_region(self, region: Region) -> Self {
-        self.with_box(region.origin, region.extent)
-    }
-}
-
 /// Pixels of a GL format, as the conversion kernels take them.
 fn describe<P: Pixel>(handle: u64, storage: Storage, extent: [u32; 3], order: RowOrder) -> Pixels {
     let format = P::FORMAT;
-    let channel = match (format.class, format.channel_bytes) {
-        (Class::Unorm | Class::Srgb, 1) => Channel::Unorm8,
-        (Class::Unorm | Class::Srgb, _) => Channel::Unorm16,
-        _ if P::IS_BFLOAT => Channel::Value(Scalar::BF16),
-        (Class::Uint, 1) => Channel::Value(Scalar::U8),
-        (Class::Uint, 2) => Channel::Value(Scalar::U16),
-        (Class::Uint, _) => Channel::Value(Scalar::U32),
-        (Class::Sint, 1) => Channel::Value(Scalar::I8),
-        (Class::Sint, 2) => Channel::Value(Scalar::I16),
-        (Class::Sint, _) => Channel::Value(Scalar::I32),
-        (Class::Float, 2) => Channel::Value(Scalar::F16),
-        (Class::Float, _) => Channel::Value(Scalar::F32),
+    let channel = match (format.is_normalized(), format.scalar()) {
+        (true, Scalar::U8) => Channel::Unorm8,
+        (true, _) => Channel::Unorm16,
+        (false, scalar) => Channel::Value(scalar),
     };
-    let (channels, [width, height, layers]) = (format.channels as u32, extent);
+    let (channels, [width, height, layers]) = (format.stored_channels() as u32, extent);
     Pixels {
         handle,
         storage,
         channel,
         channels,
-        is_opaque: format.is_padded,
+        is_opaque: format.is_padded(),
         size: [width, height],
         layers,
         order,

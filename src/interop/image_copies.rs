@@ -4,11 +4,11 @@
 use cudarc::driver::sys::CUarray;
 use cudarc::driver::{DevicePtr, DevicePtrMut};
 
-use super::image_view::Region;
 use super::{Access, ImageView, ReadWrite};
 use crate::cuda::rows::{check_room, pitched_size};
 use crate::cuda::{ArrayCopy, Direction, Lease, Linear, array};
-use crate::gl::Pixel;
+use crate::layout::Pixel;
+use crate::layout::Region;
 use crate::sys::cuda_types::{DevicePointer, Handle};
 use crate::{Element, Error, Result, RowOrder};
 

@@ -9,30 +9,10 @@ use super::registration::Mapping;
 use super::sampling::{SurfaceObject, TextureObject};
 use super::{Access, ImageLink, Link, ReadWrite, Sampling};
 use crate::cuda::{ArrayKind, ArrayObjects, RowKernels, StreamOrder};
-use crate::gl::{ImageShape, Part, Pixel};
+use crate::gl::{ImageShape, Part};
+use crate::layout::Pixel;
 use crate::storage::{self, Arrays};
-use crate::{Error, Result};
-
-/// A rectangle or box of an image, in GL's coordinates: row 0 is the bottom.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Region {
-    pub(super) origin: [u32; 3],
-    pub(super) extent: [u32; 3],
-}
-
-impl Region {
-    /// A rectangle; of a view with several slices or layers, in the first.
-    pub fn new(x: u32, y: u32, width: u32, height: u32) -> Self {
-        Self { origin: [x, y, 0], extent: [width, height, 1] }
-    }
-
-    /// The same rectangle in `depth` slices or layers, from `z` on.
-    #[must_use]
-    pub fn with_slices(mut self, z: u32, depth: u32) -> Self {
-        (self.origin[2], self.extent[2]) = (z, depth);
-        self
-    }
-}
+use crate::{Error, Region, Result};
 
 #[derive(Debug, Clone, Copy)]
 enum Source<'a> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cudarc::driver::{CudaStream, LaunchArgs, PushKernelArg};
 
 use crate::cuda::StreamOrder;
-use crate::gl::{Class, Format};
+use crate::layout::{Class, PixelFormat};
 use crate::sys::cuda_types::TextureDescriptor;
 use crate::{Error, Result};
 
@@ -63,7 +63,7 @@ impl Sampling {
         Self { normalized, ..self }
     }
 
-    pub(super) fn descriptor(self, format: Format, levels: u32) -> Result<TextureDescriptor> {
+    pub(super) fn descriptor(self, format: PixelFormat, levels: u32) -> Result<TextureDescriptor> {
         const READ_AS_INTEGER: u32 = 0x01;
         const NORMALIZED_COORDINATES: u32 = 0x02;
         const SRGB: u32 = 0x10;

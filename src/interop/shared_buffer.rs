@@ -8,8 +8,8 @@ use cudarc::driver::CudaStream;
 use super::Interop;
 use crate::cuda::Span;
 use crate::cuda::view::{readable_memory, writable_memory};
-use crate::element::byte_size;
 use crate::gl::{IfBound, Unbound};
+use crate::layout::element::byte_size;
 use crate::storage::{Contents, GlBuffer, Route, Storage, Turns};
 use crate::{Element, Result};
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use cudarc::driver::CudaStream;
 
 use super::{ImageView, Interop};
-use crate::gl::{IfBound, ImageShape, Pixel, Unbound};
+use crate::gl::{IfBound, ImageShape, Unbound};
+use crate::layout::Pixel;
 use crate::storage::{Contents, GlImage, Route, StorageHandle, Turns};
 use crate::{Result, RowOrder};
 

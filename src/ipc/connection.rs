@@ -5,7 +5,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use super::parts::{self, MAX_PACKET_BYTES};
 use super::wire::{Frame, MESSAGE_BYTES, Message, Writer};
 use crate::Result;
-use crate::planes::Plane;
+use crate::layout::frame::Plane;
 use crate::sys::socket::Socket;
 
 /// One byte more than a message, so that a longer one shows.

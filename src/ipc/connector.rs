@@ -12,7 +12,7 @@ use super::wire::{Message, Secret, Status, VERSION};
 use crate::cuda::PrivateStream;
 use crate::error::ipc::IpcError;
 use crate::frames::monitor::time_left;
-use crate::planes::ElementType;
+use crate::layout::frame::ElementType;
 use crate::sys::events::{Events, NewFiles};
 use crate::sys::socket::{self, Socket};
 use crate::{Error, Result};

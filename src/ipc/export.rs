@@ -17,7 +17,7 @@ use super::shape::FrameShape;
 use crate::cuda::StreamOrder;
 use crate::cuda::view::{ViewMut, readable_memory, writable_memory};
 use crate::frames::{Borrowed, Counts, CudaLoan};
-use crate::planes::{FrameLayout, Planes};
+use crate::layout::frame::{FrameLayout, Planes};
 use crate::sys::socket::monotonic_ns;
 use crate::{Element, Error, Result};
 

@@ -22,7 +22,7 @@ use crate::frames::monitor::{SPIN, deadline, time_left};
 use crate::frames::pool::check_slots;
 use crate::frames::{Burst, GlSlots, Loan, Pool, Ring, State, Watcher};
 use crate::interop::Interop;
-use crate::planes::{ElementType, FrameLayout};
+use crate::layout::frame::{ElementType, FrameLayout};
 use crate::storage::Memory;
 use crate::sys::events::{Events, Signal};
 use crate::sys::socket;

@@ -4,10 +4,10 @@ use cudarc::driver::CudaContext;
 
 use crate::cuda::context::{card_uuid, device_uuid};
 use crate::diagnose::Uuid;
-use crate::element::byte_size;
 use crate::error::ipc::IpcError;
 use crate::layout::Scalar::{self, BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
-use crate::planes::ElementType;
+use crate::layout::element::byte_size;
+use crate::layout::frame::ElementType;
 use crate::{Element, Error, Result};
 
 /// From code 1 on. Code 0 is any other type, known only by its size.

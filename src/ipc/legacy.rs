@@ -10,7 +10,7 @@ use super::stage;
 use crate::cuda::context::bind;
 use crate::cuda::memory::zero;
 use crate::cuda::{PrivateStream, StreamOrder, ViewMut};
-use crate::element::byte_size;
+use crate::layout::element::byte_size;
 use crate::storage::{Access, Contents, Memory};
 use crate::sys::cuda as sys;
 use crate::{Element, Error, Pixel, RegisteredBuffer, RegisteredImage, Result, RowOrder};

@@ -18,7 +18,7 @@ use super::wire::{
 };
 use crate::error::ipc::IpcError;
 use crate::frames::Policy;
-use crate::planes::ElementType;
+use crate::layout::frame::ElementType;
 use crate::sys::events::Events;
 use crate::sys::fork::CloseOnFork;
 use crate::sys::socket::{self, Socket, io_failed};

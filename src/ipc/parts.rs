@@ -4,8 +4,8 @@ use super::identity::{scalar_code, scalar_of};
 use super::shape::MAX_FRAME_BYTES;
 use super::wire::{MESSAGE_BYTES, Reader, Writer};
 use crate::error::ipc::IpcError;
+use crate::layout::frame::{FrameLayout, Plane};
 use crate::layout::{RowOrder, TensorLayout};
-use crate::planes::{FrameLayout, Plane};
 
 /// The most bytes of metadata that a frame can have.
 pub const MAX_METADATA: usize = 4096;

@@ -9,7 +9,7 @@ use super::wire::{FIRST_VERSION, Frame, MAX_SLOT_NUMBERS, Message};
 use crate::error::ipc::IpcError;
 use crate::error::{Error, Result};
 use crate::frames::pool::Slots;
-use crate::planes::FrameLayout;
+use crate::layout::frame::FrameLayout;
 
 /// What both processes keep with a slot.
 #[derive(Debug, Clone, Default)]

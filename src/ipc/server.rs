@@ -9,7 +9,7 @@ use super::listener::{self, Listener, Peer};
 use super::protocol::{FrameInfo, ReaderState};
 use super::wire::{FIRST_VERSION, MAX_READERS, MAX_SLOT_NUMBERS, Message, Status, USUAL_HOLD};
 use crate::frames::{CudaWork, Delivery, Policy, Slot, Slots};
-use crate::planes::FrameLayout;
+use crate::layout::frame::FrameLayout;
 use crate::sys::events::{ALARM, Events};
 use crate::sys::socket::{self, Socket};
 use crate::{Error, Result};

@@ -1,9 +1,9 @@
 //! What a frame's elements mean.
 
 use crate::gl::format::supported;
-use crate::gl::{Class, Pixel};
+use crate::layout::frame::{ElementType, FrameLayout, Plane};
+use crate::layout::{Class, Pixel};
 use crate::layout::{Scalar, TensorLayout};
-use crate::planes::{ElementType, FrameLayout, Plane};
 use crate::{Error, Result, RowOrder};
 
 /// 64 GiB.
@@ -63,7 +63,7 @@ impl FrameShape {
     pub(super) fn layout(&self, element: ElementType) -> Result<FrameLayout> {
         self.bytes(element.bytes)?;
         let format = self.gl_format.and_then(supported);
-        let is_half = format.is_some_and(|it| it.class == Class::Float && it.channel_bytes == 2);
+        let is_half = format.is_some_and(|it| it.class == Class::Float && it.channel_bytes() == 2);
         // Half floats that are packed into another scalar, such as `u32`, stay that scalar.
         let scalar = match element.scalar {
             None | Some(Scalar::U16) if is_half => Some(Scalar::F16),

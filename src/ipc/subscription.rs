@@ -18,7 +18,7 @@ use crate::error::ipc::IpcError;
 use crate::frames::monitor::{SPIN, time_left};
 use crate::frames::pool::LOCAL_READER;
 use crate::frames::{Delivery, Loan, Policy, Pool, Ring, State, Watcher};
-use crate::planes::{ElementType, FrameLayout};
+use crate::layout::frame::{ElementType, FrameLayout};
 use crate::storage::Memory;
 use crate::sys::events::Events;
 use crate::sys::socket::{self, DISCONNECTED, Socket};

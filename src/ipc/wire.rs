@@ -5,7 +5,7 @@ use super::shape::{FrameShape, MAX_FRAME_BYTES};
 use crate::error::ipc::IpcError;
 use crate::frames::ring::Policy;
 use crate::layout::RowOrder;
-use crate::planes::ElementType;
+use crate::layout::frame::ElementType;
 
 pub(super) const MAGIC: [u8; 4] = *b"CGLI";
 /// Greetings and tickets always have this version, so that every release can read them.

@@ -11,8 +11,9 @@ use crate::cuda::{
     ArrayCopy, ArrayKind, ArrayObjects, Direction, ExportableArray, Linear, Owned, PinnedMemory,
     RowKernels, Stream, mipmapped,
 };
-use crate::element::element_count;
-use crate::gl::{Format, Gl, Image, ImageShape, ImageTarget, Part};
+use crate::gl::{Gl, Image, ImageShape, ImageTarget, Part};
+use crate::layout::PixelFormat;
+use crate::layout::element::element_count;
 use crate::sys::cuda_types::{ArrayDescriptor, Handle, TextureDescriptor};
 use crate::{Error, Result};
 
@@ -54,7 +55,7 @@ pub(crate) struct Arrays {
     objects: Mutex<Objects>,
     pub backing: Backing,
     pub shape: ImageShape,
-    pub format: Format,
+    pub format: PixelFormat,
     /// Of all levels, as tight rows.
     pub bytes: usize,
     pub kernels: Arc<RowKernels>,
@@ -69,14 +70,18 @@ pub(crate) fn kind(target: ImageTarget) -> ArrayKind {
     }
 }
 
-pub(crate) fn descriptor(kind: ArrayKind, extent: [u32; 3], format: Format) -> ArrayDescriptor {
+pub(crate) fn descriptor(
+    kind: ArrayKind,
+    extent: [u32; 3],
+    format: PixelFormat,
+) -> ArrayDescriptor {
     let [width, height, depth] = extent.map(|side| side as usize);
     ArrayDescriptor {
         width,
         height,
         depth: if kind == ArrayKind::Flat { 0 } else { depth },
         format: format.array_format(),
-        channels: format.channels as u32,
+        channels: format.stored_channels() as u32,
         flags: SURFACE_LOAD_STORE | kind.flags(),
     }
 }
@@ -122,19 +127,19 @@ impl Backing {
     }
 }
 
-fn level_bytes(shape: ImageShape, format: Format, level: u32) -> Result<usize> {
+fn level_bytes(shape: ImageShape, format: PixelFormat, level: u32) -> Result<usize> {
     let [width, height, depth] = shape.level_extent(level);
     element_count::<u8>(&[width, height, depth, format.pixel_bytes() as u32])
 }
 
-fn tight_bytes(shape: ImageShape, format: Format) -> Result<usize> {
+fn tight_bytes(shape: ImageShape, format: PixelFormat) -> Result<usize> {
     (0..shape.levels).map(|level| level_bytes(shape, format, level)).sum()
 }
 
 impl Arrays {
     /// `backing` was made for that shape and format.
     pub(crate) fn new(
-        (shape, format): (ImageShape, Format),
+        (shape, format): (ImageShape, PixelFormat),
         backing: Backing,
         kernels: &Arc<RowKernels>,
     ) -> Result<Self> {

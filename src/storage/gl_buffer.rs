@@ -4,7 +4,8 @@ use std::marker::PhantomData;
 
 use super::StorageHandle;
 use crate::gl::transfer::buffer_texture;
-use crate::gl::{BoundBuffer, BufferTarget, Gl, GlObject, Pixel, buffer};
+use crate::gl::{BoundBuffer, BufferTarget, Gl, GlObject, buffer};
+use crate::layout::Pixel;
 use crate::{Element, Result};
 
 /// A GL buffer of `T`s that is GL's for now: a channel's frame or slot, or a shared buffer.

@@ -3,7 +3,8 @@
 use std::marker::PhantomData;
 
 use super::StorageHandle;
-use crate::gl::{BoundImage, Gl, GlObject, ImageShape, Pixel};
+use crate::gl::{BoundImage, Gl, GlObject, ImageShape};
+use crate::layout::Pixel;
 use crate::{Result, RowOrder};
 
 /// A GL texture of format `P` that is GL's for now: of a channel's frame or slot, a shared image or

@@ -12,7 +12,8 @@ use super::memory::Allocation;
 use super::{Arrays, Contents, Memory, Owner, Registration, Route, Storage, StorageHandle, shared};
 use crate::cuda::{ExportableArray, PrivateStream, RowKernels};
 use crate::gl::image::check_size;
-use crate::gl::{Format, Gl, Image, ImageShape, ImageTarget, ImportedMemory};
+use crate::gl::{Gl, Image, ImageShape, ImageTarget, ImportedMemory};
+use crate::layout::PixelFormat;
 use crate::{Error, Result};
 
 /// A window that is being resized makes a new shape for each frame.
@@ -39,7 +40,7 @@ impl ImageMaker {
         gl: Gl<'_>,
         route: Route,
         shape: ImageShape,
-        format: Format,
+        format: PixelFormat,
     ) -> Result<StorageHandle> {
         if route == Route::Shared
             && let Some(storage) = self.share(gl, shape, format)?
@@ -71,13 +72,13 @@ impl ImageMaker {
         &self,
         gl: Gl<'_>,
         shape: ImageShape,
-        format: Format,
+        format: PixelFormat,
     ) -> Result<Option<StorageHandle>> {
         check_size(gl, shape).and(gl.check_no_display_list())?;
         let key = (shape, format.internal);
         let known = self.proofs.borrow().get(&key).copied();
         let is_plain = !matches!(shape.target, ImageTarget::Rectangle | ImageTarget::Renderbuffer);
-        if known == Some(false) || !is_plain || format.is_padded {
+        if known == Some(false) || !is_plain || format.is_padded() {
             return Ok(None);
         }
         let storage = match self.import(gl, shape, format, known.is_none()) {
@@ -100,7 +101,7 @@ impl ImageMaker {
         &self,
         gl: Gl<'_>,
         shape: ImageShape,
-        format: Format,
+        format: PixelFormat,
         must_prove: bool,
     ) -> Result<Storage> {
         let array = descriptor(kind(shape.target), shape.level_extent(0), format);

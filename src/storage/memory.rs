@@ -14,7 +14,7 @@ use crate::cuda::context::log_failure;
 use crate::cuda::stream::synchronize_context;
 use crate::cuda::{DeviceMemory, Event, ExportableMemory, Span, Stream, StreamOrder, memory};
 use crate::sys::cuda_types::DevicePointer;
-use crate::{Error, Result};
+use crate::{Error, PictureLayout, Result};
 
 #[derive(Debug)]
 pub(super) enum Allocation {
@@ -166,6 +166,8 @@ pub(crate) struct Access {
     pub pointer: DevicePointer,
     pub len: usize,
     pub order: StreamOrder,
+    /// What the first `len` elements are, if they are one whole picture.
+    pub picture: Option<PictureLayout>,
     memory: Arc<Memory>,
     has_ended: bool,
 }
@@ -180,7 +182,8 @@ impl Access {
     ) -> Result<Self> {
         order.stream().wait(&memory.done)?;
         let pointer = memory.pointer();
-        let access = Self { pointer, len, order, memory: memory.clone(), has_ended: false };
+        let access =
+            Self { pointer, len, order, picture: None, memory: memory.clone(), has_ended: false };
         if let Err(error) = memory.load(access.order.stream(), contents) {
             // Part of the load may be queued, and with no access the memory can go straight to GL.
             drop(access);
@@ -198,7 +201,7 @@ impl Access {
     }
 
     pub(crate) fn span(&self) -> Span<'_> {
-        Span { pointer: self.pointer, len: self.len, order: &self.order }
+        Span { pointer: self.pointer, len: self.len, order: &self.order, picture: self.picture }
     }
 
     /// `len` elements from byte `offset` on, anywhere in the memory.
@@ -209,7 +212,7 @@ impl Access {
         } else if !pointer.is_multiple_of(align_of::<T>() as u64) {
             Err(Error::invalid("name", "the plane is not aligned for that type"))
         } else {
-            Ok(Span { pointer, len, order: &self.order })
+            Ok(Span { pointer, len, order: &self.order, picture: None })
         }
     }
 

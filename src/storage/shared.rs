@@ -4,9 +4,10 @@
 use super::Arrays;
 use crate::cuda::memory::{fill, zero};
 use crate::cuda::{ExportableMemory, Stream};
-use crate::element::zeroed;
-use crate::gl::{Class, Fence, Format, Image, Part};
+use crate::gl::{Fence, Image, Part};
 use crate::gl::{Gl, GlObject, ImportedMemory, buffer};
+use crate::layout::element::zeroed;
+use crate::layout::{Class, PixelFormat};
 use crate::{Error, Result};
 
 /// A GL buffer on the first `bytes` of `memory`. GL can fail at this in silence, so the first byte
@@ -63,7 +64,7 @@ pub(super) unsafe fn prove(
     unsafe { zero(memory.pointer(), memory.bytes(), stream) }?;
     imported.refresh(gl, &image.object);
     // CUDA never writes depth.
-    if image.format != Format::DEPTH {
+    if image.format != PixelFormat::DEPTH {
         let first = &mut seen[..image.part_bytes(0)?];
         image.read(gl, Part::default(), first)?;
         if first.iter().any(|&byte| byte != 0) {
@@ -74,12 +75,12 @@ pub(super) unsafe fn prove(
 }
 
 /// Bytes with no period. Floats lie between 0 and 1, so that no transfer changes them.
-fn pattern(format: Format, bytes: usize) -> Result<Vec<u8>> {
+fn pattern(format: PixelFormat, bytes: usize) -> Result<Vec<u8>> {
     let (mut pattern, mut state) = (zeroed::<u8>(bytes)?, 1u64);
     for word in pattern.chunks_mut(4) {
         // Knuth's 64-bit linear congruential generator, whose upper half is the good one.
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        let bits = match (format.class, format.channel_bytes) {
+        let bits = match (format.class, format.channel_bytes()) {
             (Class::Float, 2) => (state >> 32) as u32 & 0x03ff_03ff | 0x3800_3800,
             (Class::Float, _) => (state >> 32) as u32 & 0x00ff_ffff | 0x3e00_0000,
             _ => (state >> 32) as u32,

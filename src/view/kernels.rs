@@ -68,7 +68,7 @@ unsafe impl DeviceRepr for Job {}
 
 fn scalar_code(scalar: Scalar) -> u32 {
     match scalar {
-        Scalar::U8 => 0,
+        Scalar::U8 | Scalar::Bool => 0,
         Scalar::I8 => 1,
         Scalar::U16 => 2,
         Scalar::I16 => 3,

@@ -9,6 +9,7 @@ use crate::Scalar;
 /// The scalar in `bytes`, which are as many as its size, with every digit that it has.
 pub(super) fn exact(scalar: Scalar, bytes: &[u8]) -> String {
     match scalar {
+        Scalar::Bool => (read::<u8>(bytes) != 0).to_string(),
         Scalar::U8 => read::<u8>(bytes).to_string(),
         Scalar::I8 => read::<i8>(bytes).to_string(),
         Scalar::U16 => read::<u16>(bytes).to_string(),

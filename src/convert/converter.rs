@@ -15,9 +15,9 @@ use super::video::VideoKernels;
 use crate::cuda::lease::Lease;
 use crate::cuda::rows::check_room;
 use crate::cuda::stream::Stream;
-use crate::element::Element;
 use crate::error::Result;
 use crate::layout::TensorLayout;
+use crate::layout::element::Element;
 use crate::sys::cuda_types::DevicePointer;
 
 /// The conversion kernels, loaded into one CUDA context. Needs no GL.

@@ -1,6 +1,6 @@
 //! What shared memory can hold, and its size.
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// A type that shared GPU memory can hold: any [`bytemuck::Pod`].
 ///

@@ -1,6 +1,7 @@
 //! What the caller asks of a conversion between an image and a tensor.
 
 use super::depth::Projection;
+use crate::layout::Region;
 
 /// What a tensor's dimensions are, in order: N pictures, H rows, W columns and C channels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -99,9 +100,9 @@ impl Conversion {
         Self { depth: Some(projection), ..self }
     }
 
-    /// Only this box of the image. Row 0 is the bottom, and the third axis counts layers.
+    /// Only this region of the image. Its slices are the pictures of a batch.
     #[must_use]
-    pub(crate) fn with_box(self, origin: [u32; 3], extent: [u32; 3]) -> Self {
-        Self { region: Some([origin, extent]), ..self }
+    pub fn with_region(self, region: Region) -> Self {
+        Self { region: Some([region.origin, region.extent]), ..self }
     }
 }

@@ -4,8 +4,8 @@ use super::color::{Matrix, Range, Siting};
 use super::options::{Axes, Conversion};
 use super::pixels::Channel;
 use crate::cuda::rows::{check_room, pitched_size};
-use crate::element::element_count;
 use crate::error::{Error, Result};
+use crate::layout::element::element_count;
 use crate::layout::{RowOrder, Scalar, TensorLayout};
 
 /// What the samples of a picture are. Alpha is opaque where an encoding has none.

@@ -5,8 +5,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::{PictureLayout, PixelFormat, Scalar, TensorLayout};
 use crate::error::{Error, Result};
-use crate::layout::{Scalar, TensorLayout};
 
 /// Stands for the element type where each frame is whatever its [`FrameLayout`] says.
 ///
@@ -72,10 +72,12 @@ impl ElementType {
     }
 
     fn has_scalar(self, other: Option<Scalar>) -> bool {
-        use Scalar::{BF16, F16, U16};
+        use Scalar::{BF16, Bool, F16, U8, U16};
         match self.scalar.zip(other) {
             // Without the `half` crate, a half float is its bits.
             None | Some((U16, F16 | BF16) | (F16 | BF16, U16)) => true,
+            // `bool` is no element, because not every byte is one.
+            Some((U8, Bool) | (Bool, U8)) => true,
             Some((ours, theirs)) => ours == theirs,
         }
     }
@@ -114,6 +116,23 @@ impl Plane {
     /// Its scalar type and shape, and for a picture its row order.
     pub fn layout(&self) -> &TensorLayout {
         &self.layout
+    }
+
+    /// It as a picture in [the usual format](PixelFormat::of_channels), if it is H×W, or H×W×C with
+    /// 1, 2 or 4 channels.
+    pub fn picture(&self) -> Option<PictureLayout> {
+        let (height, width, channels) = match *self.layout.shape() {
+            [height, width] => (height, width, 1),
+            [height, width, channels] => (height, width, channels),
+            _ => return None,
+        };
+        Some(PictureLayout {
+            format: PixelFormat::of_channels(self.layout.scalar(), channels)?,
+            width: width.try_into().ok()?,
+            height: height.try_into().ok()?,
+            layers: 1,
+            row_order: self.layout.row_order(),
+        })
     }
 
     /// Where its bytes are in the frame's memory, or in its GL buffer.

@@ -5,12 +5,12 @@ use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
 use self::sealed::{Rgba, RgbaSide};
 use crate::cuda::Lease;
 use crate::cuda::rows::check_room;
-use crate::element::element_count;
+use crate::layout::element::element_count;
 use crate::{Result, RowOrder};
 
 pub(crate) mod sealed {
     use super::{CudaStream, Result, RowOrder};
-    use crate::cuda::convert::pixels;
+    use crate::convert::pixels;
 
     #[derive(Debug)]
     pub struct Rgba {

@@ -9,6 +9,7 @@ use crate::layout::Scalar;
 /// How a kernel reads a scalar, and the greatest value if it is an integer.
 pub(super) fn number(scalar: Scalar) -> Result<(Number, u32)> {
     Ok(match scalar {
+        Scalar::Bool => (Number::Unsigned, 1),
         Scalar::U8 => (Number::Unsigned, 0xff),
         Scalar::U16 => (Number::Unsigned, 0xffff),
         Scalar::U32 => (Number::Unsigned, u32::MAX),

@@ -1,0 +1,107 @@
+//! The one description of a picture, and a part of one.
+
+use super::{PixelFormat, Scalar};
+use crate::error::{Error, Result};
+
+/// Which row of a picture comes first in linear memory.
+///
+/// Row 0 of a GL image or framebuffer is taken to be the bottom of the picture, as GL draws it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum RowOrder {
+    /// As in image files, video and most models.
+    TopFirst,
+    /// As in GL: the rows keep their order.
+    BottomFirst,
+}
+
+/// The pixel format, size and row order of a picture, wherever it is: in an image, a capture, a
+/// render target, a plane or linear memory.
+///
+/// ```
+/// use cuda_gl_interop::{PictureLayout, RowOrder, format::Rgba8};
+///
+/// let picture = PictureLayout::new(Rgba8, 640, 480, RowOrder::TopFirst);
+/// assert_eq!(picture.byte_len()?, 640 * 480 * 4);
+/// # Ok::<(), cuda_gl_interop::Error>(())
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct PictureLayout {
+    /// What a pixel is.
+    pub format: PixelFormat,
+    /// In pixels.
+    pub width: u32,
+    /// In pixels.
+    pub height: u32,
+    /// The number of layers, faces or slices.
+    pub layers: u32,
+    /// Which row comes first. A volume and a cube map have no top, and a frame may not have said.
+    pub row_order: Option<RowOrder>,
+}
+
+impl PictureLayout {
+    /// One layer of tight rows.
+    pub fn new(format: impl Into<PixelFormat>, width: u32, height: u32, order: RowOrder) -> Self {
+        Self { format: format.into(), width, height, layers: 1, row_order: Some(order) }
+    }
+
+    /// The same with this many layers, one after the other.
+    #[must_use]
+    pub fn with_layers(self, layers: u32) -> Self {
+        Self { layers, ..self }
+    }
+
+    /// The width, the height and the layers.
+    pub fn extent(&self) -> [u32; 3] {
+        [self.width, self.height, self.layers]
+    }
+
+    /// The size of all its pixels, as tight rows.
+    pub fn byte_len(&self) -> Result<usize> {
+        let pixel_bytes = self.format.pixel_bytes() as u32;
+        super::element::element_count::<u8>(&[self.width, self.height, self.layers, pixel_bytes])
+    }
+
+    /// Refuses to take memory that holds this picture for `taken`, where that would misread it.
+    pub(crate) fn check_taken_as(&self, taken: &Self, argument: &'static str) -> Result<()> {
+        let rows = |picture: &Self| u64::from(picture.height) * u64::from(picture.layers);
+        // Without the `half` crate, a half float is its bits.
+        let is_bits = self.format.scalar() == Scalar::U16
+            && matches!(taken.format.scalar(), Scalar::F16 | Scalar::BF16);
+        let problem = if self.width != taken.width || rows(self) != rows(taken) {
+            let (width, height) = (taken.width, rows(taken));
+            format!("it is a picture of {}×{}, not {width}×{height}", self.width, rows(self))
+        } else if self.format.scalar() != taken.format.scalar() && !is_bits {
+            format!("its pixels are {}, not {}", self.format, taken.format)
+        } else if let (Some(own), Some(given)) = (self.row_order, taken.row_order)
+            && own != given
+        {
+            format!("its rows are {own:?}, not {given:?}")
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(argument, problem))
+    }
+}
+
+/// A rectangle or box of an image, in GL's coordinates: row 0 is the bottom.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Region {
+    pub(crate) origin: [u32; 3],
+    pub(crate) extent: [u32; 3],
+}
+
+impl Region {
+    /// A rectangle; of a view with several slices or layers, in the first.
+    pub fn new(x: u32, y: u32, width: u32, height: u32) -> Self {
+        Self { origin: [x, y, 0], extent: [width, height, 1] }
+    }
+
+    /// The same rectangle in `depth` slices or layers, from `z` on.
+    #[must_use]
+    pub fn with_slices(mut self, z: u32, depth: u32) -> Self {
+        self.origin[2] = z;
+        self.extent[2] = depth;
+        self
+    }
+}

@@ -47,6 +47,16 @@ pub enum Cause {
     DeviceUnavailable,
     /// The driver's PTX compiler is not installed.
     MissingPtxCompiler,
+    /// The GPU's compute capability is below 5.0, which this crate's kernels need.
+    GpuTooOld,
+    /// The CUDA device is a MIG instance, which has no graphics.
+    Mig,
+    /// Windows runs the GPU in TCC mode, which has no graphics.
+    TccMode,
+    /// GL comes from Windows' own fallback driver, not from a GPU's.
+    BasicDisplayDriver,
+    /// A Remote Desktop session was given a GL that is not the GPU's.
+    RemoteDesktop,
 }
 
 impl Cause {
@@ -125,6 +135,21 @@ impl Cause {
             Self::MissingPtxCompiler => {
                 "Install the driver's PTX compiler (libnvidia-ptxjitcompiler), of the same version as libcuda."
             }
+            Self::GpuTooOld => {
+                "Use a GPU of compute capability 5.0 (Maxwell) or newer. On an older one, map objects and run kernels of your own."
+            }
+            Self::Mig => {
+                "Use host copies, or a GPU that is not split: `nvidia-smi -L` shows which are, and an administrator can turn MIG off."
+            }
+            Self::TccMode => {
+                "Use host copies, or switch the GPU to WDDM as an administrator (`nvidia-smi -i N -dm 0`) and restart."
+            }
+            Self::BasicDisplayDriver => {
+                "Install NVIDIA's display driver, and run the program in a desktop session, not as a service."
+            }
+            Self::RemoteDesktop => {
+                "Update the NVIDIA driver, and enable the group policy \"Use hardware graphics adapters for all Remote Desktop Services sessions\". Or start the program at the machine itself, and connect afterwards."
+            }
         }
     }
 
@@ -184,6 +209,11 @@ impl fmt::Display for Cause {
             Self::SystemNotReady => "the system is not ready for CUDA",
             Self::DeviceUnavailable => "the GPU is not available to this process",
             Self::MissingPtxCompiler => "the driver's PTX compiler is missing",
+            Self::GpuTooOld => "the GPU is below compute capability 5.0",
+            Self::Mig => "the CUDA device is a MIG instance, which has no graphics",
+            Self::TccMode => "the GPU is in TCC mode, which has no graphics",
+            Self::BasicDisplayDriver => "GL is on Microsoft's basic driver",
+            Self::RemoteDesktop => "GL in this Remote Desktop session is not on the GPU",
         })
     }
 }

@@ -278,3 +278,10 @@ impl CudaReceiver {
         self.0.close(py)
     }
 }
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<CudaReceiver>()?;
+    module.add_class::<CudaSender>()?;
+    module.add_class::<GlReceiver>()?;
+    module.add_class::<GlSender>()
+}

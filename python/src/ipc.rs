@@ -167,3 +167,9 @@ impl Import {
         self.0.close(py)
     }
 }
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Export>()?;
+    module.add_class::<Import>()?;
+    module.add_function(wrap_pyfunction!(names, module)?)
+}

@@ -21,24 +21,19 @@ mod owner;
 mod pool;
 mod source;
 mod tensor;
+mod viewer;
 
 #[pyo3::pymodule]
 mod _native {
-    use std::ffi::OsString;
-
     use cuda_gl_interop::Report;
     use pyo3::prelude::*;
 
-    #[pymodule_export]
-    use crate::channel::{CudaReceiver, CudaSender, GlReceiver, GlSender};
     #[pymodule_export]
     use crate::conversion::Conversion;
     #[pymodule_export]
     use crate::device::{Event, empty_cache};
     #[pymodule_export]
     use crate::interop::Interop;
-    #[pymodule_export]
-    use crate::ipc::{Export, Import, names};
     #[pymodule_export]
     use crate::mapping::Mapping;
     #[pymodule_export]
@@ -58,9 +53,10 @@ mod _native {
         })
     }
 
-    /// Runs `cuda-gl-view`, and returns its exit status.
-    #[pyfunction]
-    fn view(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-        py.detach(|| cuda_gl_interop::view::run(arguments))
+    #[pymodule_init]
+    fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::channel::register(module)?;
+        crate::ipc::register(module)?;
+        crate::viewer::register(module)
     }
 }

@@ -146,7 +146,7 @@ fn run(options: Options) -> Result {
     let waking = ChannelOptions::new().wake(move || gl_thread.unpark());
     let (sender, receiver) = channel::cuda_to_gl_images(&interop, shape, waking)?;
     common::print_route(&interop, receiver.route());
-    let module = interop.cuda().load_module(include_str!("../kernels/field.ptx").into())?;
+    let module = interop.cuda().load_module(include_str!("field.ptx").into())?;
     let stream = interop.cuda().new_stream()?;
 
     // Each side drops its end as it returns, so if one fails, the other stops with `Disconnected`.

@@ -18,8 +18,10 @@ struct Options {
 
 fn run(options: Options) -> Result {
     let cuda = cuda_context(0)?;
-    let (stream, module) =
-        (cuda.new_stream()?, cuda.load_module(include_str!("../kernels/testing.ptx").into())?);
+    let (stream, module) = (
+        cuda.new_stream()?,
+        cuda.load_module(include_str!("../tests/support/testing.ptx").into())?,
+    );
     let (count_wrong, mut wrong) =
         (module.load_function("count_wrong")?, stream.alloc_zeros::<u32>(1)?);
 

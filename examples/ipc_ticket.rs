@@ -72,8 +72,9 @@ impl Queue {
 fn run(Options { role, queue: name }: Options) -> Result {
     let cuda = cuda_context(0)?;
     let (stream, queue) = (cuda.new_stream()?, Queue::open(&name)?);
-    let fill =
-        cuda.load_module(include_str!("../kernels/testing.ptx").into())?.load_function("fill")?;
+    let fill = cuda
+        .load_module(include_str!("../tests/support/testing.ptx").into())?
+        .load_function("fill")?;
 
     let mut buffer = if role == Role::Create {
         let buffer = IpcBuffer::<u32>::create(&cuda, LEN)?;

@@ -132,7 +132,7 @@ fn run(options: Options) -> Result {
     let every_frame = ChannelOptions::new().policy(Policy::Every).wake(move || gl_thread.unpark());
     let (sender, receiver) = channel::cuda_to_gl_planes(&interop, &layout()?, every_frame)?;
     common::print_route(&interop, receiver.route());
-    let module = interop.cuda().load_module(include_str!("../kernels/mesh.ptx").into())?;
+    let module = interop.cuda().load_module(include_str!("mesh.ptx").into())?;
     let stream = interop.cuda().new_stream()?;
 
     // Each side drops its end as it returns, so if one fails, the other stops with `Disconnected`.

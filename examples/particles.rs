@@ -42,8 +42,7 @@ fn run(options: Options) -> Result {
     let interop = options.route.builder().build_headless()?;
     common::print_route(&interop, interop.route());
     let (gl, stream) = (interop.gl(), interop.cuda().new_stream()?);
-    let kernel =
-        common::load_kernel(&interop, include_str!("../kernels/particles.ptx"), "advance")?;
+    let kernel = common::load_kernel(&interop, include_str!("particles.ptx"), "advance")?;
 
     let mut random = fastrand::Rng::with_seed(1);
     let start: Vec<_> = (0..COUNT).map(|_| particle(&mut random)).collect();

@@ -1,4 +1,4 @@
-"""Compiles kernels/*.cu to the PTX beside them, with NVRTC. With --check, only compares.
+"""Compiles each .cu file to the PTX beside it, with NVRTC. With --check, only compares.
 
 Run it through scripts/ptx, which installs NVRTC and ptxas 11.8.
 """
@@ -11,8 +11,10 @@ import sys
 import sysconfig
 from pathlib import Path
 
-KERNELS = Path(__file__).resolve().parent.parent / "kernels"
-HEADER = KERNELS / "common.cuh"
+ROOT = Path(__file__).resolve().parent.parent
+# The test driver's Makefile looks in the same places.
+FOLDERS = ["kernels", "examples", "examples/*", "tests/support", "viewer/src"]
+HEADER = ROOT / "kernels/common.cuh"
 OPTIONS = [b"--gpu-architecture=compute_50", b"--std=c++17"]
 TOOLS = Path(sysconfig.get_paths()["purelib"]) / "nvidia"
 # A driver refuses PTX newer than itself, and NVRTC declares its own version whatever the code uses.
@@ -66,7 +68,7 @@ def assemble(path: Path) -> None:
 
 def main() -> None:
     nvrtc = load_nvrtc()
-    for source in sorted(KERNELS.glob("*.cu")):
+    for source in sorted(file for folder in FOLDERS for file in ROOT.glob(f"{folder}/*.cu")):
         ptx, target = compile_kernel(nvrtc, source), source.with_suffix(".ptx")
         if not target.exists() or target.read_text() != ptx:
             if "--check" in sys.argv:

@@ -58,8 +58,6 @@ pub mod ipc;
 mod layout;
 mod storage;
 mod sys;
-#[cfg(all(feature = "view", ipc))]
-pub mod view;
 
 #[cfg(feature = "half")]
 pub use half;

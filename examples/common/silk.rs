@@ -1,6 +1,6 @@
-//! `kernels/silk.cu`, and the same picture on the CPU to check it against.
+//! `silk.cu`, and the same picture on the CPU to check it against.
 
-pub const PTX: &str = include_str!("../../kernels/silk.ptx");
+pub const PTX: &str = include_str!("silk.ptx");
 
 fn fold(mut x: f32, mut y: f32, time: f32) -> f32 {
     for k in [1.0, 2.0, 3.0, 4.0, 5.0] {

@@ -60,7 +60,7 @@ impl Codec {
     pub fn new(device: i32, width: usize, rows: usize) -> Result<Self> {
         let context = Context::new(device)?;
         let cuda = unsafe { borrow_cuda_context(context.0) }?;
-        let module = cuda.load_module(include_str!("../../kernels/testing.ptx").into())?;
+        let module = cuda.load_module(include_str!("../../tests/support/testing.ptx").into())?;
         let surface = || -> Result<Surface> {
             let (mut pointer, mut pitch) = (0, 0);
             unsafe { sys::cuMemAllocPitch_v2(&mut pointer, &mut pitch, width, rows, 16) }

@@ -79,8 +79,7 @@ impl Worker {
         sender: CudaSender<[u8; 4], u32>,
         camera: Arc<Mutex<Camera>>,
     ) -> common::Result<Self> {
-        let kernel =
-            common::load_kernel(interop, include_str!("../../kernels/tracer.ptx"), "trace")?;
+        let kernel = common::load_kernel(interop, include_str!("tracer.ptx"), "trace")?;
         let mut tracer = Tracer { sender, camera, stream: interop.cuda().new_stream()?, kernel };
         Ok(Self(Some(std::thread::spawn(move || {
             loop {

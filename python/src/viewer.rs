@@ -11,5 +11,5 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 /// Runs `cuda-gl-view`, and returns its exit status.
 #[pyfunction]
 fn view(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| cuda_gl_interop::view::run(arguments))
+    py.detach(|| cuda_gl_view::run(arguments))
 }

@@ -1,7 +1,8 @@
 # The test driver: a stand-in libcuda and libEGL. docs/testing.md says what it does and does not show.
 OUT ?= ../../target/test-driver
-KERNELS := $(wildcard ../../kernels/*.cu)
-OBJECTS := $(patsubst %.cpp,$(OUT)/%.o,$(wildcard *.cpp)) $(patsubst ../../kernels/%.cu,$(OUT)/%.cu.o,$(KERNELS))
+KERNELS := $(wildcard $(patsubst %,../../%/*.cu,kernels examples examples/* tests/support viewer/src))
+vpath %.cu $(sort $(dir $(KERNELS)))
+OBJECTS := $(patsubst %.cpp,$(OUT)/%.o,$(wildcard *.cpp)) $(patsubst %,$(OUT)/%.o,$(notdir $(KERNELS)))
 EGL_OBJECTS := $(patsubst %.cpp,$(OUT)/%.o,$(wildcard egl/*.cpp))
 SYSTEM_EGL := $(abspath $(shell $(CXX) -print-file-name=libEGL.so.1))
 CXXFLAGS := -std=c++17 -O2 -g1 -fPIC -fno-strict-aliasing -Wall -Werror -Wno-unknown-pragmas -fvisibility=hidden \
@@ -23,7 +24,7 @@ $(OUT)/%.o: %.cpp $(wildcard *.h egl/*.h) | $(OUT)/egl
 	$(CXX) $(CXXFLAGS) -c -o $@ $<
 
 # The real kernels, compiled for the host, each followed by a line that lists it by name.
-$(OUT)/%.cu.o: ../../kernels/%.cu ../../kernels/common.cuh device.h | $(OUT)/egl
+$(OUT)/%.cu.o: %.cu ../../kernels/common.cuh device.h | $(OUT)/egl
 	{ cat $<; sed -nE 's/^KERNEL (\w+)\(.*/LIST_KERNEL(\1)/p' $<; } | \
 		$(CXX) $(CXXFLAGS) -I../../kernels -include device.h -x c++ -c -o $@ -
 

@@ -1,4 +1,4 @@
-//! Launchers for `kernels/testing.cu`. Each takes whatever cudarc takes as an argument.
+//! Launchers for `testing.cu`. Each takes whatever cudarc takes as an argument.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ pub struct Kernels {
 
 impl Kernels {
     pub fn load(cuda: &Arc<CudaContext>) -> Self {
-        let module = cuda.load_module(include_str!("../../kernels/testing.ptx").into()).unwrap();
+        let module = cuda.load_module(include_str!("testing.ptx").into()).unwrap();
         Self {
             fill: module.load_function("fill").unwrap(),
             count_wrong: module.load_function("count_wrong").unwrap(),

@@ -163,7 +163,7 @@ fn a_frame_that_another_context_writes_late_is_shown() {
     const MICROSECONDS: u32 = 2000;
     each_route(|cuda, route| {
         let decoder = second_context(cuda.cu_device());
-        let module = decoder.load_module(include_str!("../../../kernels/testing.ptx").into());
+        let module = decoder.load_module(include_str!("../../../tests/support/testing.ptx").into());
         let (fill, theirs) =
             (module.unwrap().load_function("fill").unwrap(), decoder.new_stream().unwrap());
         let mut memory = theirs.clone_htod(&[128u8; PITCH * PLANE_ROWS * 3 / 2]).unwrap();

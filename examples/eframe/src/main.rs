@@ -11,7 +11,7 @@ use eframe::egui::{self, Color32, Event, Rect, ViewportCommand, emath::GuiRoundi
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const PTX: &str = include_str!("../../../kernels/silk.ptx");
+const PTX: &str = include_str!("../../common/silk.ptx");
 
 fn work(cuda: &Arc<CudaContext>, mut sender: CudaSender<[u8; 4]>, speed: &Mutex<f32>) -> Result {
     let (stream, silk) = (cuda.new_stream()?, cuda.load_module(PTX.into())?.load_function("silk")?);

@@ -18,7 +18,7 @@ use glium::{DrawParameters, GlObject, IndexBuffer, Program, Surface, Texture2d, 
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-const PTX: &str = include_str!("../../../kernels/silk.ptx");
+const PTX: &str = include_str!("../../common/silk.ptx");
 const SIDE: u32 = 64;
 /// Frame `n` covers the `n`th of this many columns, so that stale vertices show.
 const FRAMES: u32 = 8;

@@ -8,10 +8,9 @@ use cuda_gl_interop::channel::Policy;
 use cuda_gl_interop::ipc::{ExportOptions, IpcExport};
 use cuda_gl_interop::{Scalar, cuda_context};
 
+use crate::driver::TestDriver;
 use crate::pictures::ramp;
-use crate::rig::{PROGRAM, Process, Rig, eventually, plane};
-use crate::support::driver::TestDriver;
-use crate::support::{PATIENCE, exclusive};
+use crate::rig::{PATIENCE, PROGRAM, Process, Rig, eventually, exclusive, plane};
 
 #[test]
 fn it_starts_before_its_exporter_and_outlives_it() {
@@ -76,9 +75,7 @@ fn it_finds_the_exporters_gpu_and_copies_where_gl_is_on_another() {
     // The test driver is set up from within a process, so this test's own program runs the viewer.
     if let Ok(arguments) = std::env::var(ARGUMENTS) {
         TestDriver::get().set(c"devices", 2);
-        std::process::exit(
-            cuda_gl_interop::view::run(arguments.split(',').map(OsString::from)).into(),
-        );
+        std::process::exit(cuda_gl_view::run(arguments.split(',').map(OsString::from)).into());
     }
     let rig = Rig::new();
     TestDriver::get().set(c"devices", 2);

@@ -7,7 +7,7 @@ const LEAST_ZOOM: f64 = 1.0 / 16.0;
 
 /// The sizes of the window, in pixels, and of the grid.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Extents {
+pub(crate) struct Extents {
     pub window: [f64; 2],
     pub grid: [f64; 2],
 }
@@ -20,7 +20,7 @@ impl Extents {
 
 /// It is relative to the grid and the window, so the view stays when either changes size.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Camera {
+pub(crate) struct Camera {
     /// The point in the middle of the window, from 0 to 1 across the grid.
     center: [f64; 2],
     /// At 1 the grid just fits.
@@ -35,25 +35,25 @@ impl Default for Camera {
 
 impl Camera {
     /// How far one pixel reaches on the grid.
-    pub(super) fn step(&self, extents: Extents) -> [f64; 2] {
+    pub(crate) fn step(&self, extents: Extents) -> [f64; 2] {
         let scale = extents.fitting_scale() * self.zoom;
         let is_thin = |axis: usize| extents.grid[axis] * THINNEST < extents.grid[1 - axis];
         let least = |axis: usize| THINNEST.min(extents.window[axis]) / extents.grid[axis];
         [0, 1].map(|axis| 1.0 / if is_thin(axis) { scale.max(least(axis)) } else { scale })
     }
 
-    pub(super) fn point_at(&self, pixel: [f64; 2], extents: Extents) -> [f64; 2] {
+    pub(crate) fn point_at(&self, pixel: [f64; 2], extents: Extents) -> [f64; 2] {
         let (step, Extents { window, grid }) = (self.step(extents), extents);
         [0, 1].map(|it| self.center[it] * grid[it] + (pixel[it] - window[it] / 2.0) * step[it])
     }
 
-    pub(super) fn drag(&mut self, pixels: [f64; 2], extents: Extents) {
+    pub(crate) fn drag(&mut self, pixels: [f64; 2], extents: Extents) {
         let step = self.step(extents);
         self.shift([0, 1].map(|axis| -pixels[axis] * step[axis]), extents);
     }
 
     /// The point under `pixel` stays there.
-    pub(super) fn zoom_by(&mut self, factor: f64, pixel: [f64; 2], extents: Extents) {
+    pub(crate) fn zoom_by(&mut self, factor: f64, pixel: [f64; 2], extents: Extents) {
         let (before, fit) = (self.point_at(pixel, extents), extents.fitting_scale());
         let (least, most) = (LEAST_ZOOM.min(1.0 / fit), (MOST_PIXELS_PER_VALUE / fit).max(1.0));
         self.zoom = (self.zoom * factor).clamp(least, most);
@@ -61,7 +61,7 @@ impl Camera {
         self.shift([0, 1].map(|axis| before[axis] - after[axis]), extents);
     }
 
-    pub(super) fn show_actual_size(&mut self, extents: Extents) {
+    pub(crate) fn show_actual_size(&mut self, extents: Extents) {
         self.zoom = 1.0 / extents.fitting_scale();
     }
 

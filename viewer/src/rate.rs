@@ -5,14 +5,14 @@ use std::time::Duration;
 const SHORTEST_SPAN: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Default)]
-pub(super) struct Rate {
+pub(crate) struct Rate {
     /// The number and time of the frame that this measurement began with.
     start: Option<(u64, Duration)>,
     per_second: Option<f64>,
 }
 
 impl Rate {
-    pub(super) fn count(&mut self, sequence: u64, time: Duration) {
+    pub(crate) fn count(&mut self, sequence: u64, time: Duration) {
         let (first, start) = *self.start.get_or_insert((sequence, time));
         let span = time.saturating_sub(start);
         if span >= SHORTEST_SPAN && sequence > first {
@@ -22,7 +22,7 @@ impl Rate {
     }
 
     /// The rate, and how much longer it holds with no new frame, when the last one is `age` old.
-    pub(super) fn current(&self, age: Duration) -> Option<(f64, Duration)> {
+    pub(crate) fn current(&self, age: Duration) -> Option<(f64, Duration)> {
         let rate = self.per_second?;
         let lifetime = Duration::from_secs_f64((3.0 / rate).clamp(2.0, 3600.0));
         Some((rate, lifetime.checked_sub(age)?))

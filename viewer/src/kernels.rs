@@ -1,29 +1,29 @@
-//! Launches the kernels of `kernels/view.cu`.
+//! Launches the kernels of `view.cu`.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
 
-use cudarc::driver::{
+use cuda_gl_interop::cudarc::driver::{
     CudaFunction, CudaSlice, CudaStream, DeviceRepr, LaunchConfig, PushKernelArg,
 };
-use cudarc::nvrtc::Ptx;
+use cuda_gl_interop::cudarc::nvrtc::Ptx;
 
-use super::camera::{Camera, Extents};
-use super::colors::{Colormap, Range};
-use super::grid::Grid;
-use super::report::Result;
-use crate::format::Rgba8;
-use crate::{ImageView, Scalar, View};
+use crate::camera::{Camera, Extents};
+use crate::colors::{Colormap, Range};
+use crate::grid::Grid;
+use crate::report::Result;
+use cuda_gl_interop::format::Rgba8;
+use cuda_gl_interop::{ImageView, Scalar, View};
 
 /// The level of grey around the tiles.
-pub(super) const BACKGROUND: u8 = 32;
+pub(crate) const BACKGROUND: u8 = 32;
 const BLOCK: u32 = 256;
 const MOST_BLOCKS: u32 = 256;
 /// The most values that a pixel averages, along each axis.
 const MOST_SAMPLES: f64 = 4.0;
 
 /// A plane's memory, and how it is read.
-pub(super) struct Tensor<'a> {
+pub(crate) struct Tensor<'a> {
     pub bytes: View<'a, u8>,
     pub scalar: Scalar,
     pub grid: Grid,
@@ -66,8 +66,8 @@ struct Job {
 // SAFETY: it is `repr(C)`, and holds only numbers.
 unsafe impl DeviceRepr for Job {}
 
-fn scalar_code(scalar: Scalar) -> u32 {
-    match scalar {
+fn scalar_code(scalar: Scalar) -> Result<u32> {
+    Ok(match scalar {
         Scalar::U8 | Scalar::Bool => 0,
         Scalar::I8 => 1,
         Scalar::U16 => 2,
@@ -80,10 +80,11 @@ fn scalar_code(scalar: Scalar) -> u32 {
         Scalar::F64 => 9,
         Scalar::F16 => 10,
         Scalar::BF16 => 11,
-    }
+        other => return Err(format!("values of type {other:?} cannot be drawn").into()),
+    })
 }
 
-pub(super) struct Kernels {
+pub(crate) struct Kernels {
     stream: Arc<CudaStream>,
     extremes: CudaFunction,
     paint: CudaFunction,
@@ -94,8 +95,8 @@ pub(super) struct Kernels {
 }
 
 impl Kernels {
-    pub(super) fn new(stream: &Arc<CudaStream>) -> Result<Self> {
-        let ptx = Ptx::from_src(include_str!("../../kernels/view.ptx"));
+    pub(crate) fn new(stream: &Arc<CudaStream>) -> Result<Self> {
+        let ptx = Ptx::from_src(include_str!("view.ptx"));
         let module = stream.context().load_module(ptx)?;
         let pairs = |blocks: u32| stream.alloc_zeros((2 * blocks * BLOCK) as usize);
         Ok(Self {
@@ -109,14 +110,14 @@ impl Kernels {
     }
 
     /// The least and the greatest finite value, alpha aside, if there is one.
-    pub(super) fn extremes(&mut self, tensor: &Tensor<'_>) -> Result<Option<Range>> {
+    pub(crate) fn extremes(&mut self, tensor: &Tensor<'_>) -> Result<Option<Range>> {
         let config = |blocks| LaunchConfig {
             grid_dim: (blocks, 1, 1),
             block_dim: (BLOCK, 1, 1),
             shared_mem_bytes: 0,
         };
         let [first, second] = &mut self.passes;
-        let (scalar, count, grid) = (scalar_code(tensor.scalar), tensor.count(), tensor.grid);
+        let (scalar, count, grid) = (scalar_code(tensor.scalar)?, tensor.count(), tensor.grid);
         let alpha_stride = if grid.channels == 4 { grid.channel_stride as u64 } else { 0 };
         let blocks = count.div_ceil(BLOCK.into()).clamp(1, MOST_BLOCKS.into()) as u32;
         let mut launch = self.stream.launch_builder(&self.extremes);
@@ -124,7 +125,7 @@ impl Kernels {
         // SAFETY: the plane has `count` scalars, and `first` a pair for each thread of the most blocks.
         unsafe { launch.launch(config(blocks)) }?;
 
-        let (scalar, count) = (scalar_code(Scalar::F64), u64::from(2 * blocks * BLOCK));
+        let (scalar, count) = (scalar_code(Scalar::F64)?, u64::from(2 * blocks * BLOCK));
         let mut launch = self.stream.launch_builder(&self.extremes);
         launch.arg(&*first).arg(&scalar).arg(&count).arg(&0u64).arg(&mut *second);
         // SAFETY: the first pass wrote `count` doubles, and `second` has a pair for each thread of one block.
@@ -138,7 +139,7 @@ impl Kernels {
     }
 
     /// Fills `window`, with the top row as its row 0.
-    pub(super) fn paint(
+    pub(crate) fn paint(
         &mut self,
         tensor: &Tensor<'_>,
         camera: &Camera,
@@ -172,7 +173,7 @@ impl Kernels {
             column_stride: grid.column_stride as u64,
             window: [width, height],
             samples: step.map(|step| step.round().clamp(1.0, MOST_SAMPLES) as u32),
-            scalar: scalar_code(tensor.scalar),
+            scalar: scalar_code(tensor.scalar)?,
             is_color: grid.is_color().into(),
             is_bottom_first: grid.is_bottom_first.into(),
             background: u32::from_le_bytes([BACKGROUND; 4]),

@@ -4,10 +4,10 @@ use std::str::FromStr;
 
 use clap::ValueEnum;
 
-use crate::Scalar;
+use cuda_gl_interop::Scalar;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(super) enum Colormap {
+pub(crate) enum Colormap {
     #[value(alias = "grey")]
     Gray,
     Viridis,
@@ -17,17 +17,17 @@ pub(super) enum Colormap {
 }
 
 impl Colormap {
-    pub(super) fn default_for(scalar: Scalar) -> Self {
+    pub(crate) fn default_for(scalar: Scalar) -> Self {
         if scalar == Scalar::U8 { Self::Gray } else { Self::Viridis }
     }
 
-    pub(super) fn next(self) -> Self {
+    pub(crate) fn next(self) -> Self {
         let all = Self::value_variants();
         all[(self as usize + 1) % all.len()]
     }
 
     /// Red is in the lowest byte.
-    pub(super) fn table(self) -> [u32; 256] {
+    pub(crate) fn table(self) -> [u32; 256] {
         std::array::from_fn(|level| {
             let sample =
                 |gradient: colorous::Gradient, at| gradient.eval_rational(at, 256).as_array();
@@ -45,29 +45,29 @@ impl Colormap {
 
 /// The values at the two ends of the colours. Both are finite.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Range {
+pub(crate) struct Range {
     pub low: f64,
     pub high: f64,
 }
 
 impl Range {
-    pub(super) const UNIT: Self = Self { low: 0.0, high: 1.0 };
-    pub(super) const BYTE: Self = Self { low: 0.0, high: 255.0 };
+    pub(crate) const UNIT: Self = Self { low: 0.0, high: 1.0 };
+    pub(crate) const BYTE: Self = Self { low: 0.0, high: 255.0 };
 
     /// The range for values with these extremes. Colours within 0 to 1 are shown as they are.
-    pub(super) fn automatic(extremes: Option<Self>, is_color: bool) -> Self {
+    pub(crate) fn automatic(extremes: Option<Self>, is_color: bool) -> Self {
         let Self { low, high } = extremes.unwrap_or(Self::UNIT);
         let is_unit = low >= 0.0 && high <= 1.0 && (is_color || low == high);
         if is_unit { Self::UNIT } else { Self { low, high } }
     }
 
     /// Half of the span, which cannot overflow.
-    pub(super) fn half_span(self) -> f64 {
+    pub(crate) fn half_span(self) -> f64 {
         self.high / 2.0 - self.low / 2.0
     }
 
     /// Moves each end by so many tenths of the span.
-    pub(super) fn moved(self, low: f64, high: f64) -> Self {
+    pub(crate) fn moved(self, low: f64, high: f64) -> Self {
         let tenth = if self.low == self.high { 0.1 } else { self.half_span() / 5.0 };
         let moved = |end: f64, by: f64| (end + by * tenth).clamp(f64::MIN, f64::MAX);
         Self { low: moved(self.low, low), high: moved(self.high, high) }

@@ -5,15 +5,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use cudarc::driver::CudaStream;
-use cudarc::driver::result::device;
+use cuda_gl_interop::cudarc::driver::CudaStream;
+use cuda_gl_interop::cudarc::driver::result::device;
+use cuda_gl_interop::ipc::{Address, IpcError, IpcFrame, IpcImport};
+use cuda_gl_interop::{Cause, Error, Uuid, cuda_context};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
-use super::rate::Rate;
-use super::report::{Failure, Result, report};
-use crate::ipc::{Address, IpcError, IpcFrame, IpcImport};
-use crate::{Cause, Error, Uuid, cuda_context};
+use crate::rate::Rate;
+use crate::report::{Failure, Result, report};
 
 /// No screen shows frames faster than this, and receiving them all would take GPU time from the exporter.
 const REST: Duration = Duration::from_millis(4);
@@ -21,7 +21,7 @@ const REST: Duration = Duration::from_millis(4);
 const MOST_AT_ONCE: usize = 32;
 const REST_AFTER_ERROR: Duration = Duration::from_millis(250);
 
-pub(super) struct Received {
+pub(crate) struct Received {
     pub frame: IpcFrame<'static>,
     pub stream: Arc<CudaStream>,
     /// Unlike the frame's sequence number, this does not start again with each exporter.
@@ -29,7 +29,7 @@ pub(super) struct Received {
 }
 
 #[derive(Default)]
-pub(super) struct Latest {
+pub(crate) struct Latest {
     pub received: Option<Received>,
     pub rate: Rate,
     /// Why no frames are coming, if that is known.
@@ -44,7 +44,7 @@ fn lock(latest: &Mutex<Latest>) -> MutexGuard<'_, Latest> {
     latest.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(super) struct Receiver {
+pub(crate) struct Receiver {
     latest: Arc<Mutex<Latest>>,
     /// Closing the socket ends the thread.
     running: Option<(UnixStream, JoinHandle<()>)>,
@@ -52,7 +52,7 @@ pub(super) struct Receiver {
 
 impl Receiver {
     /// With no `device` it follows the exporter to its GPU. `wake` is called when there is news.
-    pub(super) fn start(
+    pub(crate) fn start(
         address: Address,
         device: Option<usize>,
         wake: impl Fn() + Send + 'static,
@@ -74,7 +74,7 @@ impl Receiver {
     }
 
     /// The frame is not replaced while this is held.
-    pub(super) fn latest(&self) -> MutexGuard<'_, Latest> {
+    pub(crate) fn latest(&self) -> MutexGuard<'_, Latest> {
         lock(&self.latest)
     }
 }
@@ -137,7 +137,7 @@ impl Worker {
         }
     }
 
-    fn drain(&mut self) -> crate::Result<()> {
+    fn drain(&mut self) -> cuda_gl_interop::Result<()> {
         for _ in 0..MOST_AT_ONCE {
             let Some(frame) = self.import.try_recv(&self.stream)?.map(IpcFrame::keep) else {
                 break;

@@ -1,17 +1,18 @@
 //! What the user has chosen to see, and the keys that change it.
 
-use super::camera::{Camera, Extents};
-use super::colors::{Colormap, Range};
-use super::grid::{Axes, Grid};
-use super::options::Options;
-use crate::{FrameLayout, Plane};
+use cuda_gl_interop::{FrameLayout, Plane};
+
+use crate::camera::{Camera, Extents};
+use crate::colors::{Colormap, Range};
+use crate::grid::{Axes, Grid};
+use crate::options::Options;
 
 /// Four steps double the scale.
 const STEPS_PER_DOUBLING: f64 = 4.0;
 
 /// What was last drawn. Input acts on that, not on a frame that the user has not seen.
 #[derive(Debug)]
-pub(super) struct Shown {
+pub(crate) struct Shown {
     pub layout: FrameLayout,
     pub plane: usize,
     pub grid: Grid,
@@ -23,7 +24,7 @@ pub(super) struct Shown {
 }
 
 #[derive(Debug)]
-pub(super) struct Controls {
+pub(crate) struct Controls {
     pub plane: Option<String>,
     pub camera: Camera,
     pub colormap: Option<Colormap>,
@@ -35,7 +36,7 @@ pub(super) struct Controls {
 }
 
 impl Controls {
-    pub(super) fn new(options: &Options) -> Self {
+    pub(crate) fn new(options: &Options) -> Self {
         Self {
             plane: options.plane.clone(),
             camera: Camera::default(),
@@ -48,22 +49,22 @@ impl Controls {
     }
 
     /// The position of the chosen plane, or of the first if the frame lacks it.
-    pub(super) fn plane_in(&self, layout: &FrameLayout) -> usize {
+    pub(crate) fn plane_in(&self, layout: &FrameLayout) -> usize {
         let is_chosen = |plane: &Plane| Some(plane.name()) == self.plane.as_deref();
         layout.planes().iter().position(is_chosen).unwrap_or(0)
     }
 
-    pub(super) fn grid(&self, plane: &Plane, metadata: &[u8]) -> Grid {
+    pub(crate) fn grid(&self, plane: &Plane, metadata: &[u8]) -> Grid {
         let chosen = self.axes.filter(|axes| axes.fits(plane.layout().shape().len()));
         Grid::new(plane.layout(), chosen.or(Axes::from_metadata(metadata)), self.splits_color)
     }
 
-    pub(super) fn wheel(&mut self, steps: f64, shown: &Shown) {
+    pub(crate) fn wheel(&mut self, steps: f64, shown: &Shown) {
         let pixel = self.cursor.unwrap_or(shown.extents.window.map(|side| side / 2.0));
         self.camera.zoom_by((steps / STEPS_PER_DOUBLING).exp2(), pixel, shown.extents);
     }
 
-    pub(super) fn key(&mut self, key: char, shown: &Shown) {
+    pub(crate) fn key(&mut self, key: char, shown: &Shown) {
         let range = self.range.unwrap_or(shown.range);
         match key {
             '+' | '=' => self.wheel(2.0, shown),

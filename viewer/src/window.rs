@@ -18,9 +18,9 @@ use winit::platform::x11::{EventLoopBuilderExtX11, register_xlib_error_hook};
 use winit::raw_window_handle::{HasDisplayHandle, HasWindowHandle};
 use winit::window::Window;
 
-use super::report::Result;
+use crate::report::Result;
 
-pub(super) fn event_loop() -> Result<EventLoop<()>> {
+pub(crate) fn event_loop() -> Result<EventLoop<()>> {
     let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     let (server, keyboard) = if is_set("WAYLAND_DISPLAY") || is_set("WAYLAND_SOCKET") {
         ("the compositor at WAYLAND_DISPLAY", "libxkbcommon.so.0")
@@ -40,7 +40,7 @@ pub(super) fn event_loop() -> Result<EventLoop<()>> {
 }
 
 /// The error's text without the place in winit's source that it starts with.
-pub(super) fn reason(error: &EventLoopError) -> String {
+pub(crate) fn reason(error: &EventLoopError) -> String {
     let text = error.to_string();
     match (error, text.split_once(": ")) {
         (EventLoopError::Os(_), Some((_place, reason))) => reason.into(),
@@ -48,7 +48,7 @@ pub(super) fn reason(error: &EventLoopError) -> String {
     }
 }
 
-pub(super) struct GlWindow {
+pub(crate) struct GlWindow {
     context: PossiblyCurrentContext,
     surface: Surface<WindowSurface>,
     display: Display,
@@ -57,7 +57,7 @@ pub(super) struct GlWindow {
 }
 
 impl GlWindow {
-    pub(super) fn open(
+    pub(crate) fn open(
         event_loop: &ActiveEventLoop,
         title: &str,
         size: (u32, u32),
@@ -102,18 +102,18 @@ impl GlWindow {
         Ok(Self { context, surface, display, window })
     }
 
-    pub(super) fn function(&self, name: &CStr) -> *const c_void {
+    pub(crate) fn function(&self, name: &CStr) -> *const c_void {
         self.display.get_proc_address(name)
     }
 
     /// Gives the surface the window's size, and returns that. It is never 0, even when minimised.
-    pub(super) fn fit_surface(&self) -> [u32; 2] {
+    pub(crate) fn fit_surface(&self) -> [u32; 2] {
         self.window.resize_surface(&self.surface, &self.context);
         let size = self.window.inner_size();
         [size.width.max(1), size.height.max(1)]
     }
 
-    pub(super) fn present(&self) -> Result {
+    pub(crate) fn present(&self) -> Result {
         self.window.pre_present_notify();
         Ok(self.surface.swap_buffers(&self.context)?)
     }

@@ -2,12 +2,12 @@
 
 use std::process::ExitCode;
 
-#[cfg(ipc)]
+#[cfg(target_os = "linux")]
 fn main() -> ExitCode {
-    cuda_gl_interop::view::run(std::env::args_os()).into()
+    cuda_gl_view::run(std::env::args_os()).into()
 }
 
-#[cfg(not(ipc))]
+#[cfg(not(target_os = "linux"))]
 fn main() -> ExitCode {
     eprintln!("cuda-gl-view: exports exist only on Linux");
     ExitCode::FAILURE

@@ -2,14 +2,14 @@
 
 use clap::ValueEnum;
 
-use crate::{RowOrder, TensorLayout};
+use cuda_gl_interop::{RowOrder, TensorLayout};
 
 /// A longer vector is wrapped into rows.
 const LONGEST_ROW: usize = 64;
 
 /// What a tensor's dimensions are. `N` stands for all leading ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(super) enum Axes {
+pub(crate) enum Axes {
     Hw,
     Hwc,
     Chw,
@@ -19,12 +19,12 @@ pub(super) enum Axes {
 }
 
 impl Axes {
-    pub(super) fn from_metadata(metadata: &[u8]) -> Option<Self> {
+    pub(crate) fn from_metadata(metadata: &[u8]) -> Option<Self> {
         let line = metadata.strip_prefix(b"axes=")?.split(|&byte| byte == b'\n').next()?;
         Self::from_str(str::from_utf8(line).ok()?, false).ok()
     }
 
-    pub(super) fn fits(self, rank: usize) -> bool {
+    pub(crate) fn fits(self, rank: usize) -> bool {
         match self {
             Self::Hw => rank == 2,
             Self::Hwc | Self::Chw => rank == 3,
@@ -49,7 +49,7 @@ impl Axes {
 
 /// A contiguous tensor as tiles. Pairs are x, then y, with y downwards; strides count scalars.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Grid {
+pub(crate) struct Grid {
     pub axes: Axes,
     /// The number of scalars. The last row of a wrapped vector can reach past it.
     pub count: usize,
@@ -71,7 +71,7 @@ pub(super) struct Grid {
 
 impl Grid {
     /// `axes` are guessed unless they are given and fit. `splits_color` makes a tile of each channel.
-    pub(super) fn new(layout: &TensorLayout, axes: Option<Axes>, splits_color: bool) -> Self {
+    pub(crate) fn new(layout: &TensorLayout, axes: Option<Axes>, splits_color: bool) -> Self {
         let shape = layout.shape();
         let count: usize = shape.iter().product();
         let axes = axes.filter(|axes| axes.fits(shape.len())).unwrap_or_else(|| Axes::guess(shape));
@@ -111,18 +111,18 @@ impl Grid {
         }
     }
 
-    pub(super) fn is_color(&self) -> bool {
+    pub(crate) fn is_color(&self) -> bool {
         self.channels > 1
     }
 
     /// The size of the whole grid.
-    pub(super) fn extent(&self) -> [f64; 2] {
+    pub(crate) fn extent(&self) -> [f64; 2] {
         let tiles = [self.columns, self.tiles.div_ceil(self.columns)];
         [0, 1].map(|axis| ((tiles[axis] - 1) * self.pitch[axis] + self.size[axis]) as f64)
     }
 
     /// The offset of the first scalar that is shown at a point, as `color_at` in the kernel finds it.
-    pub(super) fn locate(&self, point: [f64; 2]) -> Option<usize> {
+    pub(crate) fn locate(&self, point: [f64; 2]) -> Option<usize> {
         let extent = self.extent();
         if ![0, 1].iter().all(|&axis| (0.0..extent[axis]).contains(&point[axis])) {
             return None;
@@ -142,7 +142,7 @@ impl Grid {
     }
 
     /// The index of the scalar at `offset`, with a colon for the channels of a colour.
-    pub(super) fn subscript(&self, shape: &[usize], mut offset: usize) -> String {
+    pub(crate) fn subscript(&self, shape: &[usize], mut offset: usize) -> String {
         let channel_from_end = if matches!(self.axes, Axes::Hwc | Axes::Nhwc) { 0 } else { 2 };
         let mut indices = Vec::new();
         for (from_end, size) in shape.iter().rev().enumerate() {
@@ -157,7 +157,7 @@ impl Grid {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Scalar;
+    use cuda_gl_interop::Scalar;
 
     fn grid(shape: &[usize], axes: Option<Axes>, splits_color: bool) -> Grid {
         Grid::new(&TensorLayout::new(Scalar::F32, shape).unwrap(), axes, splits_color)

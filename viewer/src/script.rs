@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use super::report::{Failure, Result};
+use crate::report::{Failure, Result};
 
 #[derive(Debug, Clone)]
-pub(super) enum Step {
+pub(crate) enum Step {
     /// Waits until the title contains this.
     Wait(String),
     Key(char),

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Read};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use cuda_gl_interop::cudarc::driver::CudaStream;
@@ -11,9 +11,19 @@ use cuda_gl_interop::ipc::{ExportOptions, IpcExport};
 use cuda_gl_interop::{FrameLayout, Scalar, TensorLayout, cuda_context};
 use tempfile::TempDir;
 
-use crate::support::{PATIENCE, exclusive};
+use crate::driver::TestDriver;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_cuda-gl-view");
+/// Long enough that only a hang reaches it.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The test driver's settings are the whole process's, so tests run one at a time.
+pub fn exclusive() -> MutexGuard<'static, ()> {
+    static LOCK: Mutex<()> = Mutex::new(());
+    let guard = LOCK.lock().unwrap_or_else(PoisonError::into_inner);
+    TestDriver::get().reset();
+    guard
+}
 
 pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();

@@ -4,10 +4,10 @@ use std::fmt::{Display, LowerExp};
 
 use bytemuck::pod_read_unaligned as read;
 
-use crate::Scalar;
+use cuda_gl_interop::Scalar;
 
 /// The scalar in `bytes`, which are as many as its size, with every digit that it has.
-pub(super) fn exact(scalar: Scalar, bytes: &[u8]) -> String {
+pub(crate) fn exact(scalar: Scalar, bytes: &[u8]) -> String {
     match scalar {
         Scalar::Bool => (read::<u8>(bytes) != 0).to_string(),
         Scalar::U8 => read::<u8>(bytes).to_string(),
@@ -22,11 +22,12 @@ pub(super) fn exact(scalar: Scalar, bytes: &[u8]) -> String {
         Scalar::F64 => float(read::<f64>(bytes)),
         Scalar::F16 => float(read::<half::f16>(bytes).to_f32()),
         Scalar::BF16 => float(read::<half::bf16>(bytes).to_f32()),
+        _ => format!("{bytes:02x?}"),
     }
 }
 
 /// To five significant digits.
-pub(super) fn rounded(value: f64) -> String {
+pub(crate) fn rounded(value: f64) -> String {
     float(format!("{value:.4e}").parse().ok().filter(|it: &f64| it.is_finite()).unwrap_or(value))
 }
 

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::Parser;
 
-use super::colors::{Colormap, Range};
-use super::grid::Axes;
-use super::script::Step;
+use crate::colors::{Colormap, Range};
+use crate::grid::Axes;
+use crate::script::Step;
 
 const KEYS: &str = "\
 Keys:
@@ -26,7 +26,7 @@ The title has the plane, its range, the value under the cursor and the frame rat
 /// Shows an export of cuda-gl-interop in a window, straight from the GPU's memory.
 #[derive(Debug, Parser)]
 #[command(name = "cuda-gl-view", version, after_help = KEYS)]
-pub(super) struct Options {
+pub(crate) struct Options {
     /// The export's name or, with a slash, its socket's path. Without it, the live exports are listed
     pub name: Option<PathBuf>,
     /// The plane to show [default: the first]

@@ -2,25 +2,25 @@
 
 use std::sync::Arc;
 
-use cudarc::driver::CudaStream;
+use cuda_gl_interop::cudarc::driver::CudaStream;
+use cuda_gl_interop::format::Rgba8;
+use cuda_gl_interop::{ImageShape, Interop, RegisterFlags, RegisteredImage, Route, Scalar};
 
-use super::camera::Extents;
-use super::canvas::Canvas;
-use super::colors::{Colormap, Range};
-use super::controls::{Controls, Shown};
-use super::grid::Grid;
-use super::kernels::{Kernels, Tensor};
-use super::receiver::Received;
-use super::report::{Result, report};
-use super::values;
-use crate::format::Rgba8;
-use crate::{ImageShape, Interop, RegisterFlags, RegisteredImage, Route, Scalar};
+use crate::camera::Extents;
+use crate::canvas::Canvas;
+use crate::colors::{Colormap, Range};
+use crate::controls::{Controls, Shown};
+use crate::grid::Grid;
+use crate::kernels::{Kernels, Tensor};
+use crate::receiver::Received;
+use crate::report::{Result, report};
+use crate::values;
 
 /// What a range was measured on: the frame's serial number, the plane, and how that was read.
 type Subject = (u64, usize, Grid);
 
 /// It serves the frames of one stream, and so of one GPU.
-pub(super) struct Renderer {
+pub(crate) struct Renderer {
     image: RegisteredImage<Rgba8>,
     kernels: Kernels,
     stream: Arc<CudaStream>,
@@ -28,7 +28,7 @@ pub(super) struct Renderer {
 }
 
 impl Renderer {
-    pub(super) fn new(canvas: &Canvas, stream: &Arc<CudaStream>) -> Result<Self> {
+    pub(crate) fn new(canvas: &Canvas, stream: &Arc<CudaStream>) -> Result<Self> {
         let builder = Interop::builder().cuda(stream.context().clone()).allow_host_copy(true);
         let interop = canvas.interop(builder)?;
         if let Some(reason) = interop.why_not(Route::Mapped) {
@@ -40,11 +40,11 @@ impl Renderer {
         Ok(Self { image, kernels: Kernels::new(stream)?, stream: stream.clone(), measured: None })
     }
 
-    pub(super) fn serves(&self, stream: &Arc<CudaStream>) -> bool {
+    pub(crate) fn serves(&self, stream: &Arc<CudaStream>) -> bool {
         Arc::ptr_eq(&self.stream, stream)
     }
 
-    pub(super) fn draw(
+    pub(crate) fn draw(
         &mut self,
         canvas: &Canvas,
         received: &Received,

@@ -5,16 +5,16 @@ use std::time::{Duration, Instant};
 use clap::ValueEnum;
 use winit::window::Window;
 
-use super::controls::{Controls, Shown};
-use super::receiver::Latest;
-use super::values::rounded;
+use crate::controls::{Controls, Shown};
+use crate::receiver::Latest;
+use crate::values::rounded;
 
 /// Some desktops do much work for each new title.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 const WAITING: &str = "waiting";
 
 #[derive(Debug)]
-pub(super) struct Title {
+pub(crate) struct Title {
     name: String,
     picture: Vec<String>,
     notice: Option<String>,
@@ -29,12 +29,12 @@ fn name_of(value: impl ValueEnum) -> String {
 }
 
 impl Title {
-    pub(super) fn new(name: String) -> Self {
+    pub(crate) fn new(name: String) -> Self {
         let sent = (name.clone(), Instant::now());
         Self { name, picture: Vec::new(), notice: None, progress: WAITING.into(), rate: None, sent }
     }
 
-    pub(super) fn describe_picture(&mut self, shown: &Shown, controls: &Controls) {
+    pub(crate) fn describe_picture(&mut self, shown: &Shown, controls: &Controls) {
         let planes = shown.layout.planes();
         let plane = &planes[shown.plane];
         let mut subject = plane.name().to_owned();
@@ -58,7 +58,7 @@ impl Title {
         self.picture = [subject, colors].into_iter().chain(shown.value.clone()).collect();
     }
 
-    pub(super) fn describe_exporter(&mut self, latest: &Latest) {
+    pub(crate) fn describe_exporter(&mut self, latest: &Latest) {
         let frame = latest.received.as_ref().map(|received| &received.frame);
         self.progress = frame.map_or(WAITING.into(), |frame| format!("frame {}", frame.sequence()));
         self.notice.clone_from(&latest.notice);
@@ -67,7 +67,7 @@ impl Title {
     }
 
     /// A narrow window cuts off the end, so the frame's number, which matters least, is there.
-    pub(super) fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         let rate =
             self.rate.map(|(rate, _)| format!("{rate:.*} fps", if rate < 10.0 { 2 } else { 0 }));
         let parts = [&self.name].into_iter().chain(&self.notice).chain(&rate);
@@ -76,7 +76,7 @@ impl Title {
     }
 
     /// Brings the window's title up to date, and returns when to call this again.
-    pub(super) fn send(&mut self, window: &Window) -> Option<Instant> {
+    pub(crate) fn send(&mut self, window: &Window) -> Option<Instant> {
         let now = Instant::now();
         self.rate = self.rate.filter(|&(_, end)| now < end);
         let (text, due) = (self.text(), self.sent.1 + SHORTEST_INTERVAL);

@@ -4,28 +4,28 @@ use std::collections::VecDeque;
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 
+use cuda_gl_interop::ipc::Address;
 use winit::application::ApplicationHandler;
 use winit::event::{MouseButton, MouseScrollDelta, WindowEvent};
 use winit::event_loop::{ActiveEventLoop, ControlFlow};
 use winit::keyboard::{Key, NamedKey};
 use winit::window::WindowId;
 
-use super::canvas::Canvas;
-use super::controls::{Controls, Shown};
-use super::options::Options;
-use super::receiver::Receiver;
-use super::renderer::Renderer;
-use super::report::{Result, report};
-use super::script::Step;
-use super::title::Title;
-use super::window::{self, GlWindow};
-use crate::ipc::Address;
+use crate::canvas::Canvas;
+use crate::controls::{Controls, Shown};
+use crate::options::Options;
+use crate::receiver::Receiver;
+use crate::renderer::Renderer;
+use crate::report::{Result, report};
+use crate::script::Step;
+use crate::title::Title;
+use crate::window::{self, GlWindow};
 
 const ARROW_PIXELS: f64 = 48.0;
 /// How far a touchpad scrolls for one step of a wheel.
 const PIXELS_PER_STEP: f64 = 40.0;
 
-pub(super) fn run(name: &Path, options: Options) -> Result {
+pub(crate) fn run(name: &Path, options: Options) -> Result {
     let event_loop = window::event_loop()?;
     let (text, proxy) = (name.to_string_lossy(), event_loop.create_proxy());
     let address = if text.contains('/') { Address::path(name) } else { Address::name(&*text) };

@@ -5,13 +5,13 @@ use std::fs::File;
 use std::io::BufWriter;
 use std::path::Path;
 
-use glow::HasContext;
+use cuda_gl_interop::format::Rgba8;
+use cuda_gl_interop::glow::{self, HasContext};
+use cuda_gl_interop::{Interop, InteropBuilder, RegisteredImage};
 
-use super::kernels::BACKGROUND;
-use super::report::Result;
-use super::window::GlWindow;
-use crate::format::Rgba8;
-use crate::{Interop, InteropBuilder, RegisteredImage};
+use crate::kernels::BACKGROUND;
+use crate::report::Result;
+use crate::window::GlWindow;
 
 const VERTEX: &str = "#version 330 core
 void main() { gl_Position = vec4(gl_VertexID == 1 ? 3 : -1, gl_VertexID == 2 ? 3 : -1, 0, 1); }";
@@ -23,14 +23,14 @@ void main() {
 }";
 
 /// It owns the thread's only GL context, so that context is current in all its methods.
-pub(super) struct Canvas {
+pub(crate) struct Canvas {
     gl: glow::Context,
     size: [u32; 2],
     pub window: GlWindow,
 }
 
 impl Canvas {
-    pub(super) fn new(window: GlWindow) -> Result<Self> {
+    pub(crate) fn new(window: GlWindow) -> Result<Self> {
         // SAFETY: the functions are those of the window's context, which is current.
         let gl = unsafe { glow::Context::from_loader_function_cstr(|name| window.function(name)) };
         // SAFETY: these calls take only the objects made here, which last as long as the context.
@@ -58,18 +58,18 @@ impl Canvas {
         Ok(Self { gl, size: window.fit_surface(), window })
     }
 
-    pub(super) fn interop(&self, builder: InteropBuilder) -> Result<Interop> {
+    pub(crate) fn interop(&self, builder: InteropBuilder) -> Result<Interop> {
         // SAFETY: the loader is the current context's. The viewer makes only registered images, and
         // unmaps each before the context can be destroyed.
         Ok(unsafe { builder.build(|name| self.window.function(name)) }?)
     }
 
-    pub(super) fn size(&self) -> [u32; 2] {
+    pub(crate) fn size(&self) -> [u32; 2] {
         self.size
     }
 
     /// Begins a picture of the window's present size.
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.size = self.window.fit_surface();
         // SAFETY: the context is current, and neither call takes memory or an object.
         unsafe {
@@ -79,7 +79,7 @@ impl Canvas {
     }
 
     /// The image has the canvas's size, and its row 0 is the top.
-    pub(super) fn draw(&self, image: &RegisteredImage<Rgba8>) -> Result {
+    pub(crate) fn draw(&self, image: &RegisteredImage<Rgba8>) -> Result {
         let _bound = image.bind(0)?;
         // SAFETY: the program from `new` is in use, and reads no vertex buffer.
         unsafe { self.gl.draw_arrays(glow::TRIANGLES, 0, 3) };
@@ -87,7 +87,7 @@ impl Canvas {
     }
 
     /// Saves what has been drawn and not yet presented.
-    pub(super) fn save(&self, path: &Path) -> Result {
+    pub(crate) fn save(&self, path: &Path) -> Result {
         self.write_png(path)
             .map_err(|error| format!("cannot save {}: {error}", path.display()).into())
     }

@@ -2,10 +2,10 @@
 
 use std::io::{Write, stderr};
 
-pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
-pub(super) type Result<T = ()> = std::result::Result<T, Failure>;
+pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
+pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
 
 /// Unlike `eprintln`, this does not panic once the process that started the viewer has closed the pipe.
-pub(super) fn report(message: impl std::fmt::Display) {
+pub(crate) fn report(message: impl std::fmt::Display) {
     let _nobody_reads = writeln!(stderr(), "cuda-gl-view: {message}");
 }

@@ -1,8 +1,12 @@
-//! The program `cuda-gl-view`, which shows an export in a window. It uses only the crate's public API.
+//! The program `cuda-gl-view`, which shows an export in a window. It uses only the library's public API.
 //!
 //! A thread (`receiver`) keeps the export's newest frame. The main thread (`app`) turns input into
 //! `controls`, and has the `renderer` paint the window with `kernels` that read that frame in place.
 //! `grid` lays a tensor out as pictures, and `camera` maps the window onto them.
+#![cfg(target_os = "linux")]
+#![deny(unsafe_code)]
+#![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod app;
 mod camera;
@@ -26,8 +30,8 @@ use std::io::{Write, stdout};
 
 use clap::Parser;
 
-use self::options::Options;
-use self::report::{Result, report};
+use crate::options::Options;
+use crate::report::{Result, report};
 
 /// Runs the program and returns its exit status. The first argument is the program's name.
 ///
@@ -48,7 +52,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 }
 
 fn list_exports() -> Result {
-    let names = crate::ipc::names()?;
+    let names = cuda_gl_interop::ipc::names()?;
     if names.is_empty() {
         report("no export is live");
     }

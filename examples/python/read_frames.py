@@ -43,7 +43,8 @@ REFUSALS = {
 # bfloat16, which neither knows, as its bits.
 SCALARS = "BBbHhIiQqfdeH"
 TYPES = "|u1 |u1 |i1 <u2 <i2 <u4 <i4 <u8 <i8 <f4 <f8 <f2 <u2".split()  # noqa: SIM905
-U16, F16 = 3, 11
+U8, U16, F16 = 1, 3, 11
+BOOLEAN = 1  # Among a plane's flags.
 HALF_FLOAT_FORMATS = {0x822D, 0x822F, 0x881A}  # GL_R16F, GL_RG16F and GL_RGBA16F
 
 u64 = ctypes.c_uint64
@@ -111,6 +112,7 @@ class Plane:
     scalar: int
     is_bottom_first: bool
     address: int
+    is_boolean: bool
 
     @property
     def size(self) -> int:
@@ -120,7 +122,8 @@ class Plane:
     def __cuda_array_interface__(self) -> dict[str, object]:
         # PyTorch refuses memory that is marked read-only. The exporter's work is done: no stream.
         data = (self.address, False)
-        return {"shape": self.shape, "typestr": TYPES[self.scalar], "data": data, "version": 3}
+        typestr = "|b1" if self.is_boolean else TYPES[self.scalar]
+        return {"shape": self.shape, "typestr": typestr, "data": data, "version": 3}
 
 
 @dataclass(frozen=True)
@@ -141,10 +144,11 @@ def read_parts(parts: bytes, address: int) -> tuple[dict[str, Plane], bytes]:
     if parts and (count > 16 or metadata_bytes > 4096 or len(parts) != end + metadata_bytes):
         raise ProtocolError("a frame's planes or metadata are malformed")
     planes, offset = {}, 0
-    for name, scalar, order, rank, *shape in struct.iter_unpack("<64sIII4x8Q", parts[8:end]):
+    for name, scalar, order, rank, flags, *shape in struct.iter_unpack("<64s4I8Q", parts[8:end]):
         if not 0 < scalar < len(SCALARS) or rank > 8:
             raise ProtocolError("a plane is malformed")
-        plane = Plane(tuple(shape[:rank]), scalar, order == 1, address + offset)
+        is_boolean = scalar == U8 and bool(flags & BOOLEAN)
+        plane = Plane(tuple(shape[:rank]), scalar, order == 1, address + offset, is_boolean)
         planes[name.split(b"\0")[0].decode(errors="replace")] = plane
         offset += -(-plane.size // 256) * 256
     return planes, parts[end:]
@@ -156,6 +160,23 @@ def receive(source: socket.socket) -> tuple[bytes, int | None]:
     for extra in descriptors[1:]:
         os.close(extra)
     return message, descriptors[0] if descriptors else None
+
+
+def socket_path(address: str) -> str:
+    if address.startswith(("/", "./", "../")):
+        return address
+    letters = [f"%{ord(it):02X}" if it in "/\\%\x7f" or it < " " else it for it in address]
+    if address.startswith("."):
+        letters[0] = "%2E"
+    name = "".join(letters)
+    if len(name.encode()) > 64:
+        while len("".join(letters).encode()) > 47:
+            letters.pop()
+        digest = 0xCBF29CE484222325
+        for byte in address.encode():
+            digest = (digest ^ byte) * 0x100000001B3 % 2**64
+        name = f"{''.join(letters)}~{digest:016x}"
+    return f"/tmp/cuda-gl-interop-{os.geteuid()}/{name}"
 
 
 def connect(path: str, timeout: float) -> socket.socket:
@@ -174,20 +195,21 @@ def connect(path: str, timeout: float) -> socket.socket:
 
 
 class Reader:
-    """Iterates over frames until the exporter is gone. `address` is a name, or a path with a /."""
+    """Iterates over frames until the exporter is gone. `address` is a name, or a path: /x, ./x."""
 
     def __init__(self, address: str, device: int = 0, timeout: float = 10) -> None:
         self.cuda = Cuda(device)
         self.memories: dict[int, tuple[int, int]] = {}
         self.held: int | None = None
-        path = address if "/" in address else f"/tmp/cuda-gl-interop-{os.geteuid()}/{address}"
-        self.control = connect(path, timeout)
+        self.control = connect(socket_path(address), timeout)
         hello = struct.pack("<I4sII8x16s24x", HELLO, MAGIC, 1, VERSION, self.cuda.uuid.raw)
         self.control.send(hello)
         welcome, descriptor = receive(self.control)
         if len(welcome) < 24 or welcome[:8] != struct.pack("<I4s", WELCOME, MAGIC):
             raise ProtocolError("the exporter did not answer the greeting")
-        status, self.scalar, self.element_bytes = struct.unpack_from("<III", welcome, 12)
+        version, status, self.scalar, self.element_bytes = struct.unpack_from("<4I", welcome, 8)
+        if version != VERSION:
+            raise ProtocolError(f"the exporter speaks version {version} of the protocol")
         if status or descriptor is None or self.scalar >= len(SCALARS):
             raise ProtocolError(f"the exporter refused us: {REFUSALS.get(status, 'a bad welcome')}")
         self.frames = socket.socket(fileno=descriptor)
@@ -227,11 +249,11 @@ class Reader:
             is_half = gl_format in HALF_FLOAT_FORMATS and self.scalar in (0, U16)
             scalar = F16 if is_half else self.scalar
             channels = max(self.element_bytes, 1) // struct.calcsize(SCALARS[scalar])
-            planes["data"] = Plane((height, width, channels), scalar, order == 1, address)
+            planes["data"] = Plane((height, width, channels), scalar, order == 1, address, False)
         if not all(0 < it.size <= address + size - it.address for it in planes.values()):
             raise ProtocolError("a frame does not fit its memory")
         one = next(iter(planes.values()))
-        first = (one.shape, one.scalar, one.is_bottom_first, one.address)
+        first = (one.shape, one.scalar, one.is_bottom_first, one.address, one.is_boolean)
         return slot, Frame(*first, sequence, time_ns, gl_format, planes, metadata)
 
     def release(self) -> None:
@@ -245,7 +267,7 @@ class Reader:
 
     def to_host(self, frame: Plane) -> memoryview[Any]:
         """A copy of a frame's or a plane's scalars, for programs with no tensor library."""
-        code: Any = SCALARS[frame.scalar]
+        code: Any = "?" if frame.is_boolean else SCALARS[frame.scalar]
         data = ctypes.create_string_buffer(frame.size)
         with self.cuda.current():
             self.cuda.call("cuMemcpyDtoHAsync_v2", data, u64(frame.address), u64(len(data)), None)

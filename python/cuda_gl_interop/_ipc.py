@@ -14,6 +14,17 @@ from ._sources import Sources, is_bottom_first, release_finished
 from ._waiting import wait
 
 
+class Name(str):
+    """Text that is an export's name even if it starts as a path does."""
+
+
+def _place(address: str | os.PathLike[str]) -> tuple[str, bool]:
+    """Its text, and whether that is a path."""
+    if not isinstance(address, str):
+        return os.fspath(address), True
+    return address, not isinstance(address, Name) and address.startswith(("/", "./", "../"))
+
+
 class Export(End):
     """Publishes frames to up to 32 other processes on the same GPU, in Python or Rust.
 
@@ -34,7 +45,7 @@ class Export(End):
         device: int | None = None,
     ) -> None:
         self.device = _streams.current_device() if device is None else device
-        self._end = _native.Export(name, self.device, policy, slots, serving_thread)
+        self._end = _native.Export(_place(name), self.device, policy, slots, serving_thread)
 
     def publish(
         self,
@@ -89,7 +100,7 @@ class Import(End):
 
     def __init__(self, name: str | os.PathLike[str], *, device: int | None = None) -> None:
         self.device = _streams.current_device() if device is None else device
-        self._end = _native.Import(name, self.device)
+        self._end = _native.Import(_place(name), self.device)
 
     def recv(
         self, timeout: float | None = None, *, copy: bool = True, stream: object = None

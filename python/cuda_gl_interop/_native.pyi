@@ -1,4 +1,3 @@
-import os
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, TypeAlias, final
@@ -167,7 +166,7 @@ class Interop:
 class Export:
     def __new__(
         cls,
-        place: str | os.PathLike[str],
+        place: tuple[str, bool],
         device: int,
         policy: str,
         slots: int,
@@ -188,7 +187,7 @@ class Export:
 
 @final
 class Import:
-    def __new__(cls, place: str | os.PathLike[str], device: int) -> Import: ...
+    def __new__(cls, place: tuple[str, bool], device: int) -> Import: ...
     def recv(
         self, copy: bool, stream: int, stream_owner: object, timeout: timedelta
     ) -> tuple[_Received, float] | None: ...

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use cuda_gl_interop::channel::{self, ChannelOptions, GlFrame, GlSlot};
-use cuda_gl_interop::{Attachment, FrameLayout, Plane, Planes, RowOrder};
+use cuda_gl_interop::channel::{self, ChannelOptions, GlFrame};
+use cuda_gl_interop::{FrameLayout, Planes, RowOrder};
 use pyo3::prelude::*;
 
 use crate::dtype;
 use crate::error::{Result, in_time, usage};
-use crate::formats::{FORMATS, Format, WithFormat, with_format};
 use crate::frames::{self, Received, copy_planes};
 use crate::interop::{Aspect, Interop};
 use crate::owner::Owner;
@@ -34,18 +33,6 @@ fn check_all_given<T>(layout: &FrameLayout, given: &[(String, T)]) -> Result<()>
     match layout.planes().iter().find(|plane| given.iter().all(|(name, _)| name != plane.name())) {
         Some(missing) => usage(format!("the plane `{}` is missing", missing.name())),
         None => Ok(()),
-    }
-}
-
-fn usual_format(plane: &Plane) -> Result<&'static str> {
-    let (scalar, channels) =
-        (plane.layout().scalar(), plane.layout().shape().get(2).map_or(1, |&it| it));
-    match FORMATS.iter().find(|known| (known.1, known.2) == (scalar, channels) && channels != 3) {
-        Some(known) => Ok(known.0),
-        None => usage(format!(
-            "`{}` is {plane}, but a texture has 1, 2 or 4 channels of up to 32 bits",
-            plane.name()
-        )),
     }
 }
 
@@ -90,14 +77,6 @@ impl CudaSender {
 
 #[pyclass(frozen, module = "cuda_gl_interop._native")]
 pub struct GlReceiver(Owner<channel::GlReceiver<Planes, Metadata>>);
-
-impl WithFormat for (&mut GlFrame<'_, Planes, Metadata>, &str) {
-    type Output = cuda_gl_interop::Result<u32>;
-
-    fn run<P: Format>(&mut self) -> Self::Output {
-        self.0.plane_texture::<P>(self.1).map(|texture| texture.0.get())
-    }
-}
 
 fn still_shown(
     receiver: &mut channel::GlReceiver<Planes, Metadata>,
@@ -158,8 +137,8 @@ impl GlReceiver {
     ) -> Result<u32> {
         self.0.with(py, |receiver| {
             let mut frame = still_shown(receiver, sequence)?;
-            let format = format.map_or_else(|| usual_format(frame.layout().plane(name)?), Ok)?;
-            Ok(with_format(format, &mut (&mut frame, name))??)
+            let format = format.map(str::parse).transpose()?;
+            Ok(frame.plane_texture_as(name, format)?.0.get())
         })
     }
 
@@ -191,14 +170,6 @@ pub struct GlSender(Owner<channel::GlSender<Planes, Metadata>>);
 enum Filling {
     Host(pyo3::pybacked::PyBackedBytes),
     Attachment(Aspect),
-}
-
-impl WithFormat for (&mut GlSlot<'_, Planes, Metadata>, &str, Attachment) {
-    type Output = cuda_gl_interop::Result<()>;
-
-    fn run<P: Format>(&mut self) -> Self::Output {
-        self.0.capture_plane::<P>(self.1, self.2)
-    }
 }
 
 #[pymethods]
@@ -235,11 +206,7 @@ impl GlSender {
                 match filling {
                     Filling::Host(bytes) => slot.write_plane::<u8>(name, bytes)?,
                     Filling::Attachment(aspect) => {
-                        let format = usual_format(slot.layout().plane(name)?)?;
-                        with_format(
-                            format,
-                            &mut (&mut slot, name.as_str(), aspect.of(framebuffer)?),
-                        )??;
+                        slot.capture_into(name, aspect.of(framebuffer)?)?;
                     }
                 }
             }

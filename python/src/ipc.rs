@@ -17,12 +17,11 @@ use crate::owner::Owner;
 use crate::source::Source;
 use crate::tensor::{Backing, Tensor};
 
-/// With a slash it is a socket's path, and otherwise a name.
-fn address(text: PathBuf) -> Address {
-    match text.to_str().filter(|text| !text.contains('/')) {
-        Some(name) => Address::name(name),
-        None => Address::path(text),
-    }
+/// An address, and whether it is a path.
+type Place = (PathBuf, bool);
+
+fn address((text, is_path): Place) -> Address {
+    if is_path { Address::path(text) } else { Address::name(text.to_string_lossy()) }
 }
 
 /// The names of this user's live exports.
@@ -39,7 +38,7 @@ impl Export {
     #[new]
     fn new(
         py: Python<'_>,
-        place: PathBuf,
+        place: Place,
         device: usize,
         policy: &str,
         slots: usize,
@@ -115,7 +114,7 @@ pub struct Import(Owner<IpcImport>);
 #[pymethods]
 impl Import {
     #[new]
-    fn new(py: Python<'_>, place: PathBuf, device: usize) -> Result<Self> {
+    fn new(py: Python<'_>, place: Place, device: usize) -> Result<Self> {
         py.detach(|| {
             let device = Device::get(device)?;
             Ok(Self(Owner::of_any_thread(device, IpcImport::new(&device.cuda, address(place))?)))

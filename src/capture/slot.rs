@@ -56,6 +56,19 @@ impl SlotPacker {
         self.capture_at(interop, (storage, plane.range().start), pixels, attachment, order)
     }
 
+    /// The same, in the plane's own format.
+    pub(crate) fn capture_into(
+        &mut self,
+        interop: &Interop,
+        (storage, plane): (&Storage, &Plane),
+        attachment: Attachment,
+    ) -> Result<()> {
+        let picture = plane.picture().ok_or_else(|| Error::invalid("name", "it is no picture"))?;
+        let order = picture.row_order.ok_or_else(|| Error::invalid("name", "no row order"))?;
+        let pixels = ([picture.width, picture.height], picture.format);
+        self.capture_at(interop, (storage, plane.range().start), pixels, attachment, order)
+    }
+
     fn capture_at(
         &mut self,
         interop: &Interop,

@@ -314,6 +314,25 @@ impl<V> GlFrame<'_, Planes, V> {
         self.upload(Picture { plane: name, offset, size, format: P::FORMAT })
     }
 
+    /// [`plane_texture`](Self::plane_texture) with a format known at run time, or the plane's own.
+    pub fn plane_texture_as(
+        &mut self,
+        name: &str,
+        format: Option<crate::PixelFormat>,
+    ) -> Result<glow::Texture> {
+        let plane = self.layout().plane(name)?;
+        let picture = plane.picture().filter(|own| {
+            format.is_none_or(|it| {
+                it.scalar() == own.format.scalar() && it.channels() == own.format.channels()
+            })
+        });
+        let picture =
+            picture.ok_or_else(|| crate::Error::invalid("name", "it is no such picture"))?;
+        let offset = plane.range().start;
+        let size = [picture.width, picture.height];
+        self.upload(Picture { plane: name, offset, size, format: format.unwrap_or(picture.format) })
+    }
+
     /// Copies a plane to the host, through GL.
     pub fn read_plane<U: Element>(&self, name: &str) -> Result<Vec<U>> {
         let plane = self.layout().plane(name)?;

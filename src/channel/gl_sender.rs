@@ -180,6 +180,13 @@ impl<V> GlSlot<'_, Planes, V> {
         packer.capture_plane::<P>(&end.slots.interop, (&self.buffer.storage, plane), attachment)
     }
 
+    /// [`capture_plane`](Self::capture_plane) with no pixel type: the plane and GL know the formats.
+    pub fn capture_into(&mut self, name: &str, attachment: Attachment) -> Result<()> {
+        let plane = self.extent.layout().plane(name)?;
+        let GlSender { packer, end, .. } = &mut *self.sender;
+        packer.capture_into(&end.slots.interop, (&self.buffer.storage, plane), attachment)
+    }
+
     /// Fills a whole plane from the host, through GL.
     pub fn write_plane<U: Element>(&mut self, name: &str, data: &[U]) -> Result<()> {
         SlotPacker::write_plane(&self.buffer.storage, self.layout().plane(name)?, data)

@@ -78,6 +78,18 @@ pub enum IpcError {
         path: PathBuf,
     },
 
+    /// No socket can be made or reached at that path, as when its directory is missing.
+    #[error("{call} failed for {}: {}", path.display(), io::Error::from_raw_os_error(*errno))]
+    #[non_exhaustive]
+    BadPath {
+        /// The socket's path.
+        path: PathBuf,
+        /// The system call.
+        call: &'static str,
+        /// Its error number.
+        errno: i32,
+    },
+
     /// A system call failed.
     #[error("{call} failed: {}", io::Error::from_raw_os_error(*errno))]
     #[non_exhaustive]

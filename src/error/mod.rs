@@ -252,7 +252,9 @@ impl Error {
             | Self::Cuda { call, .. }
             | Self::Gl { call, .. } => Some(call),
             #[cfg(ipc)]
-            Self::Ipc(ipc::IpcError::Os { call, .. }) => Some(call),
+            Self::Ipc(ipc::IpcError::Os { call, .. } | ipc::IpcError::BadPath { call, .. }) => {
+                Some(call)
+            }
             Self::Nvrtc { .. } => Some("NVRTC"),
             Self::Unavailable(diagnosis) => diagnosis.call,
             Self::Deferred(error) => error.call(),
@@ -269,7 +271,9 @@ impl Error {
             | Self::Gl { code, .. } => Some(*code),
             Self::Cuda { code, .. } => Some(code.0),
             #[cfg(ipc)]
-            Self::Ipc(ipc::IpcError::Os { errno, .. }) => Some(*errno as u32),
+            Self::Ipc(ipc::IpcError::Os { errno, .. } | ipc::IpcError::BadPath { errno, .. }) => {
+                Some(*errno as u32)
+            }
             Self::Unavailable(diagnosis) => diagnosis.code.map(|code| code.0),
             Self::Deferred(error) => error.code(),
             _ => None,

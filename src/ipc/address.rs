@@ -1,16 +1,18 @@
 //! Where a socket is, and who may connect to it.
 
+use std::ffi::OsStr;
+use std::fmt;
 use std::fs::{self, DirBuilder};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use super::name::{file_name, name_of_file};
 use crate::error::ipc::IpcError;
 use crate::sys::socket::{self, io_failed};
 use crate::{Error, Result};
 
-const MAX_NAME: usize = 64;
 /// What `sockaddr_un` holds.
 pub(super) const MAX_PATH: usize = 107;
 
@@ -30,7 +32,7 @@ enum Place {
 impl Address {
     /// A socket in this user's private directory, `/tmp/cuda-gl-interop-UID`.
     ///
-    /// A name has 1 to 64 ASCII letters, digits, `-`, `_` and `.`, and does not start with a dot.
+    /// A name is any text that is not empty. It never stands for a file of yours.
     pub fn name(name: impl Into<String>) -> Self {
         Self { place: Place::Name(name.into()), other_users: Vec::new() }
     }
@@ -38,6 +40,17 @@ impl Address {
     /// A socket at a path of up to 107 bytes, such as in a volume that containers share.
     pub fn path(path: impl Into<PathBuf>) -> Self {
         Self { place: Place::Path(path.into()), other_users: Vec::new() }
+    }
+
+    /// Reads an address that a user typed. It is a [`path`](Self::path) if it starts with `/`, `./`
+    /// or `../`, and otherwise a [`name`](Self::name).
+    pub fn parse(text: impl AsRef<OsStr>) -> Self {
+        let text = text.as_ref();
+        let is_path = |text: &str| ["/", "./", "../"].iter().any(|start| text.starts_with(start));
+        match text.to_str() {
+            Some(name) if !is_path(name) => Self::name(name),
+            _ => Self::path(text),
+        }
     }
 
     /// Lets another user in, who can then read and write the shared memory. Needs a [`path`](Self::path).
@@ -51,24 +64,46 @@ impl Address {
     pub(super) fn resolve(&self) -> Result<PathBuf> {
         let path = match &self.place {
             Place::Name(name) => {
-                Error::check_limit("the length of the name", name.len() as u64, MAX_NAME as u64)?;
-                if !is_name(name) {
-                    let problem = "use letters, digits, `-`, `_` and `.`, but no dot first";
-                    return Err(Error::invalid("name", problem));
+                if name.is_empty() {
+                    return Err(Error::invalid("name", "it is empty"));
                 } else if !self.other_users.is_empty() {
                     let problem = "other users cannot reach a name; use `Address::path`";
                     return Err(Error::invalid("address", problem));
                 }
-                private_directory()?.join(name)
+                private_directory()?.join(file_name(name))
             }
             Place::Path(path) => std::path::absolute(path)
                 .ok()
                 .filter(|path| !path.as_os_str().as_bytes().contains(&0))
-                .ok_or_else(|| Error::invalid("path", "it is empty, or holds a NUL"))?,
+                .ok_or_else(|| {
+                    Error::invalid("path", format!("{path:?} is empty, or holds a NUL"))
+                })?,
         };
-        let length = path.as_os_str().len() as u64;
-        Error::check_limit("the length of the socket's path", length, MAX_PATH as u64)?;
+        if path.as_os_str().len() > MAX_PATH {
+            let problem = format!("{} is longer than a socket's {MAX_PATH} bytes", path.display());
+            return Err(Error::invalid("path", problem));
+        }
         Ok(path)
+    }
+}
+
+/// The name or the path, as it was given.
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.place {
+            Place::Name(name) => name.fmt(f),
+            Place::Path(path) => path.display().fmt(f),
+        }
+    }
+}
+
+/// Adds the path to the failure of a call that was given it.
+pub(super) fn naming(path: &Path, error: Error) -> Error {
+    match error {
+        Error::Ipc(IpcError::Os { call: call @ ("bind" | "connect"), errno }) => {
+            IpcError::BadPath { path: path.into(), call, errno }.into()
+        }
+        error => error,
     }
 }
 
@@ -96,11 +131,6 @@ impl From<&PathBuf> for Address {
     }
 }
 
-fn is_name(name: &str) -> bool {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-    !name.is_empty() && !name.starts_with('.') && name.bytes().all(is_allowed)
-}
-
 /// Not under `XDG_RUNTIME_DIR`, which a service and a login of one user do not agree on.
 pub(super) fn private_directory() -> Result<PathBuf> {
     let uid = rustix::process::geteuid().as_raw();
@@ -126,11 +156,14 @@ pub(super) fn sockets(which: impl Fn(&str) -> bool) -> Result<Vec<(String, PathB
     Ok(named.filter(|(name, _)| which(name)).collect())
 }
 
-/// The names that this user's live exporters have, in order.
+/// The names that this user's live exporters have, in order. One of more than 64 bytes is listed in
+/// a shorter form, which leads to the same export.
 pub fn names() -> Result<Vec<String>> {
     let mut names = Vec::new();
-    for (name, path) in sockets(is_name)? {
-        if socket::is_served(&path)? {
+    for (file, path) in sockets(|_| true)? {
+        if let Some(name) = name_of_file(&file)
+            && socket::is_served(&path)?
+        {
             names.push(name);
         }
     }

@@ -10,11 +10,11 @@ use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::address::{Address, private_directory, sockets};
 use super::identity::Identity;
-use super::listener::{self, Listener};
+use super::listener::{self, Admission, Listener};
 use super::protocol::violation;
 use super::shape::MAX_FRAME_BYTES;
 use super::ticket::Ticket;
-use super::wire::{FIRST_VERSION, Message, Secret, Status};
+use super::wire::{Message, Secret, Status, TICKET_VERSION, Terms};
 use crate::cuda::view::{readable_memory, writable_memory};
 use crate::cuda::{ExportableMemory, PrivateStream, Protection, Span, StreamOrder};
 use crate::error::ipc::IpcError;
@@ -30,7 +30,8 @@ const TICKET_PREFIX: &str = ".ticket-";
 
 fn random() -> Result<Secret> {
     let mut bytes = Secret::default();
-    getrandom(&mut bytes, GetRandomFlags::empty()).map_err(failed("getrandom")).map(|_| bytes)
+    getrandom(&mut bytes, GetRandomFlags::empty()).map_err(failed("getrandom"))?;
+    Ok(bytes)
 }
 
 #[derive(Debug)]
@@ -108,10 +109,13 @@ impl<T: Element> IpcBuffer<T> {
         len: usize,
         address: impl Into<Address>,
     ) -> Result<Self> {
-        let (bytes, identity, secret) =
-            (byte_size::<T>(len)?, Identity::of::<T>(cuda)?.in_version_1(), random()?);
+        let bytes = byte_size::<T>(len)?;
+        let identity = Identity::of::<T>(cuda)?.for_ticket();
+        let secret = random()?;
         Error::check_limit("the buffer's size in bytes", bytes as u64, MAX_FRAME_BYTES)?;
-        let listener = Listener::open(&address.into(), identity, secret)?;
+        let terms = Terms { policy: Policy::Every, hold_limit: 0 };
+        let admission = Admission { version: TICKET_VERSION, identity, secret, terms };
+        let listener = Listener::open(&address.into(), admission)?;
         let memory = ExportableMemory::new(bytes, &*PrivateStream::new(cuda)?)?;
         Ok(Self {
             turn: Turn::Ours,
@@ -129,12 +133,12 @@ impl<T: Element> IpcBuffer<T> {
     pub fn open(cuda: &Arc<CudaContext>, ticket: &Ticket) -> Result<Self> {
         let ours = Identity::of::<T>(cuda)?;
         Identity { element: ours.element.or_byte(), ..ours }.accept(ticket.identity)?;
-        // A released creator takes no other name for its type.
+        // The greeting names the type as the ticket does.
         let wants = Identity { element: ticket.identity.element, ..ours };
         let missing = || IpcError::NotFound { path: ticket.path.clone() };
         let socket = Socket::connect(&ticket.path)?.ok_or_else(missing)?;
         socket.send(
-            Message::Hello { wants, secret: ticket.secret, newest_version: FIRST_VERSION },
+            Message::Hello { wants, secret: ticket.secret, newest_version: TICKET_VERSION },
             None,
         )?;
         Ok(Self {
@@ -164,14 +168,16 @@ impl<T: Element> IpcBuffer<T> {
     /// [`Error::TimedOut`]. The turn lasts until [`pass`](Self::pass), however often this is called.
     pub fn turn(&mut self, stream: &Arc<CudaStream>, timeout: Duration) -> Result<IpcGuard<'_, T>> {
         self.end_work()?;
-        let (order, deadline) = (StreamOrder::new(stream, &self.cuda)?, deadline(timeout));
+        let order = StreamOrder::new(stream, &self.cuda)?;
+        let deadline = deadline(timeout);
         while let Turn::Theirs = self.turn {
             self.with_peer(|this| this.read_message(deadline))?;
         }
         if let Turn::First(descriptor, bytes) = &self.turn {
             let memory =
                 ExportableMemory::import(&self.cuda, descriptor, *bytes, Protection::ReadWrite)?;
-            (self.memory, self.turn) = (Some(Memory::exportable(memory)?), Turn::Ours);
+            self.memory = Some(Memory::exportable(memory)?);
+            self.turn = Turn::Ours;
         }
         let memory = self.memory.as_ref().ok_or(Error::Internal("a turn has no memory"))?;
         let access = self.access.insert(Access::begin(memory, self.len(), order, Contents::Keep)?);
@@ -193,7 +199,8 @@ impl<T: Element> IpcBuffer<T> {
             this.socket()?
                 .send(Message::Turn { memory_bytes }, this.unsent.as_ref().map(AsFd::as_fd))
         })?;
-        (self.turn, self.unsent) = (Turn::Theirs, None);
+        self.turn = Turn::Theirs;
+        self.unsent = None;
         Ok(())
     }
 
@@ -215,15 +222,12 @@ impl<T: Element> IpcBuffer<T> {
         let mut opener_has_left = false;
         loop {
             listener.events.ready();
-            let (peer, left) = (listener.next_peer(), time_left(deadline));
+            let peer = listener.next_peer();
+            let left = time_left(deadline);
             let retry = listener.retry_in().unwrap_or(left);
             match peer {
-                Some(peer)
-                    if listener
-                        .answer(&peer, Status::Accepted, (Policy::Every, 0), None)
-                        .is_ok() =>
-                {
-                    self.peer = Peer::Connected(peer.socket);
+                Some(peer) if listener.answer(&peer, Status::Accepted, None).is_ok() => {
+                    self.peer = Peer::Connected(peer);
                     return Ok(());
                 }
                 // Another opener may be queued behind it.
@@ -245,7 +249,8 @@ impl<T: Element> IpcBuffer<T> {
 
     /// Takes one message, or sleeps until there may be one.
     fn read_message(&mut self, deadline: Option<Instant>) -> Result<()> {
-        let (socket, left) = (self.socket()?, time_left(deadline));
+        let socket = self.socket()?;
+        let left = time_left(deadline);
         let (message, descriptor) = match socket.recv_with_descriptor()? {
             Some(received) => received,
             None if left.is_zero() => return Err(Error::TimedOut),
@@ -253,7 +258,8 @@ impl<T: Element> IpcBuffer<T> {
         };
         self.peer = match (std::mem::replace(&mut self.peer, Peer::Gone(DISCONNECTED)), message) {
             (Peer::Greeted(socket), answer) => {
-                answer.into_welcome(self.ticket.identity).map(|_| Peer::Connected(socket))?
+                answer.into_welcome(self.ticket.identity, TICKET_VERSION)?;
+                Peer::Connected(socket)
             }
             (connected, Message::Turn { memory_bytes }) => {
                 self.turn = match descriptor.filter(|_| memory_bytes >= self.ticket.bytes) {

@@ -3,7 +3,7 @@
 use std::os::fd::{BorrowedFd, OwnedFd};
 
 use super::parts::{self, MAX_PACKET_BYTES};
-use super::wire::{Frame, MESSAGE_BYTES, Message, Writer};
+use super::wire::{Frame, MESSAGE_BYTES, Message};
 use crate::Result;
 use crate::layout::frame::Plane;
 use crate::sys::socket::Socket;
@@ -19,15 +19,17 @@ impl Socket {
     pub(super) fn send_frame(
         &self,
         frame: Frame,
-        (planes, metadata): (&[Plane], &[u8]),
+        planes: &[Plane],
+        metadata: &[u8],
         descriptor: Option<BorrowedFd<'_>>,
     ) -> Result<()> {
         if planes.is_empty() && metadata.is_empty() {
             return self.send(Message::Frame(frame), descriptor);
         }
-        let mut out = Writer::<MAX_PACKET_BYTES>::new();
-        parts::encode(out.bytes(&Message::Frame(frame).encode()), planes, metadata);
-        self.send_packet(out.written(), descriptor)
+        let mut packet = [0; MAX_PACKET_BYTES];
+        packet[..MESSAGE_BYTES].copy_from_slice(&Message::Frame(frame).encode());
+        let parts_bytes = parts::encode(&mut packet[MESSAGE_BYTES..], planes, metadata);
+        self.send_packet(&packet[..MESSAGE_BYTES + parts_bytes], descriptor)
     }
 
     /// The next message, if one is there, without any parts that follow it.
@@ -37,7 +39,8 @@ impl Socket {
 
     /// The next message, if one is there, and the descriptor that came with it.
     pub(super) fn recv_with_descriptor(&self) -> Result<Option<(Message, Option<OwnedFd>)>> {
-        let (mut bytes, mut descriptor) = ([0; ROOM], None);
+        let mut bytes = [0; ROOM];
+        let mut descriptor = None;
         let packet = self.recv_packet(&mut bytes, Some(&mut descriptor))?;
         Ok(packet.map(Message::decode).transpose()?.map(|message| (message, descriptor)))
     }

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::address::naming;
 use super::identity::Identity;
 use super::protocol::violation;
 use super::subscription::Subscription;
-use super::wire::{Message, Secret, Status, VERSION};
+use super::wire::{FRAMES_VERSION, Message, Secret};
 use crate::cuda::PrivateStream;
 use crate::error::ipc::IpcError;
 use crate::frames::monitor::time_left;
-use crate::layout::frame::ElementType;
 use crate::sys::events::{Events, NewFiles};
 use crate::sys::socket::{self, Socket};
 use crate::{Error, Result};
@@ -35,8 +35,6 @@ pub(super) struct Connector {
     pub stream: Arc<PrivateStream>,
     path: PathBuf,
     wants: Identity,
-    /// For the next greeting: what a released exporter calls our type. It takes no other name.
-    alias: Option<ElementType>,
     unanswered: Option<Socket>,
     /// Made when the exporter is first missed.
     new_files: Option<NewFiles>,
@@ -47,11 +45,20 @@ pub(super) struct Connector {
 
 impl Connector {
     pub(super) fn new(path: PathBuf, wants: Identity, stream: Arc<PrivateStream>) -> Result<Self> {
-        let (events, retry) = (Events::new()?, FIRST_RETRY);
-        let (alias, unanswered, new_files, appeared) = Default::default();
-        let mut connector =
-            Self { events, stream, path, wants, alias, unanswered, new_files, appeared, retry };
-        connector.retry_soon();
+        let mut connector = Self {
+            events: Events::new()?,
+            stream,
+            path,
+            wants,
+            unanswered: None,
+            new_files: None,
+            appeared: None,
+            retry: FIRST_RETRY,
+        };
+        // The exporter keeps frames for a reader from its greeting on. A failure comes again later.
+        if connector.greet().is_err() || connector.unanswered.is_none() {
+            connector.retry_soon();
+        }
         Ok(connector)
     }
 
@@ -64,9 +71,11 @@ impl Connector {
     pub(super) fn connect(&mut self, deadline: Option<Instant>) -> Result<Option<Subscription>> {
         loop {
             if self.new_files.as_ref().is_some_and(|files| files.take(&self.path)) {
-                (self.appeared, self.retry) = (Some(Instant::now()), FIRST_RETRY);
+                self.appeared = Some(Instant::now());
+                self.retry = FIRST_RETRY;
             }
-            let (step, left) = (self.step(), time_left(deadline));
+            let step = self.step();
+            let left = time_left(deadline);
             if self.unanswered.is_some() || matches!(step, Ok(Some(_))) {
                 self.events.set_alarm(None);
                 self.new_files.iter_mut().for_each(NewFiles::unwatch);
@@ -106,22 +115,28 @@ impl Connector {
         }
     }
 
+    /// Greets the exporter, if it is there.
+    fn greet(&mut self) -> Result<()> {
+        let is_new = self.appeared.is_some_and(|time| time.elapsed() < TIME_TO_SET_MODE);
+        let control = match Socket::connect(&self.path) {
+            Err(Error::Ipc(IpcError::Denied)) if is_new => None,
+            connected => connected.map_err(|error| naming(&self.path, error))?,
+        };
+        let Some(control) = control else { return Ok(()) };
+        let hello = Message::Hello {
+            wants: self.wants,
+            secret: Secret::default(),
+            newest_version: FRAMES_VERSION,
+        };
+        control.send(hello, None)?;
+        self.events.watch(&control, 0)?;
+        self.unanswered = Some(control);
+        Ok(())
+    }
+
     fn step(&mut self) -> Result<Option<Subscription>> {
         let Some(control) = self.unanswered.take() else {
-            let is_new = self.appeared.is_some_and(|time| time.elapsed() < TIME_TO_SET_MODE);
-            let control = match Socket::connect(&self.path) {
-                Err(Error::Ipc(IpcError::Denied)) if is_new => None,
-                connected => connected?,
-            };
-            let Some(control) = control else { return Ok(None) };
-            let wants =
-                Identity { element: self.alias.unwrap_or(self.wants.element), ..self.wants };
-            control.send(
-                Message::Hello { wants, secret: Secret::default(), newest_version: VERSION },
-                None,
-            )?;
-            self.events.watch(&control, 0)?;
-            self.unanswered = Some(control);
+            self.greet()?;
             return Ok(None);
         };
         let Some(answer) = control.recv_with_descriptor().transpose() else {
@@ -129,18 +144,10 @@ impl Connector {
             return Ok(None);
         };
         self.events.unwatch(&control);
-        let asked_for = self.alias.take().unwrap_or(self.wants.element);
         let (answer, frames) = answer?;
-        if let Message::Welcome { status: Status::Mismatch, has, .. } = answer
-            && has.element != asked_for
-            && self.wants.accept(has).is_ok()
-        {
-            (self.alias, self.retry) = (Some(has.element), FIRST_RETRY);
-            return Ok(None);
-        }
-        let welcome = answer.into_welcome(self.wants)?;
+        let (element, terms) = answer.into_welcome(self.wants, FRAMES_VERSION)?;
         let frames = frames.ok_or_else(|| violation("its welcome has no socket for the frames"))?;
         let sockets = [control, Socket::adopt(frames)?];
-        Subscription::new(sockets, welcome, &self.events, &self.stream).map(Some)
+        Subscription::new(sockets, element, terms, &self.events, &self.stream).map(Some)
     }
 }

@@ -10,12 +10,12 @@ use cudarc::driver::CudaContext;
 
 use super::address::Address;
 use super::identity::Identity;
-use super::listener::Listener;
+use super::listener::{Admission, Listener};
 use super::options::ExportOptions;
-use super::server::{FRAMES_PER_READER, MAX_SLOTS, Server};
+use super::server::{FRAMES_PER_READER, MAX_SLOTS, MOST_HELD, Server};
 use super::serving_thread::ServingThread;
 use super::shape::{FrameShape, check_frame_bytes};
-use super::wire::{MAX_SLOT_NUMBERS, Secret};
+use super::wire::{FRAMES_VERSION, MAX_SLOT_NUMBERS, Secret, Terms};
 use crate::cuda::context::log_failure;
 use crate::cuda::{ExportableMemory, PrivateStream};
 use crate::frames::monitor::{SPIN, deadline, time_left};
@@ -41,7 +41,7 @@ unsafe impl Send for GlSide {}
 /// The frame that a slot is acquired for.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Request<'a> {
-    /// Of the first plane, which is all that version 1 knows.
+    /// Of the first plane.
     pub shape: FrameShape,
     layout: Option<&'a FrameLayout>,
     /// The elements in the first plane.
@@ -87,7 +87,11 @@ impl Exporter {
         ExportOptions { policy, slots, has_thread }: ExportOptions,
     ) -> Result<Self> {
         check_slots(policy, slots, MAX_SLOTS)?;
-        let listener = Listener::open(address, identity, Secret::default())?;
+        let hold_limit = if policy == crate::frames::Policy::Newest { MOST_HELD } else { slots };
+        let terms = Terms { policy, hold_limit };
+        let secret = Secret::default();
+        let admission = Admission { version: FRAMES_VERSION, identity, secret, terms };
+        let listener = Listener::open(address, admission)?;
         let (sockets, owners) =
             (listener.events.clone(), has_thread.then(Events::new).transpose()?);
         let server = Server::new(listener, policy, slots, owners.clone());
@@ -97,7 +101,15 @@ impl Exporter {
         let watcher =
             Watcher::new(&pool, PrivateStream::new(cuda)?, usize::MAX, move || theirs.raise());
         let idle_stream = PrivateStream::new(cuda)?;
-        let start = || ServingThread::start(pool.clone(), sockets.clone(), changed.clone());
+        let (served, raised) = (pool.clone(), changed.clone());
+        let serve = move || {
+            {
+                let State { delivery, slots, .. } = &mut *served.lock();
+                delivery.serve(slots);
+            }
+            raised.raise();
+        };
+        let start = || ServingThread::start(sockets.clone(), serve);
         let (_thread, events) = (has_thread.then(start).transpose()?, owners.unwrap_or(sockets));
         Ok(Self { _thread, gl: None, watcher, pool, events, idle_stream, changed })
     }

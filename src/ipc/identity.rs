@@ -1,6 +1,8 @@
 //! What two processes must agree on: the element type and the GPU.
 
 use cudarc::driver::CudaContext;
+use zerocopy::little_endian::U32 as Word;
+use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
 
 use crate::cuda::context::{card_uuid, device_uuid};
 use crate::diagnose::Uuid;
@@ -13,7 +15,9 @@ use crate::{Element, Error, Result};
 /// From code 1 on. Code 0 is any other type, known only by its size.
 const SCALARS: [Scalar; 12] = [U8, I8, U16, I16, U32, I32, U64, I64, F32, F64, F16, BF16];
 
+/// A boolean has the code of a byte, and its plane says the rest.
 pub(super) fn scalar_code(scalar: Option<Scalar>) -> u32 {
+    let scalar = if scalar == Some(Scalar::Bool) { Some(U8) } else { scalar };
     SCALARS.iter().position(|&known| Some(known) == scalar).map_or(0, |index| index as u32 + 1)
 }
 
@@ -30,16 +34,41 @@ pub(super) struct Identity {
     pub instance: [u8; 16],
 }
 
+/// An [`Identity`] in a message or a ticket, each of which has the instance elsewhere.
+#[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+pub(super) struct IdentityBytes {
+    scalar: Word,
+    element_bytes: Word,
+    gpu: [u8; 16],
+}
+
 impl Identity {
     pub(super) fn of<T: Element>(cuda: &CudaContext) -> Result<Self> {
-        let (gpu, device) = (card_uuid(cuda.cu_device())?, device_uuid(cuda.cu_device())?);
+        let gpu = card_uuid(cuda.cu_device())?;
+        let device = device_uuid(cuda.cu_device())?;
         let instance = if device == gpu { [0; 16] } else { device };
         u32::try_from(byte_size::<T>(1)?).map_err(|_| Error::SizeOverflow)?;
         Ok(Self { element: ElementType::of::<T>(), gpu, instance })
     }
 
-    /// Version 1 has no half floats, and always has an element type.
-    pub(super) fn in_version_1(self) -> Self {
+    pub(super) fn encode(self) -> IdentityBytes {
+        IdentityBytes {
+            scalar: scalar_code(self.element.scalar).into(),
+            element_bytes: Word::new(self.element.bytes as u32),
+            gpu: self.gpu,
+        }
+    }
+
+    pub(super) fn decode(fields: &IdentityBytes, instance: [u8; 16]) -> Self {
+        let bytes = fields.element_bytes.get() as usize;
+        let scalar = scalar_of(fields.scalar.get());
+        let scalar = scalar.filter(|scalar| bytes != 0 && bytes.is_multiple_of(scalar.size()));
+        Self { element: ElementType { scalar, bytes }, gpu: fields.gpu, instance }
+    }
+
+    /// A ticket always has an element type, and knows half floats only by their size.
+    pub(super) fn for_ticket(self) -> Self {
         let ElementType { scalar, bytes } = self.element.or_byte();
         let scalar = scalar.filter(|scalar| !matches!(scalar, F16 | BF16));
         Self { element: ElementType { scalar, bytes }, ..self }

@@ -163,10 +163,10 @@ impl<T: Element> IpcFrame<'_, T> {
 
     /// Makes it last beyond the import's next call, until it is dropped, on any thread. Until then
     /// the exporter counts this process as a reader, even if the import is gone. Such a reader
-    /// holds only its frames' slots, except that it stops an `Every` exporter of protocol version 1.
+    /// holds only its frames' slots.
     ///
-    /// A reader can hold 8 frames under `Newest`, as many as there are slots under `Every`, and 2
-    /// of an exporter of protocol version 1. Receiving one more gives [`Error::TooLarge`].
+    /// A reader can hold 8 frames under `Newest`, and as many as there are slots under `Every`.
+    /// Receiving one more gives [`Error::TooLarge`].
     pub fn keep<'any>(mut self) -> IpcFrame<'any, T> {
         self.memory.loan.set_kept(true);
         let Self { memory, shape, layout, .. } = self;

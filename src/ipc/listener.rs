@@ -11,14 +11,10 @@ use std::time::{Duration, Instant};
 use rustix::fs::{FlockOperation, flock};
 use rustix::io::Errno;
 
-use super::address::Address;
+use super::address::{Address, naming};
 use super::identity::Identity;
-use super::wire::{
-    FIRST_VERSION, MAX_READERS, Message, Secret, Status, Terms, USUAL_HOLD, VERSION,
-};
+use super::wire::{MAX_READERS, Message, Secret, Status, Terms};
 use crate::error::ipc::IpcError;
-use crate::frames::Policy;
-use crate::layout::frame::ElementType;
 use crate::sys::events::Events;
 use crate::sys::fork::CloseOnFork;
 use crate::sys::socket::{self, Socket, io_failed};
@@ -40,13 +36,13 @@ enum Backlog {
     Stuck,
 }
 
-/// A peer that has said who it is.
-#[derive(Debug)]
-pub(super) struct Peer {
-    pub socket: Socket,
-    /// The newest that both sides speak.
+/// What a peer must agree with to get in.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Admission {
     pub version: u32,
-    wants: ElementType,
+    pub identity: Identity,
+    pub secret: Secret,
+    pub terms: Terms,
 }
 
 #[derive(Debug)]
@@ -59,8 +55,7 @@ pub(super) struct Listener {
     inode: u64,
     process: u32,
     users: Vec<u32>,
-    identity: Identity,
-    secret: Secret,
+    admission: Admission,
     silent: VecDeque<(Socket, Instant)>,
     backlog: Backlog,
 }
@@ -73,7 +68,8 @@ fn lock_directory(socket: &Path) -> Option<CloseOnFork> {
     for _ in 0..1000 {
         match flock(&directory, FlockOperation::NonBlockingLockExclusive) {
             Err(Errno::WOULDBLOCK) => std::thread::sleep(Duration::from_millis(1)),
-            locked => return locked.ok().map(|()| directory),
+            Ok(()) => return Some(directory),
+            Err(_) => return None,
         }
     }
     None
@@ -94,22 +90,32 @@ pub(super) fn sweep(path: &Path) -> Result<()> {
 }
 
 impl Listener {
-    pub(super) fn open(address: &Address, identity: Identity, secret: Secret) -> Result<Self> {
-        let (path, events) = (address.resolve()?, Events::new()?);
+    pub(super) fn open(address: &Address, admission: Admission) -> Result<Self> {
+        let path = address.resolve()?;
+        let events = Events::new()?;
         let _lock = lock_directory(&path);
         remove_if_stale(&path)?;
-        let socket = Socket::bind(&path)?;
+        let socket = Socket::bind(&path).map_err(|error| naming(&path, error))?;
         let inode = fs::symlink_metadata(&path).map_err(io_failed("lstat"))?.ino();
         let mut users = address.other_users.clone();
         let mode = Permissions::from_mode(if users.is_empty() { 0o600 } else { 0o666 });
         users.push(rustix::process::geteuid().as_raw());
-        let (process, silent, backlog) = (std::process::id(), VecDeque::new(), Backlog::Empty);
-        let listener =
-            Self { events, path, socket, inode, process, users, identity, secret, silent, backlog };
+        let listener = Self {
+            events,
+            path,
+            socket,
+            inode,
+            process: std::process::id(),
+            users,
+            admission,
+            silent: VecDeque::new(),
+            backlog: Backlog::Empty,
+        };
         fs::set_permissions(&listener.path, mode).map_err(io_failed("chmod"))?;
         listener.socket.listen(BACKLOG)?;
         // Else a connection that we have no descriptor for would keep every wait awake.
-        listener.events.watch_arrivals(&listener.socket, KEY).map(|()| listener)
+        listener.events.watch_arrivals(&listener.socket, KEY)?;
+        Ok(listener)
     }
 
     /// When to call [`next_peer`](Self::next_peer) again, even if nothing is readable.
@@ -122,7 +128,7 @@ impl Listener {
     }
 
     /// A peer that may come in, and awaits its [`answer`](Self::answer). All others are dealt with here.
-    pub(super) fn next_peer(&mut self) -> Option<Peer> {
+    pub(super) fn next_peer(&mut self) -> Option<Socket> {
         self.backlog = Backlog::Waiting;
         for _ in 0..self.silent.len() {
             let (peer, since) = self.silent.pop_front()?;
@@ -146,7 +152,7 @@ impl Listener {
         None
     }
 
-    fn greet(&mut self, socket: Socket, since: Instant) -> Option<Peer> {
+    fn greet(&mut self, socket: Socket, since: Instant) -> Option<Socket> {
         let (wants, secret, newest_version) = match socket.recv() {
             Ok(None) => {
                 if since.elapsed() < MAX_SILENCE && self.events.watch(&socket, KEY).is_ok() {
@@ -159,52 +165,41 @@ impl Listener {
                 (wants, secret, newest_version)
             }
             Err(Error::Ipc(IpcError::WrongVersion { .. })) => {
-                self.refuse(
-                    Peer { socket, version: VERSION, wants: ElementType::ANY },
-                    Status::WrongVersion,
-                );
+                self.refuse(socket, Status::WrongVersion);
                 return None;
             }
             Ok(Some(_)) | Err(_) => return None,
         };
         let is_allowed = socket.peer_uid().is_some_and(|uid| self.users.contains(&uid));
-        let version = newest_version.clamp(FIRST_VERSION, VERSION);
-        let peer = Peer { socket, version, wants: wants.element };
-        if secret != self.secret || !is_allowed {
-            self.refuse(peer, Status::Denied);
-        } else if version == FIRST_VERSION && self.identity.element == ElementType::ANY {
-            // Version 1 must know the element type before the first frame.
-            self.refuse(Peer { version: VERSION, ..peer }, Status::WrongVersion);
-        } else if wants.accept(self.identity).is_err() {
-            self.refuse(peer, Status::Mismatch);
+        let refusal = if secret != self.admission.secret || !is_allowed {
+            Status::Denied
+        } else if newest_version < self.admission.version {
+            Status::WrongVersion
+        } else if wants.accept(self.admission.identity).is_err() {
+            Status::Mismatch
         } else {
-            return Some(peer);
-        }
+            return Some(socket);
+        };
+        self.refuse(socket, refusal);
         None
     }
 
-    pub(super) fn refuse(&self, peer: Peer, status: Status) {
-        let _it_may_have_left = self.answer(&peer, status, (Policy::default(), USUAL_HOLD), None);
+    pub(super) fn refuse(&self, peer: Socket, status: Status) {
+        let _it_may_have_left = self.answer(&peer, status, None);
     }
 
     pub(super) fn answer(
         &self,
-        peer: &Peer,
+        peer: &Socket,
         status: Status,
-        (policy, hold_limit): (Policy, usize),
         frames: Option<BorrowedFd<'_>>,
     ) -> Result<()> {
+        let Admission { version, identity, terms, .. } = self.admission;
         let has = match status {
-            Status::Accepted | Status::Mismatch if peer.version != FIRST_VERSION => self.identity,
-            // A released reader takes no other name for its type.
-            Status::Accepted if peer.wants != ElementType::ANY => {
-                Identity { element: peer.wants, ..self.identity }
-            }
-            Status::Accepted | Status::Mismatch => self.identity.in_version_1(),
+            Status::Accepted | Status::Mismatch => identity,
             _ => Identity::default(),
         };
-        let terms = Terms { version: peer.version, policy, hold_limit };
-        peer.socket.send(Message::Welcome { status, has, terms }, frames)
+        peer.send(Message::Welcome { version, status, has, terms }, frames)
     }
 }
 
@@ -225,14 +220,15 @@ mod tests {
     #[test]
     fn only_the_listed_users_get_in() {
         let scratch = tempfile::tempdir().unwrap();
-        let (wants, secret) = (Identity::default(), Secret::default());
-        let mut listener =
-            Listener::open(&Address::path(scratch.path().join("s")), wants, secret).unwrap();
+        let wants = Identity::default();
+        let secret = Secret::default();
+        let admission = Admission { version: 2, identity: wants, secret, terms: Terms::default() };
+        let address = Address::path(scratch.path().join("s"));
+        let mut listener = Listener::open(&address, admission).unwrap();
         let connect = |listener: &Listener| {
             let peer = Socket::connect(&listener.path).unwrap().unwrap();
-            peer.send(Message::Hello { wants, secret, newest_version: VERSION }, None)
-                .map(|()| peer)
-                .unwrap()
+            peer.send(Message::Hello { wants, secret, newest_version: 2 }, None).unwrap();
+            peer
         };
         let _allowed = connect(&listener);
         assert!(listener.next_peer().is_some());
@@ -240,6 +236,6 @@ mod tests {
         listener.users[0] += 1;
         let refused = connect(&listener);
         assert!(listener.next_peer().is_none());
-        assert_eq!(refused.recv().unwrap().unwrap().into_welcome(wants), Err(IpcError::Denied));
+        assert_eq!(refused.recv().unwrap().unwrap().into_welcome(wants, 2), Err(IpcError::Denied));
     }
 }

@@ -54,6 +54,7 @@ mod identity;
 mod import;
 mod legacy;
 mod listener;
+mod name;
 mod options;
 mod parts;
 mod protocol;

@@ -1,32 +1,98 @@
-//! What follows a frame's 64 bytes from version 2 on: its planes and its metadata.
+//! What follows a frame's 64 bytes: its planes and its metadata.
+
+use zerocopy::little_endian::{U32, U64};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::identity::{scalar_code, scalar_of};
 use super::shape::MAX_FRAME_BYTES;
-use super::wire::{MESSAGE_BYTES, Reader, Writer};
+use super::wire::{CUT_OFF, MESSAGE_BYTES, checked_size, one_of};
 use crate::error::ipc::IpcError;
 use crate::layout::frame::{FrameLayout, Plane};
-use crate::layout::{RowOrder, TensorLayout};
+use crate::layout::{RowOrder, Scalar, TensorLayout};
 
 /// The most bytes of metadata that a frame can have.
 pub const MAX_METADATA: usize = 4096;
 
-const PLANE_BYTES: usize = FrameLayout::MAX_NAME + 16 + 8 * TensorLayout::MAX_RANK;
-pub(super) const MAX_PACKET_BYTES: usize =
-    MESSAGE_BYTES + 8 + FrameLayout::MAX_PLANES * PLANE_BYTES + MAX_METADATA;
+const PLANE_BYTES: usize = size_of::<PlaneBytes>();
+const MAX_PARTS_BYTES: usize =
+    size_of::<CountBytes>() + FrameLayout::MAX_PLANES * PLANE_BYTES + MAX_METADATA;
+pub(super) const MAX_PACKET_BYTES: usize = MESSAGE_BYTES + MAX_PARTS_BYTES;
 const ORDERS: [Option<RowOrder>; 3] = [Some(RowOrder::TopFirst), Some(RowOrder::BottomFirst), None];
+/// Marks a plane of bytes as booleans. A reader that ignores the flag still gets the bytes.
+const BOOLEAN: u32 = 1;
 
-pub(super) fn encode(out: &mut Writer<MAX_PACKET_BYTES>, planes: &[Plane], metadata: &[u8]) {
-    out.u32(planes.len() as u32).u32(metadata.len() as u32);
-    for (name, layout) in planes.iter().map(|plane| (plane.name().as_bytes(), plane.layout())) {
+#[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+struct CountBytes {
+    planes: U32,
+    metadata_bytes: U32,
+}
+
+#[derive(FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+struct PlaneBytes {
+    name: [u8; FrameLayout::MAX_NAME],
+    scalar: U32,
+    row_order: U32,
+    rank: U32,
+    flags: U32,
+    shape: [U64; TensorLayout::MAX_RANK],
+}
+
+impl PlaneBytes {
+    fn encode(plane: &Plane) -> Self {
+        let layout = plane.layout();
         let order = ORDERS.iter().take_while(|&&order| order != layout.row_order()).count();
-        out.bytes(name).bytes(&[0; FrameLayout::MAX_NAME][name.len()..]);
-        out.u32(scalar_code(Some(layout.scalar()))).u32(order as u32);
-        out.u32(layout.shape().len() as u32).u32(0);
-        for axis in 0..TensorLayout::MAX_RANK {
-            out.u64(layout.shape().get(axis).map_or(0, |&size| size as u64));
+        let mut bytes = Self::new_zeroed();
+        bytes.name[..plane.name().len()].copy_from_slice(plane.name().as_bytes());
+        bytes.scalar.set(scalar_code(Some(layout.scalar())));
+        bytes.row_order.set(order as u32);
+        bytes.rank.set(layout.shape().len() as u32);
+        if layout.scalar() == Scalar::Bool {
+            bytes.flags.set(BOOLEAN);
         }
+        for (field, &size) in bytes.shape.iter_mut().zip(layout.shape()) {
+            field.set(size as u64);
+        }
+        bytes
     }
-    out.bytes(metadata);
+
+    fn decode(&self) -> Result<(&str, TensorLayout), IpcError> {
+        let name = self.name.split(|&byte| byte == 0).next().unwrap_or_default();
+        let name =
+            str::from_utf8(name).map_err(|_| IpcError::Protocol("a plane's name is not UTF-8"))?;
+        let scalar = match scalar_of(self.scalar.get()) {
+            Some(Scalar::U8) if self.flags.get() & BOOLEAN != 0 => Scalar::Bool,
+            Some(scalar) => scalar,
+            None => return Err(IpcError::Protocol("a plane has no known scalar")),
+        };
+        let order = one_of(self.row_order, &ORDERS)?;
+        let sizes = self.shape.get(..self.rank.get() as usize);
+        let sizes = sizes.ok_or(IpcError::Protocol("a plane has more than 8 dimensions"))?;
+        let shape: Vec<_> = sizes.iter().copied().map(checked_size).collect::<Result<_, _>>()?;
+        let layout = TensorLayout::new(scalar, &shape)
+            .map_err(|_| IpcError::Protocol("a plane has an impossible shape"))?;
+        Ok((name, order.map_or(layout, |order| layout.with_row_order(order))))
+    }
+}
+
+/// Writes them to the start of `out`, which has room for the largest. Returns how many bytes they take.
+pub(super) fn encode(out: &mut [u8], planes: &[Plane], metadata: &[u8]) -> usize {
+    let mut len = 0;
+    let mut append = |bytes: &[u8]| {
+        out[len..][..bytes.len()].copy_from_slice(bytes);
+        len += bytes.len();
+    };
+    let counts = CountBytes {
+        planes: U32::new(planes.len() as u32),
+        metadata_bytes: U32::new(metadata.len() as u32),
+    };
+    append(counts.as_bytes());
+    for plane in planes {
+        append(PlaneBytes::encode(plane).as_bytes());
+    }
+    append(metadata);
+    len
 }
 
 /// Both are empty for a frame of just 64 bytes.
@@ -42,22 +108,24 @@ impl<'a> Parts<'a> {
         if bytes.is_empty() {
             return Ok(Self::default());
         }
-        let mut fields = Reader(bytes);
-        let (planes, metadata) = (fields.u32()? as usize, fields.u32()? as usize);
+        let (counts, rest) = CountBytes::read_from_prefix(bytes).map_err(|_| CUT_OFF)?;
+        let planes = counts.planes.get() as usize;
+        let metadata = counts.metadata_bytes.get() as usize;
         if planes > FrameLayout::MAX_PLANES {
             Err(IpcError::Protocol("a frame has more than 16 planes"))
         } else if metadata > MAX_METADATA {
             Err(IpcError::Protocol("a frame has more than 4096 bytes of metadata"))
-        } else if fields.0.len() != planes * PLANE_BYTES + metadata {
+        } else if rest.len() != planes * PLANE_BYTES + metadata {
             Err(IpcError::Protocol("a frame's length is not that of its planes and metadata"))
         } else {
-            let (table, metadata) = fields.0.split_at(planes * PLANE_BYTES);
+            let (table, metadata) = rest.split_at(planes * PLANE_BYTES);
             Ok(Self { table, metadata })
         }
     }
 
     pub(super) fn layout(&self) -> Result<FrameLayout, IpcError> {
-        let planes = self.table.chunks(PLANE_BYTES).map(plane).collect::<Result<Vec<_>, _>>()?;
+        let table = <[PlaneBytes]>::ref_from_bytes(self.table).map_err(|_| CUT_OFF)?;
+        let planes = table.iter().map(PlaneBytes::decode).collect::<Result<Vec<_>, _>>()?;
         let layout = FrameLayout::new(planes).ok();
         layout.filter(|layout| layout.byte_len() as u64 <= MAX_FRAME_BYTES).ok_or(
             IpcError::Protocol("a frame is too large, or its planes lack names of their own"),
@@ -65,34 +133,15 @@ impl<'a> Parts<'a> {
     }
 }
 
-fn plane(bytes: &[u8]) -> Result<(&str, TensorLayout), IpcError> {
-    let mut fields = Reader(bytes);
-    let padded = fields.bytes::<{ FrameLayout::MAX_NAME }>()?;
-    let name = str::from_utf8(&bytes[..padded.iter().take_while(|&&byte| byte != 0).count()]);
-    let name = name.map_err(|_| IpcError::Protocol("a plane's name is not UTF-8"))?;
-    let scalar =
-        scalar_of(fields.u32()?).ok_or(IpcError::Protocol("a plane has no known scalar"))?;
-    let (order, rank, _reserved) = (fields.one_of(&ORDERS)?, fields.u32()? as usize, fields.u32()?);
-    let mut sizes = [0; TensorLayout::MAX_RANK];
-    let shape =
-        sizes.get_mut(..rank).ok_or(IpcError::Protocol("a plane has more than 8 dimensions"))?;
-    for size in shape.iter_mut() {
-        *size = fields.size()?;
-    }
-    let layout = TensorLayout::new(scalar, shape)
-        .map_err(|_| IpcError::Protocol("a plane has an impossible shape"))?;
-    Ok((name, order.map_or(layout, |order| layout.with_row_order(order))))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::layout::Scalar;
 
     fn encoded(layout: &FrameLayout, metadata: &[u8]) -> Vec<u8> {
-        let mut out = Writer::new();
-        encode(&mut out, layout.planes(), metadata);
-        out.written().to_vec()
+        let mut out = vec![0; MAX_PARTS_BYTES];
+        let len = encode(&mut out, layout.planes(), metadata);
+        out.truncate(len);
+        out
     }
 
     fn decoded(bytes: &[u8]) -> Result<(FrameLayout, &[u8]), IpcError> {

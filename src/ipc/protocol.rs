@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::parts::MAX_METADATA;
 use super::shape::FrameShape;
-use super::wire::{FIRST_VERSION, Frame, MAX_SLOT_NUMBERS, Message};
+use super::wire::{Frame, MAX_SLOT_NUMBERS, Message};
 use crate::error::ipc::IpcError;
 use crate::error::{Error, Result};
 use crate::frames::pool::Slots;
@@ -56,14 +56,13 @@ pub(super) fn ends_connection(error: &Error) -> bool {
 #[derive(Debug)]
 pub(super) struct ReaderState {
     pub index: usize,
-    pub version: u32,
     /// For each slot, the id of the memory that the reader was sent, or 0.
     memory_ids: Vec<u64>,
 }
 
 impl ReaderState {
-    pub(super) fn new(index: usize, version: u32) -> Self {
-        Self { index, version, memory_ids: vec![0; MAX_SLOT_NUMBERS] }
+    pub(super) fn new(index: usize) -> Self {
+        Self { index, memory_ids: vec![0; MAX_SLOT_NUMBERS] }
     }
 
     /// Has `send` send each frame that is due. After an error, that frame is due still.
@@ -104,9 +103,7 @@ impl ReaderState {
     pub(super) fn handle(&self, slots: &mut Slots<FrameInfo>, message: Message) -> Result<()> {
         match message {
             Message::Release { slot } if slots.give_back(self.index, slot) => Ok(()),
-            Message::Leave { held }
-                if self.version != FIRST_VERSION && slots.stop_reader(self.index) =>
-            {
+            Message::Leave { held } if slots.stop_reader(self.index) => {
                 let unread = (0..slots.len()).filter(|slot| held & 1 << slot == 0);
                 unread.for_each(|slot| _ = slots.give_back(self.index, slot));
                 Ok(())

@@ -5,9 +5,9 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::listener::{self, Listener, Peer};
+use super::listener::{self, Listener};
 use super::protocol::{FrameInfo, ReaderState};
-use super::wire::{FIRST_VERSION, MAX_READERS, MAX_SLOT_NUMBERS, Message, Status, USUAL_HOLD};
+use super::wire::{MAX_READERS, MAX_SLOT_NUMBERS, Message, Status, USUAL_HOLD};
 use crate::frames::{CudaWork, Delivery, Policy, Slot, Slots};
 use crate::layout::frame::FrameLayout;
 use crate::sys::events::{ALARM, Events};
@@ -16,8 +16,8 @@ use crate::{Error, Result};
 
 /// Under `Newest`: those that it holds, and one that waits in its socket.
 pub(super) const FRAMES_PER_READER: usize = USUAL_HOLD + 1;
-/// Under `Newest`, the most frames that a reader of version 2 may hold.
-const MOST_HELD: usize = 8;
+/// Under `Newest`, the most frames that a reader may hold.
+pub(super) const MOST_HELD: usize = 8;
 pub(super) const MAX_SLOTS: usize = MAX_SLOT_NUMBERS - FRAMES_PER_READER * MAX_READERS;
 
 /// How soon an event loop is asked to look at GL's fences, which have no descriptor.
@@ -53,18 +53,10 @@ impl Reader {
                 _ => self.read_releases(slots)?,
             }
         }
-        let version = self.state.version;
         self.state.deliver(slots, |frame, info, memory| {
-            let parts =
-                (info.layout.as_ref().map_or(&[][..], FrameLayout::planes), info.metadata());
-            let parts = if version == FIRST_VERSION { Default::default() } else { parts };
-            self.frames.send_frame(frame, parts, memory)
+            let planes = info.layout.as_ref().map_or(&[][..], FrameLayout::planes);
+            self.frames.send_frame(frame, planes, info.metadata(), memory)
         })
-    }
-
-    /// Under `Newest`, the most slots that it ties up.
-    fn most_frames(&self) -> usize {
-        if self.state.version == FIRST_VERSION { FRAMES_PER_READER } else { MOST_HELD + 1 }
     }
 }
 
@@ -162,7 +154,7 @@ impl Server {
     pub(super) fn fit_ring(&self, slots: &mut Slots<FrameInfo>) -> Vec<Slot<FrameInfo>> {
         // Under `Newest` the frames that readers sit on do not count, so that none holds the writer up.
         let is_newest = self.policy == Policy::Newest;
-        let tied_up: usize = self.readers.iter().flatten().map(Reader::most_frames).sum();
+        let tied_up = self.readers() * (MOST_HELD + 1);
         let most = (self.slots + if is_newest { tied_up } else { 0 }).min(MAX_SLOT_NUMBERS);
         slots.most_slots = most;
         let removed = std::iter::from_fn(|| slots.shrink()).collect();
@@ -182,13 +174,13 @@ impl Server {
         slots: &mut Slots<FrameInfo>,
         action: impl FnOnce(&mut Reader, &mut Slots<FrameInfo>) -> Result<()>,
     ) {
-        let Some(most_frames) = self.readers[index].as_ref().map(Reader::most_frames) else {
+        if self.readers[index].is_none() {
             return;
-        };
+        }
         // Slot numbers go to the writer first, then to each reader's usual few, and then to kept frames.
         let spare = (MAX_SLOT_NUMBERS - self.slots).checked_sub(slots.len() - slots.unheld());
         slots.hold_limit = match spare {
-            Some(spare) if spare > FRAMES_PER_READER * self.readers() => most_frames,
+            Some(spare) if spare > FRAMES_PER_READER * self.readers() => MOST_HELD + 1,
             Some(_) => FRAMES_PER_READER,
             None => 0,
         };
@@ -218,13 +210,11 @@ impl Server {
                 continue;
             };
             let is_newest = self.policy == Policy::Newest;
-            let terms = (self.policy, if is_newest { MOST_HELD } else { self.slots });
             let welcomed = Socket::pipe().and_then(|(frames, theirs)| {
-                self.listener.answer(&peer, Status::Accepted, terms, Some(theirs.as_fd()))?;
-                let (Peer { socket: control, version, .. }, unread) =
-                    (peer, is_newest.then_some(theirs));
-                self.events.watch(&control, index)?;
-                Ok(Reader { state: ReaderState::new(index, version), control, frames, unread })
+                self.listener.answer(&peer, Status::Accepted, Some(theirs.as_fd()))?;
+                self.events.watch(&peer, index)?;
+                let unread = is_newest.then_some(theirs);
+                Ok(Reader { state: ReaderState::new(index), control: peer, frames, unread })
             });
             self.readers[index] =
                 welcomed.inspect_err(|error| log::warn!("cannot admit a reader: {error}")).ok();

@@ -1,17 +1,15 @@
-//! A thread that lets an export's readers in and out while its owner is busy.
+//! A thread that serves an export's readers while its owner is busy or idle.
 
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::server::Server;
 use crate::Result;
-use crate::frames::{Pool, State};
 use crate::sys::events::{Events, Signal};
 use crate::sys::socket::{self, io_failed};
 
-/// It calls neither CUDA nor GL. Dropping this ends it.
+/// Dropping this ends the thread.
 #[derive(Debug)]
 pub(super) struct ServingThread {
     thread: Option<JoinHandle<()>>,
@@ -20,30 +18,22 @@ pub(super) struct ServingThread {
 }
 
 impl ServingThread {
-    /// `changed` is raised after each round, for an owner that waits for what the thread took.
-    pub(super) fn start(
-        pool: Arc<Pool<Server>>,
-        sockets: Arc<Events>,
-        changed: Arc<Signal>,
-    ) -> Result<Self> {
+    /// Calls `serve` now, and then whenever `events` is readable.
+    pub(super) fn start(events: Arc<Events>, serve: impl Fn() + Send + 'static) -> Result<Self> {
         let stop = Signal::new()?;
-        let theirs = stop.clone();
-        let serve = move || {
-            while !theirs.take() {
-                {
-                    let State { delivery, slots, .. } = &mut *pool.lock();
-                    delivery.serve(slots);
-                }
-                changed.raise();
-                if let Err(error) = socket::wait([sockets.as_fd(), theirs.as_fd()], Duration::MAX) {
+        let stopped = stop.clone();
+        let run = move || {
+            while !stopped.take() {
+                serve();
+                if let Err(error) = socket::wait([events.as_fd(), stopped.as_fd()], Duration::MAX) {
                     log::warn!("{error}");
                     std::thread::sleep(Duration::from_millis(10));
                 }
             }
         };
-        let thread = std::thread::Builder::new().name("cuda-gl-export".into()).spawn(serve);
-        let thread = Some(thread.map_err(io_failed("pthread_create"))?);
-        Ok(Self { thread, stop, process: std::process::id() })
+        let thread = std::thread::Builder::new().name("cuda-gl-export".into()).spawn(run);
+        let thread = thread.map_err(io_failed("pthread_create"))?;
+        Ok(Self { thread: Some(thread), stop, process: std::process::id() })
     }
 }
 

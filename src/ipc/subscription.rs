@@ -9,9 +9,7 @@ use cudarc::driver::CudaContext;
 use super::parts::{MAX_PACKET_BYTES, Parts};
 use super::protocol::{FrameInfo, check_frame, violation};
 use super::shape::FrameShape;
-use super::wire::{
-    FIRST_VERSION, Frame, MAX_SLOT_NUMBERS, MESSAGE_BYTES, Message, Terms, USUAL_HOLD,
-};
+use super::wire::{Frame, MAX_SLOT_NUMBERS, MESSAGE_BYTES, Message, Terms, USUAL_HOLD};
 use crate::cuda::context::log_failure;
 use crate::cuda::{ExportableMemory, PrivateStream, Protection};
 use crate::error::ipc::IpcError;
@@ -55,7 +53,7 @@ pub(super) struct Client {
 impl Client {
     /// Under `Newest`, frames that wait behind a slow GPU would only grow old.
     fn has_room(&self) -> bool {
-        let Terms { policy, hold_limit, .. } = self.terms;
+        let Terms { policy, hold_limit } = self.terms;
         match policy {
             Policy::Every => self.kept < hold_limit,
             Policy::Newest => self.held < hold_limit.min(USUAL_HOLD + self.kept),
@@ -141,7 +139,8 @@ pub(super) struct Subscription {
 impl Subscription {
     pub(super) fn new(
         [control, frames]: [Socket; 2],
-        (element, terms): (ElementType, Terms),
+        element: ElementType,
+        terms: Terms,
         events: &Arc<Events>,
         stream: &Arc<PrivateStream>,
     ) -> Result<Self> {
@@ -170,11 +169,7 @@ impl Subscription {
             }
         };
         let watcher = Watcher::new(&pool, stream.clone(), usize::MAX, wake_on_fault);
-        let packet =
-            vec![
-                0;
-                1 + if terms.version == FIRST_VERSION { MESSAGE_BYTES } else { MAX_PACKET_BYTES }
-            ];
+        let packet = vec![0; MAX_PACKET_BYTES + 1];
         Ok(Self {
             watcher,
             pool,
@@ -325,9 +320,7 @@ impl Drop for Subscription {
                 held |= 1 << slot;
             }
         }
-        if client.terms.version != FIRST_VERSION {
-            let _the_exporter_may_be_gone = client.control.send(Message::Leave { held }, None);
-        }
+        let _the_exporter_may_be_gone = client.control.send(Message::Leave { held }, None);
         drop((state, unused));
     }
 }

@@ -5,11 +5,26 @@ use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use zerocopy::little_endian::U64;
+use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned, transmute};
+
 use super::address::MAX_PATH;
-use super::identity::Identity;
-use super::wire::{FIRST_VERSION, Reader, Secret, Writer};
+use super::identity::{Identity, IdentityBytes};
+use super::wire::{Preamble, Secret, TICKET_VERSION, checked_size};
 use crate::error::ipc::IpcError;
 use crate::{Error, Result};
+
+#[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+struct TicketBytes {
+    preamble: Preamble,
+    identity: IdentityBytes,
+    buffer_bytes: U64,
+    secret: Secret,
+    path: [u8; MAX_PATH],
+    instance: [u8; 16],
+    reserved: [u8; 13],
+}
 
 /// Opens an [`IpcBuffer`](super::IpcBuffer), once. Send its bytes over any transport.
 #[derive(Clone, PartialEq, Eq)]
@@ -26,14 +41,18 @@ impl Ticket {
 
     /// The ticket as bytes.
     pub fn to_bytes(&self) -> [u8; Self::BYTES] {
-        let mut out = Writer::new();
-        out.preamble(FIRST_VERSION)
-            .identity(self.identity)
-            .u64(self.bytes as u64)
-            .bytes(&self.secret);
-        let path = self.path.as_os_str().as_bytes();
-        out.bytes(path).bytes(&[0; MAX_PATH][path.len()..]).bytes(&self.identity.instance);
-        out.bytes
+        let given = self.path.as_os_str().as_bytes();
+        let mut path = [0; MAX_PATH];
+        path[..given.len()].copy_from_slice(given);
+        transmute!(TicketBytes {
+            preamble: Preamble::new(TICKET_VERSION),
+            identity: self.identity.encode(),
+            buffer_bytes: U64::new(self.bytes as u64),
+            secret: self.secret,
+            path,
+            instance: self.identity.instance,
+            reserved: [0; 13],
+        })
     }
 
     /// Reads what [`to_bytes`](Self::to_bytes) gave. The bytes need not be trusted.
@@ -47,22 +66,19 @@ impl Ticket {
     }
 
     fn decode(all: &[u8]) -> Result<Self, IpcError> {
-        let mut fields = Reader(all);
-        fields.preamble(FIRST_VERSION)?;
-        if all.len() != Self::BYTES {
-            return Err(IpcError::Protocol("it does not have 192 bytes"));
-        }
-        let (identity, bytes, secret) = (fields.identity()?, fields.size()?, fields.bytes()?);
-        let padded = fields.bytes::<MAX_PATH>()?;
-        let identity = Identity { instance: fields.bytes()?, ..identity };
-        let unpadded = padded.split(|&byte| byte == 0).next().unwrap_or_default();
+        Preamble::check(all, TICKET_VERSION)?;
+        let fields = TicketBytes::read_from_bytes(all)
+            .map_err(|_| IpcError::Protocol("it does not have 192 bytes"))?;
+        let identity = Identity::decode(&fields.identity, fields.instance);
+        let bytes = checked_size(fields.buffer_bytes)?;
+        let unpadded = fields.path.split(|&byte| byte == 0).next().unwrap_or_default();
         let path = Path::new(OsStr::from_bytes(unpadded));
         if bytes == 0 || bytes.checked_rem(identity.element.bytes) != Some(0) {
             Err(IpcError::Protocol("its size is no whole number of elements"))
         } else if !path.is_absolute() {
             Err(IpcError::Protocol("it has no absolute path"))
         } else {
-            Ok(Self { identity, bytes, secret, path: path.into() })
+            Ok(Self { identity, bytes, secret: fields.secret, path: path.into() })
         }
     }
 }

@@ -1,17 +1,22 @@
 //! The messages, as bytes. `docs/protocol.md` is their specification.
 
-use super::identity::{Identity, scalar_code, scalar_of};
+use zerocopy::little_endian::{U32, U64, U128};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned, transmute};
+
+use super::identity::{Identity, IdentityBytes};
 use super::shape::{FrameShape, MAX_FRAME_BYTES};
 use crate::error::ipc::IpcError;
 use crate::frames::ring::Policy;
 use crate::layout::RowOrder;
 use crate::layout::frame::ElementType;
 
-pub(super) const MAGIC: [u8; 4] = *b"CGLI";
-/// Greetings and tickets always have this version, so that every release can read them.
-pub(super) const FIRST_VERSION: u32 = 1;
-/// This one adds planes, metadata, half floats and readers that hold more frames.
-pub(super) const VERSION: u32 = 2;
+const MAGIC: [u8; 4] = *b"CGLI";
+/// The version of an export's frames.
+pub(super) const FRAMES_VERSION: u32 = 2;
+/// The version of a ticket, and of the turns that follow it.
+pub(super) const TICKET_VERSION: u32 = 1;
+/// A greeting always has this version, so that any peer can read it and refuse it clearly.
+const GREETING_VERSION: u32 = 1;
 pub(super) const MESSAGE_BYTES: usize = 64;
 pub(super) const MAX_READERS: usize = 32;
 /// The frames that any reader may hold: the one that it has, and one that its GPU is finishing.
@@ -26,6 +31,8 @@ const RELEASE: u32 = 4;
 const TURN: u32 = 5;
 const LEAVE: u32 = 6;
 
+pub(super) const CUT_OFF: IpcError = IpcError::Protocol("it is cut off");
+
 /// All zeros for an export; an `IpcBuffer`'s is in its ticket.
 pub(super) type Secret = [u8; 16];
 
@@ -38,12 +45,11 @@ pub(super) enum Status {
     Full,
 }
 
-/// How an exporter serves one reader.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// How an exporter serves its readers. A ticket's creator has no limit to tell.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub(super) struct Terms {
-    pub version: u32,
     pub policy: Policy,
-    /// The most frames that the reader may hold. Version 1 does not send it.
+    /// The most frames that a reader may hold.
     pub hold_limit: usize,
 }
 
@@ -62,7 +68,7 @@ pub(super) struct Frame {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Message {
     Hello { wants: Identity, secret: Secret, newest_version: u32 },
-    Welcome { status: Status, has: Identity, terms: Terms },
+    Welcome { version: u32, status: Status, has: Identity, terms: Terms },
     Frame(Frame),
     Release { slot: usize },
     Turn { memory_bytes: usize },
@@ -70,189 +76,245 @@ pub(super) enum Message {
     Leave { held: u128 },
 }
 
-/// Writes little-endian fields one after another, into `N` bytes that start as zeros.
-pub(super) struct Writer<const N: usize> {
-    pub bytes: [u8; N],
-    len: usize,
+/// What a greeting, its answer and a ticket have first, in every version.
+#[derive(FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub(super) struct Preamble {
+    magic: [u8; 4],
+    version: U32,
 }
 
-impl<const N: usize> Writer<N> {
-    pub(super) fn new() -> Self {
-        Self { bytes: [0; N], len: 0 }
+impl Preamble {
+    pub(super) fn new(version: u32) -> Self {
+        Self { magic: MAGIC, version: version.into() }
     }
 
-    pub(super) fn bytes(&mut self, field: &[u8]) -> &mut Self {
-        self.bytes[self.len..][..field.len()].copy_from_slice(field);
-        self.len += field.len();
-        self
-    }
-
-    pub(super) fn u32(&mut self, field: u32) -> &mut Self {
-        self.bytes(&field.to_le_bytes())
-    }
-
-    pub(super) fn u64(&mut self, field: u64) -> &mut Self {
-        self.bytes(&field.to_le_bytes())
-    }
-
-    pub(super) fn written(&self) -> &[u8] {
-        &self.bytes[..self.len]
-    }
-
-    pub(super) fn preamble(&mut self, version: u32) -> &mut Self {
-        self.bytes(&MAGIC).u32(version)
-    }
-
-    pub(super) fn identity(&mut self, Identity { element, gpu, .. }: Identity) -> &mut Self {
-        self.u32(scalar_code(element.scalar)).u32(element.bytes as u32).bytes(&gpu)
+    /// Checks that `bytes` start with a preamble whose version is from 1 to `newest`.
+    pub(super) fn check(bytes: &[u8], newest: u32) -> Result<(), IpcError> {
+        let (preamble, _) = Self::ref_from_prefix(bytes).map_err(|_| CUT_OFF)?;
+        let theirs = preamble.version.get();
+        if preamble.magic != MAGIC {
+            Err(IpcError::Protocol("it does not start with CGLI"))
+        } else if theirs == 0 || theirs > newest {
+            Err(IpcError::WrongVersion { ours: newest, theirs })
+        } else {
+            Ok(())
+        }
     }
 }
 
-/// Reads what a [`Writer`] wrote, from bytes that are not trusted.
-pub(super) struct Reader<'a>(pub &'a [u8]);
+/// Every message is its kind, and then one of the bodies below.
+#[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+struct MessageBytes {
+    kind: U32,
+    body: [u8; MESSAGE_BYTES - 4],
+}
 
-impl Reader<'_> {
-    pub(super) fn bytes<const N: usize>(&mut self) -> Result<[u8; N], IpcError> {
-        let (field, rest) =
-            self.0.split_first_chunk().ok_or(IpcError::Protocol("it is cut off"))?;
-        self.0 = rest;
-        Ok(*field)
+#[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+struct HelloBytes {
+    preamble: Preamble,
+    newest_version: U32,
+    wants: IdentityBytes,
+    secret: Secret,
+    reserved: [u8; 8],
+}
+
+#[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+struct WelcomeBytes {
+    preamble: Preamble,
+    status: U32,
+    has: IdentityBytes,
+    policy: U32,
+    instance: [u8; 16],
+    hold_limit: U32,
+}
+
+#[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+struct FrameBytes {
+    slot: U32,
+    sequence: U64,
+    time_ns: U64,
+    memory_bytes: U64,
+    width: U32,
+    height: U32,
+    gl_format: U32,
+    row_order: U32,
+    kept: U128,
+}
+
+/// RELEASE, TURN and LEAVE each use one of these fields.
+#[derive(Default, FromBytes, IntoBytes, Immutable, Unaligned)]
+#[repr(C)]
+struct NoticeBytes {
+    slot: U32,
+    memory_bytes: U64,
+    reserved: [u8; 32],
+    held: U128,
+}
+
+pub(super) fn checked_size(field: U64) -> Result<usize, IpcError> {
+    match usize::try_from(field.get()) {
+        Ok(size) if field.get() <= MAX_FRAME_BYTES => Ok(size),
+        _ => Err(IpcError::Protocol("a size is above the limit")),
     }
+}
 
-    pub(super) fn u32(&mut self) -> Result<u32, IpcError> {
-        self.bytes().map(u32::from_le_bytes)
+fn checked_slot(field: U32) -> Result<usize, IpcError> {
+    match field.get() as usize {
+        slot if slot < MAX_SLOT_NUMBERS => Ok(slot),
+        _ => Err(IpcError::Protocol("a slot number is above the limit")),
     }
+}
 
-    pub(super) fn u64(&mut self) -> Result<u64, IpcError> {
-        self.bytes().map(u64::from_le_bytes)
-    }
+/// The value whose place in `values` the field gives.
+pub(super) fn one_of<T: Copy>(field: U32, values: &[T]) -> Result<T, IpcError> {
+    let value = values.get(field.get() as usize);
+    value.copied().ok_or(IpcError::Protocol("a field has no known value"))
+}
 
-    /// Returns the version, which may be up to `newest`.
-    pub(super) fn preamble(&mut self, newest: u32) -> Result<u32, IpcError> {
-        if self.bytes()? != MAGIC {
-            return Err(IpcError::Protocol("it does not start with CGLI"));
+impl Frame {
+    fn encode(self) -> FrameBytes {
+        FrameBytes {
+            slot: U32::new(self.slot as u32),
+            sequence: self.sequence.into(),
+            time_ns: self.time_ns.into(),
+            memory_bytes: U64::new(self.memory_bytes as u64),
+            width: self.shape.width.into(),
+            height: self.shape.height.into(),
+            gl_format: self.shape.gl_format.unwrap_or(0).into(),
+            row_order: U32::new((self.shape.order == RowOrder::BottomFirst).into()),
+            kept: self.kept.into(),
         }
-        match self.u32()? {
-            theirs if (FIRST_VERSION..=newest).contains(&theirs) => Ok(theirs),
-            theirs => Err(IpcError::WrongVersion { ours: newest, theirs }),
-        }
     }
 
-    pub(super) fn identity(&mut self) -> Result<Identity, IpcError> {
-        let (scalar, bytes) = (scalar_of(self.u32()?), self.u32()? as usize);
-        let scalar = scalar.filter(|scalar| bytes != 0 && bytes.is_multiple_of(scalar.size()));
-        let element = ElementType { scalar, bytes };
-        Ok(Identity { element, gpu: self.bytes()?, instance: [0; 16] })
-    }
-
-    pub(super) fn size(&mut self) -> Result<usize, IpcError> {
-        let size = usize::try_from(self.u64()?).ok().filter(|&size| size as u64 <= MAX_FRAME_BYTES);
-        size.ok_or(IpcError::Protocol("a size is above the limit"))
-    }
-
-    fn slot(&mut self) -> Result<usize, IpcError> {
-        let slot = Some(self.u32()? as usize).filter(|&slot| slot < MAX_SLOT_NUMBERS);
-        slot.ok_or(IpcError::Protocol("a slot number is above the limit"))
-    }
-
-    pub(super) fn one_of<T: Copy>(&mut self, values: &[T]) -> Result<T, IpcError> {
-        let value = values.get(self.u32()? as usize);
-        value.copied().ok_or(IpcError::Protocol("a field has no known value"))
+    fn decode(bytes: FrameBytes) -> Result<Self, IpcError> {
+        Ok(Self {
+            slot: checked_slot(bytes.slot)?,
+            sequence: bytes.sequence.get(),
+            time_ns: bytes.time_ns.get(),
+            memory_bytes: checked_size(bytes.memory_bytes)?,
+            shape: FrameShape {
+                width: bytes.width.get(),
+                height: bytes.height.get(),
+                order: one_of(bytes.row_order, &[RowOrder::TopFirst, RowOrder::BottomFirst])?,
+                gl_format: Some(bytes.gl_format.get()).filter(|&format| format != 0),
+            },
+            kept: bytes.kept.get(),
+        })
     }
 }
 
 impl Message {
     pub(super) fn encode(self) -> [u8; MESSAGE_BYTES] {
-        let mut out = Writer::new();
-        match self {
-            Self::Hello { wants, secret, newest_version } => out
-                .u32(HELLO)
-                .preamble(FIRST_VERSION)
-                .u32(newest_version)
-                .identity(wants)
-                .bytes(&secret),
-            Self::Welcome { status, has, terms: Terms { version, policy, hold_limit } } => {
-                out.u32(WELCOME).preamble(version).u32(status as u32).identity(has);
-                out.u32((policy == Policy::Every).into()).bytes(&has.instance);
-                out.u32(if version == FIRST_VERSION { 0 } else { hold_limit as u32 })
+        let mut notice = NoticeBytes::default();
+        let (kind, body) = match self {
+            Self::Hello { wants, secret, newest_version } => {
+                let hello = HelloBytes {
+                    preamble: Preamble::new(GREETING_VERSION),
+                    newest_version: newest_version.into(),
+                    wants: wants.encode(),
+                    secret,
+                    reserved: [0; 8],
+                };
+                (HELLO, transmute!(hello))
             }
-            Self::Frame(Frame { slot, sequence, time_ns, memory_bytes, shape, kept }) => {
-                out.u32(FRAME).u32(slot as u32).u64(sequence).u64(time_ns).u64(memory_bytes as u64);
-                out.u32(shape.width).u32(shape.height).u32(shape.gl_format.unwrap_or(0));
-                out.u32((shape.order == RowOrder::BottomFirst).into()).bytes(&kept.to_le_bytes())
+            Self::Welcome { version, status, has, terms } => {
+                let welcome = WelcomeBytes {
+                    preamble: Preamble::new(version),
+                    status: U32::new(status as u32),
+                    has: has.encode(),
+                    policy: U32::new((terms.policy == Policy::Every).into()),
+                    instance: has.instance,
+                    hold_limit: U32::new(terms.hold_limit as u32),
+                };
+                (WELCOME, transmute!(welcome))
             }
-            Self::Release { slot } => out.u32(RELEASE).u32(slot as u32),
-            Self::Turn { memory_bytes } => out.u32(TURN).u32(0).u64(memory_bytes as u64),
-            Self::Leave { held } => out.u32(LEAVE).bytes(&[0; 44]).bytes(&held.to_le_bytes()),
+            Self::Frame(frame) => (FRAME, transmute!(frame.encode())),
+            Self::Release { slot } => {
+                notice.slot.set(slot as u32);
+                (RELEASE, transmute!(notice))
+            }
+            Self::Turn { memory_bytes } => {
+                notice.memory_bytes.set(memory_bytes as u64);
+                (TURN, transmute!(notice))
+            }
+            Self::Leave { held } => {
+                notice.held.set(held);
+                (LEAVE, transmute!(notice))
+            }
         };
-        out.bytes
+        transmute!(MessageBytes { kind: kind.into(), body })
     }
 
     pub(super) fn decode(bytes: &[u8]) -> Result<Self, IpcError> {
-        use Status::{Accepted, Denied, Full, Mismatch, WrongVersion};
-        let mut fields = Reader(bytes);
-        let kind = fields.u32()?;
-        // Before the length, which another version may change.
-        let version = match kind {
-            HELLO => fields.preamble(FIRST_VERSION)?,
-            WELCOME => fields.preamble(VERSION)?,
-            _ => FIRST_VERSION,
-        };
-        if bytes.len() != MESSAGE_BYTES {
-            return Err(IpcError::Protocol("a message does not have 64 bytes"));
+        let (kind, rest) = U32::read_from_prefix(bytes).map_err(|_| CUT_OFF)?;
+        // The version comes before the length, which another version may change.
+        match kind.get() {
+            HELLO => Preamble::check(rest, GREETING_VERSION)?,
+            WELCOME => Preamble::check(rest, FRAMES_VERSION)?,
+            _ => {}
         }
-        Ok(match kind {
-            HELLO => {
-                let newest_version = fields.u32()?;
-                Self::Hello { wants: fields.identity()?, secret: fields.bytes()?, newest_version }
-            }
-            WELCOME => {
-                let status = fields.one_of(&[Accepted, WrongVersion, Mismatch, Denied, Full])?;
-                let (has, policy) =
-                    (fields.identity()?, fields.one_of(&[Policy::Newest, Policy::Every])?);
-                let has = Identity { instance: fields.bytes()?, ..has };
-                let hold_limit = if version == FIRST_VERSION { 0 } else { fields.u32()? as usize };
-                let hold_limit = hold_limit.clamp(USUAL_HOLD, MAX_SLOT_NUMBERS);
-                Self::Welcome { status, has, terms: Terms { version, policy, hold_limit } }
-            }
-            FRAME => Self::Frame(Frame {
-                slot: fields.slot()?,
-                sequence: fields.u64()?,
-                time_ns: fields.u64()?,
-                memory_bytes: fields.size()?,
-                shape: FrameShape {
-                    width: fields.u32()?,
-                    height: fields.u32()?,
-                    gl_format: Some(fields.u32()?).filter(|&format| format != 0),
-                    order: fields.one_of(&[RowOrder::TopFirst, RowOrder::BottomFirst])?,
-                },
-                kept: u128::from_le_bytes(fields.bytes()?),
-            }),
-            RELEASE => Self::Release { slot: fields.slot()? },
-            TURN => {
-                let _reserved = fields.u32()?;
-                Self::Turn { memory_bytes: fields.size()? }
-            }
-            LEAVE => {
-                let _reserved = fields.bytes::<44>()?;
-                Self::Leave { held: u128::from_le_bytes(fields.bytes()?) }
-            }
-            _ => return Err(IpcError::Protocol("a message is of no known kind")),
+        let MessageBytes { body, .. } = MessageBytes::read_from_bytes(bytes)
+            .map_err(|_| IpcError::Protocol("a message does not have 64 bytes"))?;
+        let notice: NoticeBytes = transmute!(body);
+        match kind.get() {
+            HELLO => Ok(Self::decode_hello(transmute!(body))),
+            WELCOME => Self::decode_welcome(transmute!(body)),
+            FRAME => Frame::decode(transmute!(body)).map(Self::Frame),
+            RELEASE => Ok(Self::Release { slot: checked_slot(notice.slot)? }),
+            TURN => Ok(Self::Turn { memory_bytes: checked_size(notice.memory_bytes)? }),
+            LEAVE => Ok(Self::Leave { held: notice.held.get() }),
+            _ => Err(IpcError::Protocol("a message is of no known kind")),
+        }
+    }
+
+    fn decode_hello(bytes: HelloBytes) -> Self {
+        Self::Hello {
+            wants: Identity::decode(&bytes.wants, [0; 16]),
+            secret: bytes.secret,
+            newest_version: bytes.newest_version.get().max(1),
+        }
+    }
+
+    fn decode_welcome(bytes: WelcomeBytes) -> Result<Self, IpcError> {
+        use Status::{Accepted, Denied, Full, Mismatch, WrongVersion};
+        Ok(Self::Welcome {
+            version: bytes.preamble.version.get(),
+            status: one_of(bytes.status, &[Accepted, WrongVersion, Mismatch, Denied, Full])?,
+            has: Identity::decode(&bytes.has, bytes.instance),
+            terms: Terms {
+                policy: one_of(bytes.policy, &[Policy::Newest, Policy::Every])?,
+                hold_limit: (bytes.hold_limit.get() as usize).clamp(USUAL_HOLD, MAX_SLOT_NUMBERS),
+            },
         })
     }
 
-    /// The elements and terms of an exporter whose answer this is, or why it cannot be used.
-    pub(super) fn into_welcome(self, wants: Identity) -> Result<(ElementType, Terms), IpcError> {
-        match self {
-            Self::Welcome { status: Status::Accepted, has, terms } => {
-                wants.accept(has).map(|()| (has.element, terms))
+    /// The elements and terms of the peer whose answer this is, or why it cannot be used.
+    pub(super) fn into_welcome(
+        self,
+        wants: Identity,
+        our_version: u32,
+    ) -> Result<(ElementType, Terms), IpcError> {
+        let Self::Welcome { version, status, has, terms } = self else {
+            return Err(IpcError::Protocol("it did not answer the greeting"));
+        };
+        if matches!(status, Status::Accepted | Status::Mismatch) && version == our_version {
+            wants.accept(has)?;
+        }
+        match status {
+            Status::Denied => Err(IpcError::Denied),
+            _ if version != our_version => {
+                Err(IpcError::WrongVersion { ours: our_version, theirs: version })
             }
-            Self::Welcome { status: Status::Mismatch, has, .. } => {
-                wants.accept(has).and(Err(IpcError::Protocol("it refused us for no reason")))
+            Status::Accepted => Ok((has.element, terms)),
+            Status::Full => Err(IpcError::TooManyReaders),
+            Status::Mismatch | Status::WrongVersion => {
+                Err(IpcError::Protocol("it refused us for no reason"))
             }
-            Self::Welcome { status: Status::Denied, .. } => Err(IpcError::Denied),
-            Self::Welcome { status: Status::Full, .. } => Err(IpcError::TooManyReaders),
-            _ => Err(IpcError::Protocol("it did not answer the greeting")),
         }
     }
 }
@@ -267,11 +329,12 @@ mod tests {
         let shape =
             FrameShape::new(3, 2, RowOrder::BottomFirst).with_format::<crate::format::Rgba8>();
         [
-            Message::Hello { wants: identity, secret: [9; 16], newest_version: VERSION },
+            Message::Hello { wants: identity, secret: [9; 16], newest_version: FRAMES_VERSION },
             Message::Welcome {
+                version: FRAMES_VERSION,
                 status: Status::Full,
                 has: identity,
-                terms: Terms { version: VERSION, policy: Policy::Every, hold_limit: 8 },
+                terms: Terms { policy: Policy::Every, hold_limit: 8 },
             },
             Message::Frame(Frame {
                 slot: 127,

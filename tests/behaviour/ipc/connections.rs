@@ -38,18 +38,39 @@ fn a_name_is_listed_and_taken_while_its_exporter_lives() {
 }
 
 #[test]
+fn a_name_is_any_text() {
+    without_gl(|compute| {
+        for start in ["train/pred", "-x", "vue d'été", "../up", ".hidden", "50%", "a\0"] {
+            let name = format!("{start} {}", std::process::id());
+            let mut export = export(&name).unwrap();
+            assert!(names().unwrap().contains(&name), "{name}");
+            let connect = || IpcImport::connect(&cuda(), &name, PATIENCE);
+            let mut import = while_serving(&export, connect).unwrap();
+            assert_eq!(compute.send(&mut export, shape(1, 1)), compute.next(&mut import).unwrap());
+        }
+        let long = format!("{} {}", "é".repeat(200), std::process::id());
+        let _first = export(&long).unwrap();
+        let _second = export(&format!("{long}!")).unwrap();
+        assert_error!(export(&long), Error::Ipc(IpcError::NameInUse { .. }));
+    });
+    assert_eq!(Address::parse("train/pred"), Address::name("train/pred"));
+    assert_eq!(Address::parse("./x"), Address::path("./x"));
+}
+
+#[test]
 fn bad_addresses_and_options_are_refused() {
     without_gl(|_| {
-        for name in ["", ".hidden", "a/b", "..", "a b", "é", "a\0"] {
-            assert_error!(export(name), Error::InvalidArgument { argument: "name", .. });
-        }
-        assert_error!(export(&"n".repeat(65)), Error::TooLarge { .. });
+        assert_error!(export(""), Error::InvalidArgument { argument: "name", .. });
         assert_error!(export(Address::name("a").allow_user(1)), Error::InvalidArgument { .. });
         assert_error!(export(Address::path("")), Error::InvalidArgument { .. });
 
         let place = Place::new();
-        assert_error!(export(&place.join("p".repeat(108))), Error::TooLarge { .. });
-        assert_error!(export(&place.join("missing")), error @ Error::Ipc(IpcError::Os { .. }) if error.call() == Some("bind"));
+        let text =
+            assert_error!(export(&place.join("p".repeat(108))), Error::InvalidArgument { .. });
+        assert!(text.contains("socket/ppp"), "{text}");
+        let text =
+            assert_error!(export(&place.join("missing")), Error::Ipc(IpcError::BadPath { .. }));
+        assert!(text.contains("socket/missing"), "{text}");
         assert_error!(IpcExport::<u32>::new(&cuda(), &*place, every(33)), Error::TooLarge { .. });
         assert_error!(
             IpcExport::<u32>::new(&cuda(), &*place, ExportOptions::new().slots(2)),

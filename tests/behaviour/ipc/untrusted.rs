@@ -1,7 +1,7 @@
 //! Peers that speak the protocol by hand, rightly and wrongly. The bytes here are those of
-//! `docs/protocol.md`, and must keep working. All speak version 1, except in `version_2`.
+//! `docs/protocol.md`, and must keep working.
 
-mod version_2;
+mod parts;
 
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -20,6 +20,7 @@ use crate::support::{PATIENCE, cuda};
 const MAGIC: u32 = u32::from_le_bytes(*b"CGLI");
 /// The scalar code and size of `u32`.
 const U32: [u32; 2] = [5, 4];
+const HELLO: [u32; 4] = [1, MAGIC, 1, 2];
 
 fn message(words: &[u32]) -> Vec<u8> {
     let mut bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
@@ -91,7 +92,7 @@ impl Raw {
 
     /// Joins as a reader of anything; gives the control socket, the welcome and the frame socket.
     fn join(export: &IpcExport<u32>, path: &Path) -> (Self, Vec<u32>, Self) {
-        Self::greet(export, path, &[1, MAGIC, 1])
+        Self::greet(export, path, &HELLO)
     }
 
     fn greet<T: Element>(
@@ -112,7 +113,7 @@ fn the_bytes_are_those_of_the_protocol_page() {
         let place = Place::new();
         let mut export = IpcExport::new(&cuda(), &*place, every(2)).unwrap();
         let (control, welcome, frames) = Raw::join(&export, &place);
-        assert_eq!(welcome, [&[2, MAGIC, 1, 0][..], &U32, &gpu(), &[1, 0, 0, 0, 0, 0]].concat());
+        assert_eq!(welcome, [&[2, MAGIC, 2, 0][..], &U32, &gpu(), &[1, 0, 0, 0, 0, 2]].concat());
         for (sequence, slot, is_new, kept) in [(1, 0, true, 1), (2, 1, true, 3), (3, 0, false, 3)] {
             let mut shape = shape(3, 2).with_format::<R32Ui>();
             shape.order = RowOrder::BottomFirst;
@@ -151,13 +152,15 @@ fn bad_readers_are_dropped_and_the_good_one_never_notices() {
             assert_eq!(compute.send(export, shape(9, 9)), compute.next(&mut good).unwrap());
             assert_eq!(export.readers(), 1);
         };
-        let hello = message(&[1, MAGIC, 1]);
+        let hello = message(&HELLO);
         let greetings = [
+            (message(&[1, MAGIC, 1, 0]), Some(1)),
+            (message(&[1, MAGIC, 1, 1]), Some(1)),
             (message(&[1, MAGIC, 2]), Some(1)),
             ([&message(&[1, MAGIC, 2])[..], &[0; 200]].concat(), Some(1)),
-            (message(&[1, MAGIC, 1, 0, 9, 4]), Some(2)),
-            (message(&[1, MAGIC, 1, 0, 0, 0, 0xbad]), Some(2)),
-            (message(&[1, MAGIC, 1, 0, 0, 0, 0, 0, 0, 0, 0x5ec]), Some(3)),
+            (message(&[1, MAGIC, 1, 2, 9, 4]), Some(2)),
+            (message(&[1, MAGIC, 1, 2, 0, 0, 0xbad]), Some(2)),
+            (message(&[1, MAGIC, 1, 2, 0, 0, 0, 0, 0, 0, 0x5ec]), Some(3)),
             (message(&[1, 0, 1]), None),
             (message(&[4, 0]), None),
             (hello[..63].to_vec(), None),
@@ -201,7 +204,7 @@ fn the_frames_of_a_dropped_reader_are_never_written_again() {
         (0..4).for_each(|_| _ = compute.send(&mut export, shape(4, 4)));
         assert!(export.flush(PATIENCE).unwrap() && export.readers() == 0);
 
-        let (mut import, relay, _control) = meet(&welcome(1, 0, gpu()), true).unwrap();
+        let (mut import, relay, _control) = meet(&welcome(2, 0, gpu()), true).unwrap();
         relay.send(&message(&frame), &[memory.unwrap().as_fd()]);
         assert_eq!(compute.next(&mut import).unwrap(), 1);
     });
@@ -233,16 +236,20 @@ fn a_bad_welcome_is_a_typed_error() {
         );
         for status in [0, 2] {
             assert_error!(
-                meet(&welcome(1, status, [1; 4]), true),
+                meet(&welcome(1, status, gpu()), true),
+                Error::Ipc(IpcError::WrongVersion { ours: 2, theirs: 1, .. })
+            );
+            assert_error!(
+                meet(&welcome(2, status, [1; 4]), true),
                 Error::Ipc(IpcError::WrongGpu { .. })
             );
         }
-        assert_error!(meet(&welcome(1, 3, [0; 4]), false), Error::Ipc(IpcError::Denied));
-        let good = welcome(1, 0, gpu());
+        assert_error!(meet(&welcome(2, 3, [0; 4]), false), Error::Ipc(IpcError::Denied));
+        let good = welcome(2, 0, gpu());
         for (bytes, has_frames) in [
             (&good[..], false),
             (&good[..40], true),
-            (&welcome(1, 9, gpu()), true),
+            (&welcome(2, 9, gpu()), true),
             (&message(&[4]), true),
         ] {
             assert_error!(meet(bytes, has_frames), Error::Ipc(IpcError::Protocol(_)));
@@ -268,7 +275,7 @@ fn a_bad_frame_is_a_typed_error_and_never_a_bad_pointer() {
             message(&[3, slot, sequence, 0, 0, 0, bytes, 0, width, height, 0, 0, 1])
         };
         let after_a_good_frame = |next: &[u8], descriptors: &[BorrowedFd<'_>]| {
-            let (mut import, frames, _control) = meet(&welcome(1, 0, gpu()), true).unwrap();
+            let (mut import, frames, _control) = meet(&welcome(2, 0, gpu()), true).unwrap();
             frames.send(&frame(0, 1, bytes, 4, 4), &[memory.as_fd(), file.as_fd(), file.as_fd()]);
             assert_eq!(compute.next(&mut import).unwrap(), 1);
             frames.send(next, descriptors);

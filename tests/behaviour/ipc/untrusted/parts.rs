@@ -1,17 +1,15 @@
-//! Version 2 by hand, and what each version makes of the other.
+//! Planes, metadata and leaving, by hand.
 
 use std::os::fd::AsFd;
 
-use cuda_gl_interop::ipc::{ExportOptions, IpcError, IpcExport, IpcImport};
+use cuda_gl_interop::ipc::{ExportOptions, IpcError, IpcExport};
 use cuda_gl_interop::{Error, FrameLayout, RowOrder, Scalar, TensorLayout};
 
-use super::{MAGIC, Raw, U32, gpu, meet, message, real_memory, welcome};
+use super::{HELLO, MAGIC, Raw, U32, gpu, meet, message, real_memory, welcome};
 use crate::assert_error;
 use crate::ipc::{Compute, without_gl};
-use crate::support::ipc::{Place, every, while_serving};
+use crate::support::ipc::{Place, every, join, while_serving};
 use crate::support::{PATIENCE, cuda};
-
-const HELLO: [u32; 4] = [1, MAGIC, 1, 2];
 
 fn plane(name: &[u8], [scalar, order, rank]: [u32; 3], shape: &[u64]) -> Vec<u8> {
     let mut bytes = name.to_vec();
@@ -37,28 +35,23 @@ fn publish<T: cuda_gl_interop::Element>(compute: &Compute, export: &mut IpcExpor
 }
 
 #[test]
-fn the_bytes_are_those_of_the_protocol_page_and_version_1_gets_the_first_plane() {
+fn the_bytes_are_those_of_the_protocol_page() {
     without_gl(|compute| {
         let place = Place::new();
         let mut export = IpcExport::<u32>::new(&cuda(), &*place, every(5)).unwrap();
-        let (_old_control, _, old) = Raw::join(&export, &place);
         // A later reader is answered in the newest version that we have.
-        let (_control, welcome, new) = Raw::greet(&export, &place, &[1, MAGIC, 1, 9]);
+        let (_control, welcome, frames) = Raw::greet(&export, &place, &[1, MAGIC, 1, 9]);
         assert_eq!(welcome, [&[2, MAGIC, 2, 0][..], &U32, &gpu(), &[1, 0, 0, 0, 0, 5]].concat());
         publish(compute, &mut export);
-        let (old, new) = (old.recv().0, new.recv().0);
-        assert_eq!((&old[8..], &old[..]), (&[3, 2, 0, 1, 1, 0, 0, 0][..], &new[..16]));
+        let frame = frames.recv().0;
+        assert_eq!(frame[8..16], [3, 2, 0, 1, 1, 0, 0, 0]);
         let planes = [plane(b"ids", [5, 1, 2], &[2, 3]), plane(b"pose", [11, 2, 1], &[7])];
-        assert_eq!(bytemuck::cast_slice::<_, u8>(&new[16..]), parts(&planes, b"time"));
-
-        // A released reader must hear its own name for the type.
-        let (_, welcome, _) = Raw::greet(&export, &place, &[1, MAGIC, 1, 0, 0, 4]);
-        assert_eq!(welcome[2..6], [1, 0, 0, 4]);
+        assert_eq!(bytemuck::cast_slice::<_, u8>(&frame[16..]), parts(&planes, b"time"));
     });
 }
 
 #[test]
-fn an_export_with_no_type_tells_version_1_to_update() {
+fn a_reader_of_version_1_is_told_to_update() {
     without_gl(|_| {
         let place = Place::new();
         let export: IpcExport = IpcExport::new(&cuda(), &*place, ExportOptions::new()).unwrap();
@@ -71,73 +64,41 @@ fn an_export_with_no_type_tells_version_1_to_update() {
 }
 
 #[test]
-fn a_released_exporter_is_greeted_again_with_its_own_name_for_the_type() {
-    without_gl(|compute| {
-        let (place, (memory, bytes)) = (Place::new(), real_memory(compute));
-        let (listener, (frames, theirs)) = (Raw::listen(&place), Raw::pair());
-        let (mut import, _control) = std::thread::scope(|scope| {
-            let reader =
-                scope.spawn(|| IpcImport::<[[u16; 1]; 2]>::connect(&cuda(), &*place, PATIENCE));
-            let controls = [([0, 4], 2), (U32, 0)].map(|(wanted, status)| {
-                let control = Raw(rustix::net::accept(&listener.0).unwrap());
-                assert_eq!(control.recv().0[4..6], wanted);
-                control.send(
-                    &welcome(1, status, gpu()),
-                    &[theirs.0.as_fd()][..usize::from(status == 0)],
-                );
-                control
-            });
-            (reader.join().unwrap().unwrap(), controls)
-        });
-        let mut kept = Vec::new();
-        for slot in 0..2 {
-            frames.send(
-                &message(&[3, slot, slot + 1, 0, 0, 0, bytes, 0, 4, 4, 0, 0, 3]),
-                &[memory.as_fd()],
-            );
-            kept.push(import.recv(&compute.stream, PATIENCE).unwrap().keep());
-        }
-        assert_eq!(
-            (kept[0].layout().planes()[0].to_string(), kept[1].metadata()),
-            ("u32 [4, 4]".into(), &[][..])
-        );
-        assert_error!(import.try_recv(&compute.stream), Error::TooLarge { limit: 2, .. });
-    });
-}
-
-#[test]
-fn an_exporter_that_refuses_its_own_type_is_not_greeted_for_ever() {
+fn booleans_are_bytes_with_a_flag_that_a_reader_may_ignore() {
     without_gl(|compute| {
         let place = Place::new();
-        let listener = Raw::listen(&place);
-        let mut import = IpcImport::<[[u16; 1]; 2]>::new(&cuda(), &*place).unwrap();
-        let results = [(); 2].map(|()| {
-            assert!(import.try_recv(&compute.stream).unwrap().is_none());
-            let control = Raw(rustix::net::accept(&listener.0).unwrap());
-            control.recv();
-            control.send(&welcome(1, 2, gpu()), &[]);
-            import.try_recv(&compute.stream).map(|frame| frame.is_some())
-        });
-        assert!(matches!(results, [Ok(false), Err(Error::Ipc(IpcError::Protocol(_)))]));
+        let mut export: IpcExport = IpcExport::new(&cuda(), &*place, every(2)).unwrap();
+        let (_control, _, frames) = Raw::greet(&export, &place, &HELLO);
+        let mut import = join(&export, &place);
+        let mask = TensorLayout::new(Scalar::Bool, &[4]).unwrap();
+        let bytes = compute.stream.clone_htod(&[1u8, 0, 0, 1]).unwrap();
+        export.publish_tensor(&bytes, &mask, &compute.stream, PATIENCE).unwrap();
+
+        let mut flagged = plane(b"data", [1, 2, 1], &[4]);
+        flagged[76] = 1;
+        assert_eq!(bytemuck::cast_slice::<_, u8>(&frames.recv().0[16..]), parts(&[flagged], b""));
+        let frame = import.recv(&compute.stream, PATIENCE).unwrap();
+        assert_eq!(frame.layout().planes()[0].layout(), &mask);
+        let received = frame.plane::<u8>("data").unwrap();
+        assert_eq!(compute.stream.clone_dtoh(&received).unwrap(), [1, 0, 0, 1]);
     });
 }
 
 #[test]
-fn a_reader_of_version_2_can_leave_once() {
+fn a_reader_can_leave_once() {
     without_gl(|compute| {
         let place = Place::new();
         let mut export = IpcExport::<u32>::new(&cuda(), &*place, every(2)).unwrap();
-        let (old, _, _old_frames) = Raw::join(&export, &place);
-        let (new, _, _new_frames) = Raw::greet(&export, &place, &HELLO);
+        let (control, _, _frames) = Raw::greet(&export, &place, &HELLO);
         (0..2).for_each(|_| publish(compute, &mut export));
         assert!(export.flush(PATIENCE).unwrap());
         let leave = message(&[6, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1 << 1]);
-        [&old, &new].iter().for_each(|control| control.send(&leave, &[]));
+        control.send(&leave, &[]);
         assert_eq!(export.readers(), 1);
         (0..3).for_each(|_| publish(compute, &mut export));
-        new.send(&message(&[4, 1]), &[]);
+        control.send(&message(&[4, 1]), &[]);
         assert_eq!(export.readers(), 1);
-        new.send(&leave, &[]);
+        control.send(&leave, &[]);
         assert_eq!(export.readers(), 0);
     });
 }

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import warnings
+from pathlib import Path
 from typing import Any
 
 from ._errors import Error, TimeoutError
@@ -19,6 +20,11 @@ from ._sources import device_of
 
 # How long the interpreter's exit waits for a window that has not yet opened.
 LAST_FRAME_SECONDS = 5
+# The viewer imports only the standard library and this package, never a file of the user's.
+START = (
+    "import sys; sys.path.append(sys.argv.pop(1));"
+    "from cuda_gl_interop.__main__ import view; sys.exit(view())"
+)
 
 
 class Window:
@@ -29,10 +35,10 @@ class Window:
         if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
             self.say_how_to_attach("there is no display")
             return
-        arguments = ["view", name, "--device", str(self.export.device)]
+        arguments = [name, "--device", str(self.export.device)]
         # In a session of its own it outlives Ctrl-C, and it keeps none of our pipes open.
         self.viewer = subprocess.Popen(
-            [sys.executable, "-m", "cuda_gl_interop", *arguments],
+            [sys.executable, "-I", "-S", "-c", START, str(Path(__file__).parent.parent), *arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

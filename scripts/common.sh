@@ -7,6 +7,11 @@ target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 # Where the test driver and the Python tools are. A script that another one calls shares its caller's.
 export INTEROP_TOOLS=${INTEROP_TOOLS:-$target}
 
+# Cargo builds a dependency again for each set of features, so the scripts all build this one.
+# The Python package is left to maturin, which knows how to link it.
+# shellcheck disable=SC2034
+workspace=(--locked --workspace --exclude cuda-gl-interop-python --all-features)
+
 # A path as the user meant it, from the folder that the script was called in.
 from_caller() { (cd "$caller" && realpath -m "$1"); }
 

@@ -38,7 +38,15 @@ class Window:
         arguments = [name, "--device", str(self.export.device)]
         # In a session of its own it outlives Ctrl-C, and it keeps none of our pipes open.
         self.viewer = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", START, str(Path(__file__).parent.parent), *arguments],
+            [
+                sys.executable,
+                "-I",
+                "-S",
+                "-c",
+                START,
+                str(Path(__file__).parent.parent),
+                *arguments,
+            ],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

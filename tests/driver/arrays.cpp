@@ -1,11 +1,6 @@
 // Arrays and mipmapped arrays, with storage of their own or in imported memory.
 #include "arrays.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 Array* new_array(const Descriptor& descriptor, char* data) { return new Array{descriptor, data}; }
 MipmappedArray* new_mipmapped_array(MipmappedArray::Storage storage) { return new MipmappedArray{{}, storage}; }
 void retire_array(Array* array) { if (array->data) retire_pages(array->data, array->bytes()); }
@@ -105,13 +100,14 @@ struct ExternalArray { uint64_t offset; Descriptor descriptor; unsigned levels; 
 // It takes the descriptor over, but only if it succeeds. As in GL, an import that is not dedicated is unbacked.
 EXPORT int cuImportExternalMemory(ExternalMemory** memory, const ExternalHandle* handle) {
     ENTER_CONTEXT;
-    struct stat file;
-    if (handle->type != 1 /* opaque descriptor */ || fstat(handle->descriptor, &file) || fcntl(handle->descriptor, F_GET_SEALS) < 0) return 1;
-    if (!handle->bytes || handle->bytes > (uint64_t)file.st_size) return 1;
-    void* data = mmap(nullptr, handle->bytes, PROT_READ | PROT_WRITE, handle->flags & 1 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, handle->descriptor, 0);
-    if (data == MAP_FAILED) return 2;
-    close(handle->descriptor);
-    *memory = new ExternalMemory{(char*)data, handle->bytes};
+    if (handle->type != 1 /* opaque descriptor */ || handle->type != SHAREABLE_TYPE) return 1;
+    if (!handle->bytes || handle->bytes > shareable_size(handle->descriptor)) return 1;
+    char* data = reserve_addresses(handle->bytes);
+    if (!data) return 2;
+    if (handle->flags & 1) map_shareable(handle->descriptor, data, handle->bytes);
+    protect_pages(data, handle->bytes, Access::READ_WRITE);
+    close_shareable(handle->descriptor);
+    *memory = new ExternalMemory{data, handle->bytes};
     live_objects++;
     return 0;
 }

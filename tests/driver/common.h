@@ -4,7 +4,11 @@
 #include <cstdlib>
 #include <cstring>
 
+#ifdef _WIN32
+#define EXPORT extern "C" __declspec(dllexport)
+#else
 #define EXPORT extern "C" __attribute__((visibility("default")))
+#endif
 
 // For mistakes that the real driver would let pass in silence, or at random.
 [[noreturn]] inline void misuse(const char* what) {

@@ -4,13 +4,13 @@
 #include "streams.h"
 
 thread_local Context* current_context;
-long live_objects;
+int64_t live_objects;
 
 // Never destroyed: other threads may call in while the process exits.
 std::recursive_mutex& driver_lock() { static auto& lock = *new std::recursive_mutex; return lock; }
-static auto& calls = *new std::map<std::string, long>;
-static auto& settings = *new std::map<std::string, long>;
-static struct { const char* name; long skip, times; int code; const char* failed; } fault;
+static auto& calls = *new std::map<std::string, int64_t>;
+static auto& settings = *new std::map<std::string, int64_t>;
+static struct { const char* name; int64_t skip, times; int code; const char* failed; } fault;
 
 // A failed release can only leak, and these two are asked around every release.
 static bool is_release(const std::string& name) {
@@ -48,7 +48,7 @@ static bool is_unsafe_in_capture(const std::string& name) {
 static auto& waiting_releases = *new std::set<std::string>{
     "cuMemFree_v2", "cuMemFreeHost", "cuMemUnmap", "cuArrayDestroy", "cuMipmappedArrayDestroy", "cuDestroyExternalMemory",
     "cuModuleUnload", "cuGraphicsUnregisterResource"};
-static long waits;
+static int64_t waits;
 
 int on_call(const char* call) {
     if (is_in_callback) misuse(("a stream callback called " + std::string(call)).c_str());
@@ -62,23 +62,24 @@ int on_call(const char* call) {
     return 0;
 }
 
-long setting(const std::string& name) {
+int64_t setting(const std::string& name) {
     if (settings.count(name)) return settings[name];
-    return name == "devices" ? 1 : name == "memory" ? 8l << 30 : 0;
+    if (name == "compute_capability") return 90;
+    return name == "devices" ? 1 : name == "memory" ? int64_t(8) << 30 : 0;
 }
 
 // After `skip` calls of `name` (any call, if empty), the next `times` fail with `code`.
-EXPORT void testdriver_fail(const char* name, long skip, long times, int code) {
+EXPORT void testdriver_fail(const char* name, int64_t skip, int64_t times, int code) {
     std::lock_guard guard(driver_lock());
     fault = {name, skip, times, code, nullptr};
 }
 EXPORT const char* testdriver_failed_call() { std::lock_guard guard(driver_lock()); return fault.failed; }
-EXPORT long testdriver_calls(const char* name) { std::lock_guard guard(driver_lock()); return calls[name]; }
-EXPORT long testdriver_waits() { std::lock_guard guard(driver_lock()); return waits; }
-EXPORT long testdriver_live_objects() { std::lock_guard guard(driver_lock()); return live_objects; }
+EXPORT int64_t testdriver_calls(const char* name) { std::lock_guard guard(driver_lock()); return calls[name]; }
+EXPORT int64_t testdriver_waits() { std::lock_guard guard(driver_lock()); return waits; }
+EXPORT int64_t testdriver_live_objects() { std::lock_guard guard(driver_lock()); return live_objects; }
 // tests/support/driver.rs lists the settings.
-EXPORT void testdriver_set(const char* name, long value) { std::lock_guard guard(driver_lock()); settings[name] = value; }
-EXPORT long testdriver_setting(const char* name) { std::lock_guard guard(driver_lock()); return setting(name); }
+EXPORT void testdriver_set(const char* name, int64_t value) { std::lock_guard guard(driver_lock()); settings[name] = value; }
+EXPORT int64_t testdriver_setting(const char* name) { std::lock_guard guard(driver_lock()); return setting(name); }
 EXPORT void testdriver_reset() {
     std::lock_guard guard(driver_lock());
     fault = {}, calls.clear(), settings.clear(), waits = 0;
@@ -94,7 +95,17 @@ EXPORT int cuGetErrorString(int code, const char** text) {
 EXPORT int cuGetErrorName(int code, const char** text) { return cuGetErrorString(code, text); }
 EXPORT int cuDeviceGetCount(int* count) { ENTER; *count = setting("devices"); return 0; }
 EXPORT int cuDeviceGet(int* device, int ordinal) { ENTER; *device = ordinal; return ordinal < setting("devices") ? 0 : 101; }
-EXPORT int cuDeviceGetAttribute(int* value, int, int) { ENTER; *value = 1; return 0; }
+EXPORT int cuDeviceGetAttribute(int* value, int attribute, int) {
+    ENTER;
+    enum { TCC_DRIVER = 35, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
+    switch (attribute) {
+        case TCC_DRIVER: *value = setting("tcc"); break;
+        case CAPABILITY_MAJOR: *value = setting("compute_capability") / 10; break;
+        case CAPABILITY_MINOR: *value = setting("compute_capability") % 10; break;
+        default: *value = 1;
+    }
+    return 0;
+}
 EXPORT int cuDeviceGetName(char* name, int capacity, int device) {
     ENTER;
     snprintf(name, capacity, "Simulated GPU %d (test driver)", device);

@@ -10,6 +10,7 @@
 
 #include "common.h"
 #include "device.h"
+#include "os.h"
 
 // Returns the code of a step that failed.
 #define TRY(step) if (int code = (step)) return code
@@ -24,9 +25,9 @@ struct Stream;
 
 std::recursive_mutex& driver_lock();
 int on_call(const char* name);
-long setting(const std::string& name);
+int64_t setting(const std::string& name);
 extern thread_local Context* current_context;
-extern long live_objects;
+extern int64_t live_objects;
 
 // Work runs only when something waits for it. A wait may give up the lock for a while.
 int enqueue(Stream* stream, std::function<void()> work);
@@ -39,7 +40,7 @@ int refuse_capture(Stream* stream);
 // Fresh memory holds rubbish; memory that was given up faults for ever.
 char* new_pages(size_t bytes);
 void retire_pages(void* pages, size_t bytes);
-bool reserve_memory(long bytes);
+bool reserve_memory(int64_t bytes);
 bool is_pinned(char* address);
 // Whether the range lies inside one allocation or mapping, pinned ones included.
 bool is_device_memory(char* address, size_t bytes);

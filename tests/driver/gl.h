@@ -1,10 +1,14 @@
 // The test driver's way into real GL, with no GL headers.
 #pragma once
-#include <dlfcn.h>
-
 #include <cstdint>
 #include <utility>
 #include <vector>
+
+#ifdef _WIN32
+void* gl_symbol(const char* name);
+void* current_gl_context();
+#else
+#include <dlfcn.h>
 
 // Mesa's own function, never the stand-in libEGL's. The stand-in is loaded first, because the first
 // library of that name is the one that the program gets.
@@ -14,14 +18,15 @@ inline void* gl_symbol(const char* name) {
     return get(name);
 }
 
-// The arguments must have the C types of the function's parameters.
-template <class R = void, class... A> R gl(const char* name, A... arguments) { return ((R(*)(A...))gl_symbol(name))(arguments...); }
-
 inline void* current_gl_context() {
     static auto glx = (void* (*)())dlsym(dlopen("libGLX.so.0", RTLD_LAZY), "glXGetCurrentContext");
-    void* context = gl<void*>("eglGetCurrentContext");
+    void* context = ((void* (*)())gl_symbol("eglGetCurrentContext"))();
     return context || !glx ? context : glx();
 }
+#endif
+
+// The arguments must have the C types of the function's parameters.
+template <class R = void, class... A> R gl(const char* name, A... arguments) { return ((R(*)(A...))gl_symbol(name))(arguments...); }
 
 inline int gl_integer(unsigned name) { int value = 0; gl("glGetIntegerv", name, &value); return value; }
 

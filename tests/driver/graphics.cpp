@@ -1,9 +1,6 @@
 // Registering and mapping real Mesa objects, by copying. A mapping's address is new each time,
 // faults until the map's stream gets there, and faults again after the unmap.
-#include <sys/mman.h>
-
 #include <set>
-#include <thread>
 
 #include "arrays.h"
 #include "gl.h"
@@ -30,32 +27,15 @@ struct Resource {
 // GLES lacks the calls that images need here, and a compatibility context's state would change their
 // results. For those two, `work` runs in a fresh desktop context that shares the current one's objects.
 static void with_desktop_gl(Resource& r, std::function<void()> work) {
-    void *display = gl<void*>("eglGetCurrentDisplay"), *current = gl<void*>("eglGetCurrentContext");
     const char* version = gl<const char*>("glGetString", 0x1F02);
-    if (!current || !(strstr(version, "OpenGL ES") || strstr(version, "Compatibility"))) return work();
-    gl("glFinish");
-    std::thread([&] {
-        gl("eglBindAPI", 0x30A2);
-        if (!r.helper) r.helper = {gl<void*>("eglCreateContext", display, nullptr, current, nullptr), [=](void* context) { gl("eglDestroyContext", display, context); }};
-        gl("eglMakeCurrent", display, nullptr, nullptr, r.helper.get());
-        work();
-        gl("glFinish"), gl("eglReleaseThread");
-    }).join();
+    if (strstr(version, "OpenGL ES") || strstr(version, "Compatibility")) in_sharing_context(r.helper, work);
+    else work();
 }
 
 void gl_uuid(unsigned char* uuid) {
     static unsigned char found[16];
     static std::once_flag once;
-    std::call_once(once, [] {
-        std::thread([] {
-            void* display = gl<void*>("eglGetPlatformDisplay", 0x31DD /* surfaceless */, nullptr, nullptr);
-            gl("eglInitialize", display, nullptr, nullptr), gl("eglBindAPI", 0x30A2);
-            void* context = gl<void*>("eglCreateContext", display, nullptr, nullptr, nullptr);
-            gl("eglMakeCurrent", display, nullptr, nullptr, context);
-            gl("glGetUnsignedBytei_vEXT", 0x9597, 0, found);
-            gl("eglMakeCurrent", display, nullptr, nullptr, nullptr), gl("eglDestroyContext", display, context);
-        }).join();
-    });
+    std::call_once(once, in_new_context, [] { gl("glGetUnsignedBytei_vEXT", 0x9597, 0, found); });
     memcpy(uuid, found, 16);
 }
 
@@ -86,8 +66,8 @@ static void move_buffer(const Resource& r, char* data, bool to_gl) {
     {
         BufferBinding object(COPY_READ, COPY_READ, r.name), other(COPY_WRITE, COPY_WRITE, staging);
         gl("glBufferData", COPY_WRITE, r.bytes, to_gl ? data : nullptr, 0x88E1);
-        gl("glCopyBufferSubData", to_gl ? COPY_WRITE : COPY_READ, to_gl ? COPY_READ : COPY_WRITE, 0l, 0l, r.bytes);
-        if (!to_gl) memcpy(data, gl<char*>("glMapBufferRange", COPY_WRITE, 0l, r.bytes, 1), r.bytes), gl("glUnmapBuffer", COPY_WRITE);
+        gl("glCopyBufferSubData", to_gl ? COPY_WRITE : COPY_READ, to_gl ? COPY_READ : COPY_WRITE, size_t(0), size_t(0), r.bytes);
+        if (!to_gl) memcpy(data, gl<char*>("glMapBufferRange", COPY_WRITE, size_t(0), r.bytes, 1), r.bytes), gl("glUnmapBuffer", COPY_WRITE);
     }
     gl("glDeleteBuffers", 1, &staging);
 }
@@ -164,7 +144,7 @@ static auto& registered_textures = *new std::multiset<std::pair<void*, unsigned>
 
 EXPORT bool testdriver_is_registered(unsigned texture) {
     std::lock_guard guard(driver_lock());
-    return registered_textures.count({gl<void*>("eglGetCurrentContext"), texture});
+    return registered_textures.count({current_gl_context(), texture});
 }
 
 EXPORT int cuGraphicsGLRegisterImage(Resource** handle, unsigned name, unsigned target, unsigned flags) {
@@ -175,7 +155,7 @@ EXPORT int cuGraphicsGLRegisterImage(Resource** handle, unsigned name, unsigned 
     bool is_known = false;
     with_desktop_gl(resource, [&] { is_known = find_format(resource); });
     int result = is_known ? keep(handle, resource) : 1;
-    if (!result && target != RENDERBUFFER) registered_textures.insert({gl<void*>("eglGetCurrentContext"), name});
+    if (!result && target != RENDERBUFFER) registered_textures.insert({current_gl_context(), name});
     return result;
 }
 
@@ -183,7 +163,7 @@ EXPORT int cuGraphicsUnregisterResource(Resource* r) {
     ENTER_CONTEXT;
     if (!current_gl_context()) return 219;
     if (r->mapped) return 208;
-    if (r->target && r->target != RENDERBUFFER) registered_textures.extract({gl<void*>("eglGetCurrentContext"), r->name});
+    if (r->target && r->target != RENDERBUFFER) registered_textures.extract({current_gl_context(), r->name});
     reserve_memory(-r->bytes), live_objects--;
     delete r;
     return 0;
@@ -193,10 +173,10 @@ EXPORT int cuGraphicsUnregisterResource(Resource* r) {
 static void fill_later(const Resource& r, char* memory, size_t bytes, std::function<void(char*)> read) {
     std::string data(bytes, '\xcd');
     if (!(r.flags & 2)) read(data.data());
-    mprotect(memory, bytes, PROT_NONE);
+    protect_pages(memory, bytes, Access::NONE);
     enqueue(r.stream, [=, is_read_only = r.flags & 1] {
-        mprotect(memory, bytes, PROT_READ | PROT_WRITE), memcpy(memory, data.data(), bytes);
-        if (is_read_only) mprotect(memory, bytes, PROT_READ);
+        protect_pages(memory, bytes, Access::READ_WRITE), memcpy(memory, data.data(), bytes);
+        if (is_read_only) protect_pages(memory, bytes, Access::READ);
     });
 }
 

@@ -1,6 +1,4 @@
 // Modules and kernel launches.
-#include <dlfcn.h>
-
 #include "driver.h"
 
 Index threadIdx, blockIdx, blockDim, gridDim;
@@ -15,7 +13,7 @@ bool list_user_kernel(const char* name, Kernel kernel) { return user_kernels.emp
 static void load_user_kernels() {
     static bool is_loaded;
     const char* path = getenv("TEST_DRIVER_KERNELS");
-    if (path && !std::exchange(is_loaded, true) && !dlopen(path, RTLD_NOW)) misuse(dlerror());
+    if (path && !std::exchange(is_loaded, true)) load_library(path);
 }
 
 // Of the entry that starts at `entry`.

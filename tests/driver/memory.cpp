@@ -1,12 +1,7 @@
-// Linear memory: device, pinned, and exportable (a memfd).
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
+// Linear memory: device, pinned, and exportable.
 #include "driver.h"
 
-static long used_memory;
+static int64_t used_memory;
 static auto& allocations = *new std::map<Address, size_t>;
 using Ranges = std::map<char*, size_t>;
 static auto& pinned = *new Ranges;
@@ -26,24 +21,20 @@ static bool contains(const Ranges& ranges, char* address, size_t bytes) {
 bool is_pinned(char* address) { return contains(pinned, address, 1); }
 bool is_device_memory(char* address, size_t bytes) { return contains(reachable, address, bytes); }
 
-bool reserve_memory(long bytes) {
+bool reserve_memory(int64_t bytes) {
     if (bytes > 0 && bytes > setting("memory") - used_memory) return false;
     used_memory += bytes;
     return true;
 }
 
-static void* forbidden_pages(void* at, size_t bytes) {
-    return mmap(at, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0), -1, 0);
-}
-
 char* new_pages(size_t bytes) {
-    char* pages = (char*)forbidden_pages(nullptr, bytes + 4096);
-    mprotect(pages, bytes, PROT_READ | PROT_WRITE);
+    char* pages = reserve_addresses(bytes + 4096);
+    commit_pages(pages, bytes);
     add_reachable(pages, bytes);
     return (char*)memset(pages, 0xcd, bytes);
 }
 
-void retire_pages(void* pages, size_t bytes) { reachable.erase((char*)pages), devices.erase((char*)pages), forbidden_pages(pages, bytes); }
+void retire_pages(void* pages, size_t bytes) { reachable.erase((char*)pages), devices.erase((char*)pages), discard_pages((char*)pages, bytes); }
 
 // An address that the driver does not know is no error: its attributes are 0.
 EXPORT int cuPointerGetAttributes(unsigned count, const unsigned* names, void** values, char* address) {
@@ -63,12 +54,12 @@ EXPORT int cuPointerGetAttributes(unsigned count, const unsigned* names, void** 
 
 EXPORT int cuMemGetInfo_v2(size_t* free, size_t* total) {
     ENTER_CONTEXT;
-    *total = setting("memory"), *free = std::max(0l, setting("memory") - used_memory);
+    *total = setting("memory"), *free = std::max<int64_t>(0, setting("memory") - used_memory);
     return 0;
 }
 
 static int allocate(Address* address, size_t bytes) {
-    if ((long)bytes < 0 || !reserve_memory(bytes)) return 2;
+    if ((int64_t)bytes < 0 || !reserve_memory(bytes)) return 2;
     allocations[*address = (Address)new_pages(bytes)] = bytes;
     live_objects++;
     return 0;
@@ -129,48 +120,58 @@ EXPORT int cuIpcGetMemHandle(char* handle, Address address) {
     return 0;
 }
 
-struct Physical { int descriptor; size_t bytes; };
+struct Physical { Shareable memory; size_t bytes; };
+struct Properties { int kind, handle_types, location[2]; void* security_attributes; };
 const size_t GRANULARITY = 64 << 10;
 
 EXPORT int cuMemGetAllocationGranularity(size_t* bytes, void*, int) { ENTER; *bytes = GRANULARITY; return 0; }
 
-EXPORT int cuMemCreate(Physical** handle, size_t bytes, void*, uint64_t) {
-    ENTER_CONTEXT;
-    if (bytes % GRANULARITY) return 1;
-    if (!reserve_memory(bytes)) return 2;
-    int descriptor = memfd_create("device memory", MFD_CLOEXEC);
-    // The real driver, too, calls a shortage of descriptors "out of memory".
-    if (descriptor < 0) return reserve_memory(-bytes), 2;
-    *handle = new Physical{descriptor, bytes};
-    live_objects++;
-    return write((*handle)->descriptor, std::string(bytes, '\xcd').data(), bytes) < 0 ? 304 : 0;
+static int check_properties(const Properties& properties) {
+    if (properties.handle_types & ~SHAREABLE_TYPE) return 801;
+    bool needs_attributes = properties.handle_types && NEEDS_SECURITY_ATTRIBUTES;
+    return needs_attributes == bool(properties.security_attributes) ? 0 : 1;
 }
 
-EXPORT int cuMemImportFromShareableHandle(Physical** handle, intptr_t descriptor, int) {
+EXPORT int cuMemCreate(Physical** handle, size_t bytes, const Properties* properties, uint64_t) {
     ENTER_CONTEXT;
-    struct stat file;
-    if (fstat(descriptor, &file) || fcntl(descriptor, F_GET_SEALS) < 0 || !file.st_size) return 1;
-    int own = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
-    if (own < 0) return 304;
-    *handle = new Physical{own, (size_t)file.st_size};
-    used_memory += file.st_size, live_objects++;
+    // The test driver's own tests give no properties.
+    if (properties) TRY(check_properties(*properties));
+    if (bytes % GRANULARITY) return 1;
+    if (!reserve_memory(bytes)) return 2;
+    Shareable memory = new_shareable(bytes, '\xcd');
+    // The real driver, too, calls a shortage of descriptors "out of memory".
+    if (memory < 0) return reserve_memory(-bytes), 2;
+    *handle = new Physical{memory, bytes};
+    live_objects++;
     return 0;
 }
 
-EXPORT int cuMemExportToShareableHandle(int* descriptor, Physical* handle, int, uint64_t) {
+EXPORT int cuMemImportFromShareableHandle(Physical** handle, Shareable memory, int type) {
+    ENTER_CONTEXT;
+    size_t bytes = shareable_size(memory);
+    if (type != SHAREABLE_TYPE || !bytes) return 1;
+    Shareable own = copy_shareable(memory);
+    if (own < 0) return 304;
+    *handle = new Physical{own, bytes};
+    used_memory += bytes, live_objects++;
+    return 0;
+}
+
+EXPORT int cuMemExportToShareableHandle(void* place, Physical* handle, int type, uint64_t) {
     ENTER;
-    return (*descriptor = dup(handle->descriptor)) < 0 ? 2 : 0;
+    if (type != SHAREABLE_TYPE) return 1;
+    return export_shareable(handle->memory, place) ? 0 : 2;
 }
 EXPORT int cuMemRelease(Physical* handle) {
     ENTER;
-    close(handle->descriptor), reserve_memory(-handle->bytes), live_objects--;
+    close_shareable(handle->memory), reserve_memory(-handle->bytes), live_objects--;
     delete handle;
     return 0;
 }
 
-EXPORT int cuMemAddressReserve(void** address, size_t bytes, size_t, Address, uint64_t) {
+EXPORT int cuMemAddressReserve(char** address, size_t bytes, size_t, Address, uint64_t) {
     ENTER;
-    if (bytes % GRANULARITY || (*address = forbidden_pages(nullptr, bytes)) == MAP_FAILED) return 1;
+    if (bytes % GRANULARITY || !(*address = reserve_addresses(bytes))) return 1;
     live_objects++;
     return 0;
 }
@@ -178,12 +179,12 @@ EXPORT int cuMemAddressFree(void*, size_t) { ENTER; live_objects--; return 0; }
 EXPORT int cuMemMap(void* address, size_t bytes, size_t, Physical* handle, uint64_t) {
     ENTER;
     if (bytes != handle->bytes) return 801;
-    mmap(address, bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, handle->descriptor, 0);
+    map_shareable(handle->memory, (char*)address, bytes);
     add_reachable((char*)address, bytes), live_objects++;
     return 0;
 }
 EXPORT int cuMemUnmap(void* address, size_t bytes) { ENTER; retire_pages(address, bytes); live_objects--; return 0; }
 EXPORT int cuMemSetAccess(void* address, size_t bytes, const unsigned* access, size_t) {
     ENTER;
-    return mprotect(address, bytes, access[2] == 3 ? PROT_READ | PROT_WRITE : PROT_READ) ? 1 : 0;
+    return protect_pages((char*)address, bytes, access[2] == 3 ? Access::READ_WRITE : Access::READ) ? 0 : 1;
 }

@@ -4,7 +4,7 @@
 #include "streams.h"
 
 static auto& streams = *new std::map<Stream*, std::shared_ptr<Stream>>;
-static long blocked_calls, resets;
+static int64_t blocked_calls, resets;
 
 std::condition_variable_any& progress() { static auto& condition = *new std::condition_variable_any; return condition; }
 
@@ -21,9 +21,9 @@ Stream* new_stream(Stream::Kind kind) {
 // Handles 0 and 1 are the current context's legacy stream, and 2 is this thread's own stream in it.
 std::shared_ptr<Stream> find_stream(Stream* handle) {
     static auto& legacy = *new std::map<Context*, Stream*>;
-    static auto& per_thread = *new std::map<std::pair<Context*, long>, Stream*>;
-    static long threads;
-    static thread_local long thread = ++threads;
+    static auto& per_thread = *new std::map<std::pair<Context*, int64_t>, Stream*>;
+    static int64_t threads;
+    static thread_local int64_t thread = ++threads;
     if ((uintptr_t)handle <= 2) {
         bool is_legacy = (uintptr_t)handle < 2;
         Stream*& known = is_legacy ? legacy[current_context] : per_thread[{current_context, thread}];
@@ -143,7 +143,7 @@ EXPORT void testdriver_hold(Stream* handle) {
     holds.push_back({stream->context, &stream->work.back()});
 }
 EXPORT void testdriver_release() { std::lock_guard guard(driver_lock()); release_holds(nullptr); }
-EXPORT long testdriver_blocked_calls() { std::lock_guard guard(driver_lock()); return blocked_calls; }
+EXPORT int64_t testdriver_blocked_calls() { std::lock_guard guard(driver_lock()); return blocked_calls; }
 
 // Stands for a kernel that faults, which ends all the work in its context.
 EXPORT void testdriver_fault(Stream* handle) {

@@ -1,6 +1,6 @@
 //! Steers the test driver.
 
-use std::ffi::{CStr, CString, c_char, c_long};
+use std::ffi::{CStr, CString, c_char};
 use std::sync::mpsc::RecvTimeoutError::Timeout;
 use std::sync::mpsc::channel;
 use std::time::Duration;
@@ -26,8 +26,8 @@ impl TestDriver {
     }
 
     /// After `skip` calls of `call` (of any but a release, if empty), `times` of them fail.
-    pub fn fail(self, call: &'static CStr, skip: c_long, times: c_long, code: i32) {
-        symbol::<extern "C" fn(*const c_char, c_long, c_long, i32)>("testdriver_fail").unwrap()(
+    pub fn fail(self, call: &'static CStr, skip: i64, times: i64, code: i32) {
+        symbol::<extern "C" fn(*const c_char, i64, i64, i32)>("testdriver_fail").unwrap()(
             call.as_ptr(),
             skip,
             times,
@@ -36,7 +36,7 @@ impl TestDriver {
     }
 
     pub fn fail_always(self, call: &'static CStr, code: i32) {
-        self.fail(call, 0, c_long::MAX, code);
+        self.fail(call, 0, i64::MAX, code);
     }
 
     pub fn heal(self) {
@@ -56,14 +56,14 @@ impl TestDriver {
         (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned())
     }
 
-    pub fn calls(self, call: &str) -> c_long {
-        symbol::<extern "C" fn(*const c_char) -> c_long>("testdriver_calls").unwrap()(
+    pub fn calls(self, call: &str) -> i64 {
+        symbol::<extern "C" fn(*const c_char) -> i64>("testdriver_calls").unwrap()(
             CString::new(call).unwrap().as_ptr(),
         )
     }
 
     /// How often each of `calls` is made during `action`.
-    pub fn count<const N: usize>(self, calls: [&str; N], action: impl FnOnce()) -> [c_long; N] {
+    pub fn count<const N: usize>(self, calls: [&str; N], action: impl FnOnce()) -> [i64; N] {
         let before = calls.map(|call| self.calls(call));
         action();
         std::array::from_fn(|index| self.calls(calls[index]) - before[index])
@@ -86,8 +86,8 @@ impl TestDriver {
     }
 
     /// How many calls a hold has blocked, those that are still blocked included.
-    pub fn blocked_calls(self) -> c_long {
-        symbol::<extern "C" fn() -> c_long>("testdriver_blocked_calls").unwrap()()
+    pub fn blocked_calls(self) -> i64 {
+        symbol::<extern "C" fn() -> i64>("testdriver_blocked_calls").unwrap()()
     }
 
     /// Runs `action` while `stream` is held, and says whether any call blocked. The first call that
@@ -110,12 +110,12 @@ impl TestDriver {
     }
 
     /// How many calls were made that can wait for kernels: the synchronising calls, and the frees.
-    pub fn waits(self) -> c_long {
-        symbol::<extern "C" fn() -> c_long>("testdriver_waits").unwrap()()
+    pub fn waits(self) -> i64 {
+        symbol::<extern "C" fn() -> i64>("testdriver_waits").unwrap()()
     }
 
-    pub fn live_objects(self) -> c_long {
-        symbol::<extern "C" fn() -> c_long>("testdriver_live_objects").unwrap()()
+    pub fn live_objects(self) -> i64 {
+        symbol::<extern "C" fn() -> i64>("testdriver_live_objects").unwrap()()
     }
 
     /// | Setting | Meaning |
@@ -125,12 +125,14 @@ impl TestDriver {
     /// | `memory` | Bytes of device memory in all |
     /// | `stable_arrays` | A mapped image's array keeps its handle across maps, though its storage moves |
     /// | `mig` | The MIG instance, from 1, which changes what `cuDeviceGetUuid_v2` gives |
+    /// | `tcc` | The GPU is in TCC mode |
+    /// | `compute_capability` | Ten times the GPU's, by default 90 |
     /// | `no_failures` | What `fail` asked for is put off |
     /// | `no_memory_objects` | GL cannot import memory, as with plain Mesa |
     /// | `no_refresh` | Nothing makes GL's copy of an imported buffer or texture fresh |
     /// | `scrambled_images` | GL and CUDA order the pixels of each texture imported now differently |
-    pub fn set(self, setting: &CStr, value: c_long) {
-        symbol::<extern "C" fn(*const c_char, c_long)>("testdriver_set").unwrap()(
+    pub fn set(self, setting: &CStr, value: i64) {
+        symbol::<extern "C" fn(*const c_char, i64)>("testdriver_set").unwrap()(
             setting.as_ptr(),
             value,
         );

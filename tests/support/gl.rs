@@ -2,73 +2,10 @@
 
 use cuda_gl_interop::cudarc::driver::DeviceRepr;
 use cuda_gl_interop::glow::{self, HasContext};
-use cuda_gl_interop::{Attachment, Interop, InteropBuilder, Pixel, Result, RowOrder};
-use glutin::api::egl::{
-    context::PossiblyCurrentContext, device::Device, display::Display, surface::Surface,
-};
-use glutin::config::{Api, ConfigSurfaceTypes, ConfigTemplateBuilder};
-use glutin::context::{ContextApi, ContextAttributesBuilder, Version};
-use glutin::prelude::*;
-use glutin::surface::{PbufferSurface, SurfaceAttributesBuilder};
+use cuda_gl_interop::{Attachment, Interop, Pixel, Result, RowOrder};
 
-pub const DESKTOP: ContextApi = ContextApi::OpenGl(Some(Version::new(3, 3)));
-pub const ES: ContextApi = ContextApi::Gles(Some(Version::new(3, 0)));
-
-/// A context that the application owns, with a 16×8 default framebuffer. Dropping it destroys it.
-pub struct OwnContext {
-    context: PossiblyCurrentContext,
-    surface: Surface<PbufferSurface>,
-    pub display: Display,
-}
-
-impl OwnContext {
-    pub fn new(api: ContextApi) -> Self {
-        Self::sharing(api, None)
-    }
-
-    pub fn sharing(api: ContextApi, other: Option<&Self>) -> Self {
-        let attributes = ContextAttributesBuilder::new().with_context_api(api);
-        let attributes =
-            other.iter().fold(attributes, |all, other| all.with_sharing(&other.context));
-        let display = unsafe {
-            Display::with_device(&Device::query_devices().unwrap().next().unwrap(), None)
-        }
-        .unwrap();
-        let template = ConfigTemplateBuilder::new()
-            .with_surface_type(ConfigSurfaceTypes::PBUFFER)
-            .with_api(Api::OPENGL | Api::GLES3);
-        let template = template.with_depth_size(24).with_stencil_size(8).build();
-        let config = unsafe { display.find_configs(template) }
-            .unwrap()
-            .find(|config| config.alpha_size() == 8)
-            .unwrap();
-        let size = SurfaceAttributesBuilder::<PbufferSurface>::new()
-            .build(16.try_into().unwrap(), 8.try_into().unwrap());
-        let surface = unsafe { display.create_pbuffer_surface(&config, &size) }.unwrap();
-        let context = unsafe { display.create_context(&config, &attributes.build(None)) };
-        Self { context: context.unwrap().make_current(&surface).unwrap(), surface, display }
-    }
-
-    pub fn interop(&self, builder: &InteropBuilder) -> Result<Interop> {
-        unsafe { builder.clone().build(|name| self.display.get_proc_address(name)) }
-    }
-
-    pub fn make_current(&self) {
-        self.context.make_current(&self.surface).unwrap();
-    }
-
-    pub fn make_not_current(&self) {
-        self.context.make_not_current_in_place().unwrap();
-    }
-}
-
-impl Drop for OwnContext {
-    fn drop(&mut self) {
-        if self.context.is_current() {
-            self.make_not_current();
-        }
-    }
-}
+#[allow(unused_imports)]
+pub use super::own_context::{DESKTOP, ES, OwnContext};
 
 /// Calls a GL function that glow lacks: `call!(rig, c"name", argument => type, ...; result type)`.
 #[allow(unused_macros)]

@@ -4,9 +4,10 @@
 pub mod channel;
 pub mod driver;
 pub mod gl;
-#[cfg(feature = "ipc")]
+#[cfg(ipc)]
 pub mod ipc;
 pub mod kernels;
+mod own_context;
 pub mod owner;
 pub mod planes;
 pub mod raw;
@@ -167,11 +168,21 @@ pub fn free_memory() -> usize {
     cuda().mem_get_info().unwrap().0
 }
 
+#[cfg(unix)]
 pub fn open_descriptors() -> usize {
     std::fs::read_dir("/proc/self/fd").unwrap().count()
 }
 
+#[cfg(windows)]
+pub fn open_descriptors() -> usize {
+    use windows_sys::Win32::System::Threading::{GetCurrentProcess, GetProcessHandleCount};
+    let mut count = 0;
+    assert_ne!(unsafe { GetProcessHandleCount(GetCurrentProcess(), &mut count) }, 0);
+    count as usize
+}
+
 /// Runs `action` while the process can open only `spare` more descriptors.
+#[cfg(unix)]
 pub fn with_spare_descriptors<R>(spare: usize, action: impl FnOnce() -> R) -> R {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let usual = getrlimit(Resource::Nofile);

@@ -9,7 +9,8 @@ pub type Handle = *mut c_void;
 
 pub fn symbol<F: Copy>(name: &str) -> Option<F> {
     static LIBRARY: LazyLock<Option<Library>> = LazyLock::new(|| {
-        unsafe { Library::new("libcuda.so").or_else(|_| Library::new("libcuda.so.1")) }.ok()
+        let names = ["libcuda.so", "libcuda.so.1", "nvcuda.dll"];
+        names.into_iter().find_map(|name| unsafe { Library::new(name) }.ok())
     });
     unsafe { LIBRARY.as_ref()?.get::<F>(name) }.ok().map(|symbol| *symbol)
 }

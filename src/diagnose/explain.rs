@@ -4,19 +4,26 @@ use super::facts::LOW_MEMORY;
 use super::{Facts, GlDevice};
 use crate::{Cause, CudaCode, Diagnosis, Error};
 
-const SOFTWARE: [&str; 7] = [
-    "llvmpipe",
-    "softpipe",
-    "swrast",
-    "swiftshader",
-    "software rasterizer",
-    "gdi generic",
-    "basic render",
-];
+const SOFTWARE: [&str; 5] =
+    ["llvmpipe", "softpipe", "swrast", "swiftshader", "software rasterizer"];
+/// What Windows renders with where no GPU's driver gives GL.
+const MICROSOFT_BASIC: [&str; 2] = ["gdi generic", "basic render"];
 const PRIME: &str = "On a hybrid laptop, start the program with PRIME offload: \
     __NV_PRIME_RENDER_OFFLOAD=1 __GLX_VENDOR_LIBRARY_NAME=nvidia.";
-const OPTIMUS: &str = "On an Optimus laptop, choose \"High performance\" for the program in the Windows \
-    graphics settings, or export NvOptimusEnablement = 1 from it.";
+const OPTIMUS: &str = "On a hybrid (Optimus) laptop, open Settings > System > Display > Graphics, add the \
+    program (python.exe for a script), choose \"High performance\", and start it again. A program \
+    can ask for the same by exporting NvOptimusEnablement = 1.";
+
+/// A CUDA device that has no graphics, whatever GL is on.
+pub(super) fn cause_in_cuda(facts: &Facts) -> Option<Cause> {
+    if facts.is_mig {
+        Some(Cause::Mig)
+    } else if facts.is_tcc {
+        Some(Cause::TccMode)
+    } else {
+        None
+    }
+}
 
 fn cause_in_gl(facts: &Facts, gl: &GlDevice) -> Option<Cause> {
     let renderer = gl.renderer.to_lowercase();
@@ -29,6 +36,8 @@ fn cause_in_gl(facts: &Facts, gl: &GlDevice) -> Option<Cause> {
         (facts.gl_is_elsewhere || other_gpu).then_some(Cause::DifferentGpus)
     } else if facts.lacks_nvidia_gl {
         Some(Cause::MissingGraphicsLibraries)
+    } else if MICROSOFT_BASIC.iter().any(|name| renderer.contains(name)) {
+        Some(if facts.is_remote_desktop { Cause::RemoteDesktop } else { Cause::BasicDisplayDriver })
     } else if SOFTWARE.iter().any(|name| renderer.contains(name)) {
         Some(Cause::SoftwareGl)
     } else {
@@ -42,6 +51,7 @@ fn cause(facts: &Facts, failure: Option<&Error>) -> Cause {
         .and_then(Error::cause)
         .filter(|&cause| cause != Cause::NoDevice || facts.cuda.is_none());
     proven
+        .or_else(|| cause_in_cuda(facts))
         .or_else(|| cause_in_gl(facts, facts.gl.as_ref()?))
         .or_else(|| facts.free_memory.filter(|&free| free < LOW_MEMORY).map(|_| Cause::LowMemory))
         .unwrap_or(Cause::Unknown)
@@ -51,6 +61,9 @@ pub(crate) fn evidence(facts: &Facts) -> Vec<String> {
     let flags = [
         (facts.is_wsl, "running under WSL"),
         (facts.is_container, "running in a container"),
+        (facts.is_remote_desktop, "running in a Remote Desktop session"),
+        (facts.is_mig, "the CUDA device is a MIG instance"),
+        (facts.is_tcc, "the CUDA device is in TCC mode"),
         (facts.lacks_nvidia_gl, "neither libEGL_nvidia.so.0 nor libGLX_nvidia.so.0 can be loaded"),
     ];
     let mut lines = Vec::from_iter(facts.gl.as_ref().map(ToString::to_string));
@@ -120,6 +133,31 @@ mod tests {
             assert!(windows.contains("Optimus") && !windows.contains("PRIME"));
         }
         check(&machine(["Mesa", "zink (NVIDIA RTX A)", "4.6 Mesa 24.0"]), 999, Cause::OtherVendor);
+    }
+
+    #[test]
+    fn microsofts_own_gl_is_blamed_on_the_driver_or_on_the_session() {
+        let gdi = ["Microsoft Corporation", "GDI Generic", "1.1.0"];
+        let warp = ["Microsoft Corporation", "D3D12 (Microsoft Basic Render Driver)", "4.6 Mesa"];
+        for gl in [gdi, warp] {
+            let local = Facts { is_windows: true, ..machine(gl) };
+            assert_mentions(&check(&local, 304, Cause::BasicDisplayDriver), &["display driver"]);
+            let remote = Facts { is_remote_desktop: true, ..local };
+            assert_mentions(&check(&remote, 304, Cause::RemoteDesktop), &["group policy"]);
+        }
+        let hybrid = Facts { is_windows: true, is_remote_desktop: true, ..machine(INTEL) };
+        check(&hybrid, 304, Cause::OtherVendor);
+    }
+
+    #[test]
+    fn a_device_without_graphics_is_named_whatever_gl_is_on() {
+        for gl in [NVIDIA, LLVMPIPE, INTEL] {
+            let mig = Facts { is_mig: true, lacks_nvidia_gl: true, ..machine(gl) };
+            assert!(!check(&mig, 999, Cause::Mig).contains("Install"));
+            let tcc = Facts { is_windows: true, is_tcc: true, ..machine(gl) };
+            assert_mentions(&check(&tcc, 304, Cause::TccMode), &["WDDM"]);
+            check(&tcc, 2, Cause::LowMemory);
+        }
     }
 
     #[test]

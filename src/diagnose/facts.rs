@@ -3,9 +3,12 @@
 use std::fmt;
 
 use cudarc::driver::CudaContext;
+use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_TCC_DRIVER;
 
 use crate::Result;
-use crate::cuda::context::{device_name, device_uuid, devices, driver_version, free_memory};
+use crate::cuda::context::{
+    card_uuid, device_name, device_uuid, devices, driver_version, free_memory,
+};
 use crate::gl::Gl;
 use crate::sys::platform;
 
@@ -106,6 +109,18 @@ pub(crate) fn is_memory_low(cuda: &CudaContext) -> bool {
     free_memory(cuda).is_ok_and(|free| free < LOW_MEMORY)
 }
 
+/// A MIG instance has an identity of its own, apart from its card's.
+fn is_mig(cuda: &CudaContext) -> bool {
+    match (device_uuid(cuda.cu_device()), card_uuid(cuda.cu_device())) {
+        (Ok(device), Ok(card)) => device != card,
+        _ => false,
+    }
+}
+
+fn is_tcc(cuda: &CudaContext) -> bool {
+    cuda.attribute(CU_DEVICE_ATTRIBUTE_TCC_DRIVER).is_ok_and(|value| value != 0)
+}
+
 /// The newest CUDA version that the driver supports, such as "13.0".
 pub(crate) fn cuda_version() -> Option<String> {
     driver_version().ok().map(|version| format!("{}.{}", version / 1000, version % 1000 / 10))
@@ -136,6 +151,9 @@ pub(crate) struct Facts {
     pub is_windows: bool,
     pub is_wsl: bool,
     pub is_container: bool,
+    pub is_remote_desktop: bool,
+    pub is_mig: bool,
+    pub is_tcc: bool,
     pub lacks_nvidia_gl: bool,
     pub cuda_version: Option<String>,
     pub cuda: Option<CudaDevice>,
@@ -152,6 +170,9 @@ impl Facts {
             is_windows: platform::IS_WINDOWS,
             is_wsl: platform::is_wsl(),
             is_container: platform::is_container(),
+            is_remote_desktop: platform::is_remote_desktop(),
+            is_mig: cuda.is_some_and(is_mig),
+            is_tcc: cuda.is_some_and(is_tcc),
             lacks_nvidia_gl: !platform::has_nvidia_gl_libraries(),
             cuda_version: cuda_version(),
             cuda: cuda.and_then(|cuda| CudaDevice::of(cuda).ok()),

@@ -2,15 +2,15 @@
 
 use cudarc::driver::CudaContext;
 
-use super::explain::evidence;
+use super::explain::{cause_in_cuda, evidence, explain};
 use super::{CudaDevice, Facts, GlDevice};
-use crate::gl::headless::{ContextKind, HeadlessContext, check_no_glx, no_egl_advice};
-use crate::sys::platform::IS_WINDOWS;
+use crate::gl::headless::{ContextKind, HeadlessContext};
+use crate::sys::headless::check_thread_is_free;
 use crate::{Cause, Diagnosis, Error, Result};
 
 impl HeadlessContext {
-    /// A core context on the GPU that `cuda` runs on. EGL and CUDA number their devices differently,
-    /// so they are matched by UUID.
+    /// A core context on the GPU that `cuda` runs on. GL and CUDA number their devices differently,
+    /// so they are matched by UUID. Windows chooses GL's GPU itself, and the error says how to sway it.
     pub fn new(cuda: &CudaContext) -> Result<Self> {
         Self::of_kind(cuda, ContextKind::Core)
     }
@@ -18,31 +18,50 @@ impl HeadlessContext {
     /// [`new`](Self::new), for another variety of GL.
     pub fn of_kind(cuda: &CudaContext, kind: ContextKind) -> Result<Self> {
         let wanted = CudaDevice::of(cuda)?.uuid;
-        let (mut seen, mut has_nvidia) = (Vec::new(), false);
-        let contexts = Self::on_each_device(kind).map_err(|error| seen.push(error.to_string()));
-        for context in contexts.into_iter().flatten() {
-            match context.and_then(|one| Ok((GlDevice::of(one.context().current()?), one))) {
-                Ok((device, context)) if device.uuid == Some(wanted) => return Ok(context),
-                Ok((device, _)) => {
-                    has_nvidia |= device.vendor.starts_with("NVIDIA");
-                    seen.push(device.to_string());
+        let mut devices = Vec::new();
+        let mut failures = Vec::new();
+        match Self::on_each_device(kind) {
+            Err(error) => failures.push(error),
+            Ok(contexts) => {
+                for context in contexts {
+                    match context.and_then(|one| Ok((GlDevice::of(one.context().current()?), one)))
+                    {
+                        Ok((device, context)) if device.uuid == Some(wanted) => return Ok(context),
+                        Ok((device, _)) => devices.push(device),
+                        Err(error) => failures.push(error),
+                    }
                 }
-                Err(error) => seen.push(error.to_string()),
             }
         }
-        check_no_glx()?;
-        if IS_WINDOWS {
-            let advice = no_egl_advice(IS_WINDOWS);
-            return Err(Error::Unsupported(format!("no EGL device is the CUDA device; {advice}")));
-        }
-        let facts = Facts::gather(None, Some(cuda));
-        let cause = match (facts.is_wsl, has_nvidia) {
-            (true, _) => Cause::Wsl2,
-            (false, true) => Cause::DifferentGpus,
-            (false, false) => Cause::MissingGraphicsLibraries,
-        };
-        seen.push("no EGL device has the CUDA device's UUID".into());
-        seen.extend(evidence(&facts));
-        Err(Diagnosis::new(cause, seen).into())
+        check_thread_is_free()?;
+        Err(no_match(Facts::gather(None, Some(cuda)), devices, failures))
     }
+}
+
+/// Why none of GL's `devices` is the CUDA device. The `failures` are of those that gave no context.
+fn no_match(mut facts: Facts, mut devices: Vec<GlDevice>, mut failures: Vec<Error>) -> Error {
+    if facts.is_windows {
+        // Windows chooses one GL device for the program, so that one is the subject.
+        facts.gl = devices.pop();
+        facts.gl_is_elsewhere = facts.gl.as_ref().is_some_and(is_nvidia);
+        return failures.pop().unwrap_or_else(|| explain(&facts, None).into());
+    }
+    let cause = if let Some(cause) = cause_in_cuda(&facts) {
+        cause
+    } else if facts.is_wsl {
+        Cause::Wsl2
+    } else if devices.iter().any(is_nvidia) {
+        Cause::DifferentGpus
+    } else {
+        Cause::MissingGraphicsLibraries
+    };
+    let mut seen = Vec::from_iter(devices.iter().map(ToString::to_string));
+    seen.extend(failures.iter().map(ToString::to_string));
+    seen.push("no EGL device has the CUDA device's UUID".into());
+    seen.extend(evidence(&facts));
+    Diagnosis::new(cause, seen).into()
+}
+
+fn is_nvidia(device: &GlDevice) -> bool {
+    device.vendor.starts_with("NVIDIA")
 }

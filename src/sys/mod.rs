@@ -1,8 +1,11 @@
 //! The driver calls that cudarc and glow lack, loaded at run time, and every platform switch.
 //!
 //! `cuda` and `gl` declare the calls, and `platform` finds the libraries and the current context.
-//! `socket`, `events` and `fork` are the system calls that `ipc` needs.
+//! `socket`, `events` and `fork` are the system calls that `ipc` needs. `unix` and `windows` have
+//! modules of the same names and interfaces, and `os` is the one that is built.
 
+#[cfg(feature = "headless")]
+pub(crate) mod context_kind;
 pub(crate) mod cuda;
 pub(crate) mod cuda_types;
 #[cfg(ipc)]
@@ -13,3 +16,14 @@ pub(crate) mod gl;
 pub(crate) mod platform;
 #[cfg(ipc)]
 pub(crate) mod socket;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+#[cfg(feature = "headless")]
+pub(crate) use self::os::headless;
+#[cfg(unix)]
+use self::unix as os;
+#[cfg(windows)]
+use self::windows as os;

@@ -2,7 +2,7 @@
 
 use std::error::Error;
 
-use cuda_gl_interop::{HeadlessContext, Report};
+use cuda_gl_interop::Report;
 use glutin::config::ConfigTemplateBuilder;
 use glutin::context::ContextAttributesBuilder;
 use glutin::display::GetGlDisplay;
@@ -19,9 +19,7 @@ pub fn report() -> Report {
         if let Some(problem) = &mut report.problem {
             problem.evidence.push(format!("no window could be opened: {error}"));
             if !report.cuda_devices.is_empty() {
-                let otherwise =
-                    if HeadlessContext::IS_SUPPORTED { ", or leave out --window" } else { "" };
-                problem.advice = format!("Run this in a desktop session{otherwise}.");
+                problem.advice = "Run this in a desktop session, or leave out --window.".into();
             }
         }
         report

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from . import _gl, _native, _streams
+from . import _native, _streams, _wrappers
+from ._compile import eager
 from ._errors import UsageError
 from ._frames import End, Frame, named
 from ._sources import Shape, Sources, dtype_name, shape_of
@@ -26,6 +27,7 @@ class CudaSender(End):
     def __init__(self, native: _native.CudaSender, device: int) -> None:
         self._end, self.device = native, device
 
+    @eager
     def publish(
         self,
         tensors: Any,
@@ -116,7 +118,7 @@ class GlSender(End):
         Each plane is given a colour attachment's number, "depth", "stencil", or a NumPy array. The
         frame reaches the worker during a later call, such as `flush`.
         """
-        source = _gl.name_of(framebuffer, "framebuffer")
+        source = _wrappers.name_of(framebuffer, "framebuffer")
         fillings = [(name, self._filling(name, it)) for name, it in planes.items()]
         return self._end.publish(source, fillings, bytes(memoryview(metadata)))
 

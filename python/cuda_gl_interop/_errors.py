@@ -26,6 +26,14 @@ class UsageError(Error, ValueError):
     """The calling code is at fault: a shape, type or name does not fit, or an object is closed."""
 
 
+class WrongType(UsageError, TypeError):
+    """An argument has the wrong type, or an unknown name."""
+
+
+class CannotExport(UsageError, BufferError):
+    """A tensor cannot be given out as `__dlpack__` was asked to."""
+
+
 class WrongThread(UsageError):
     """A GL object was called from another thread than its own, or CUDA from a forked child."""
 

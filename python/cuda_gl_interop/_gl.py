@@ -1,31 +1,17 @@
-"""Finds the current GL context's functions, and the names of the wrappers' objects."""
+"""Finds the current GL context and its functions."""
 
+import contextlib
 import ctypes
 import functools
-import operator
-import re
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Iterator
 
-from ._errors import UsageError
-
+EGL = "libEGL.so.1"
 # The library, its call for the current context, and its call for a function's address.
 PLATFORMS = (
-    ("libEGL.so.1", "eglGetCurrentContext", "eglGetProcAddress"),
+    (EGL, "eglGetCurrentContext", "eglGetProcAddress"),
     ("libGL.so.1", "glXGetCurrentContext", "glXGetProcAddressARB"),
+    ("opengl32.dll", "wglGetCurrentContext", "wglGetProcAddress"),
 )
-# As moderngl, pyglet and Qt call them.
-NAME_ATTRIBUTES = ("glo", "id", "textureId", "bufferId", "handle", "defaultFramebufferObject")
-TEXTURE_TARGETS = {0x0DE1: "2d", 0x8C1A: "array", 0x8513: "cube", 0x806F: "3d", 0x84F5: "rectangle"}
-CLASS_TARGETS = {
-    "TextureArray": "array",
-    "TextureCube": "cube",
-    "Texture3D": "3d",
-    "Renderbuffer": "renderbuffer",
-}
-KIND_WORDS = re.compile("framebuffer|renderbuffer|buffer|texture|vertexarray|program")
-
-Kind = Literal["buffer", "texture", "framebuffer"]
 
 
 @functools.cache
@@ -46,31 +32,27 @@ def loader() -> Callable[[bytes], int | None]:
     return lambda _: None
 
 
-def _check_kind(thing: object, wanted: Kind) -> None:
-    """GL counts each kind from 1, so a framebuffer's name is likely some texture's too."""
-    classes = " ".join(it.__name__ for it in type(thing).__mro__).lower()
-    kinds = {it.replace("renderbuffer", "texture") for it in KIND_WORDS.findall(classes)}
-    if kinds and wanted not in kinds:
-        raise UsageError(f"this {type(thing).__name__} is no {wanted}; if it is, give its GL name")
+def current_context() -> int | None:
+    """Its handle."""
+    handles = (_function(library, get_context)() for library, get_context, _ in PLATFORMS)
+    return next(filter(None, handles), None)
 
 
-def name_of(thing: object, kind: Kind) -> int:
-    """Of a plain name, as PyOpenGL gives it, or of a wrapper's object."""
-    _check_kind(thing, kind)
-    name = next((getattr(thing, it) for it in NAME_ATTRIBUTES if hasattr(thing, it)), thing)
-    name = name() if callable(name) else name
+def is_egl_current() -> bool:
+    return bool(_function(EGL, "eglGetCurrentContext")())
+
+
+@contextlib.contextmanager
+def keeping_egl_context() -> Iterator[None]:
+    """Makes the EGL context that is current now current again at the end."""
+    draw, read = 0x3059, 0x305A
+    state = (
+        _function(EGL, "eglGetCurrentDisplay")(),
+        _function(EGL, "eglGetCurrentSurface")(draw),
+        _function(EGL, "eglGetCurrentSurface")(read),
+        _function(EGL, "eglGetCurrentContext")(),
+    )
     try:
-        number = operator.index(getattr(name, "value", name))  # type: ignore[arg-type]
-    except TypeError:
-        number = -1
-    if not 0 <= number < 1 << 32:
-        raise UsageError(f"{thing!r} is neither a GL name nor an object that has one")
-    return number
-
-
-def target_of(texture: object) -> str:
-    """What kind of image a wrapper's object is. A plain name is taken for a 2D texture."""
-    target = getattr(texture, "target", None)
-    target = target() if callable(target) else target
-    by_class = CLASS_TARGETS.get(type(texture).__name__, "2d")
-    return TEXTURE_TARGETS.get(getattr(target, "value", target), by_class)  # type: ignore[arg-type]
+        yield
+    finally:
+        _function(EGL, "eglMakeCurrent")(*map(ctypes.c_void_p, state))

@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Literal
 
-from . import _gl, _native, _objects
+from . import _gl, _native, _objects, _wrappers
 from ._channel import CudaReceiver, CudaSender, GlReceiver, GlSender, PlaneSpecs, plane_list
 from ._errors import HostCopyWarning, UsageError
 from ._frames import Policy
 from ._native import Tensor
-from ._objects import Buffer, Image, Picture, RenderTarget, item_size
+from ._objects import Buffer, Image, Picture, RenderTarget
 from ._sources import Shape, dtype_name, shape_of
 
 Route = Literal["shared", "mapped", "host-copy"]
@@ -60,7 +60,9 @@ class Interop:
     def create_buffer(self, shape: Shape, dtype: object = "uint8") -> Buffer:
         """A new, zeroed GL buffer."""
         shape = shape_of(shape)
-        native = self._native.create_buffer(max(math.prod(shape), 0) * item_size(dtype_name(dtype)))
+        native = self._native.create_buffer(
+            max(math.prod(shape), 0) * _native.item_size(dtype_name(dtype))
+        )
         return Buffer(self._native, native, None, shape, dtype)
 
     def adopt_buffer(
@@ -71,7 +73,7 @@ class Interop:
         Adopt it once, and again only after you give it new storage. With no `dtype` it reads as
         bytes, and takes any tensor's. One size of `shape` can be -1, for as many as fit.
         """
-        native = self._native.adopt_buffer(_gl.name_of(buffer, "buffer"))
+        native = self._native.adopt_buffer(_wrappers.name_of(buffer, "buffer"))
         return Buffer(self._native, native, buffer, shape, dtype)
 
     def create_image(
@@ -95,8 +97,8 @@ class Interop:
         Adopt it once, and again only after you give it new storage or levels. A plain name needs
         `target` unless it is a 2D texture's.
         """
-        name = _gl.name_of(texture, "texture")
-        native = self._native.adopt_image(name, target or _gl.target_of(texture))
+        name = _wrappers.name_of(texture, "texture")
+        native = self._native.adopt_image(name, target or _wrappers.find(texture, "texture").target)
         return Image(self._native, native, texture)
 
     def create_capture(
@@ -121,7 +123,7 @@ class Interop:
                 size[1] if height is None else height,
             )
         format = format or {"depth": "r32f", "stencil": "r8ui"}.get(str(attachment), "rgba8")
-        name = _gl.name_of(framebuffer, "framebuffer")
+        name = _wrappers.name_of(framebuffer, "framebuffer")
         native = self._native.create_capture(format, (width, height), name, attachment)
         return Picture(self._native, native, framebuffer)
 

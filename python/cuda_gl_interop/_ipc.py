@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import _native, _streams
+from ._compile import eager
 from ._errors import Disconnected, WrongThread
 from ._frames import End, Frame, Policy, named
 from ._sources import Sources, is_bottom_first, release_finished
@@ -47,6 +48,7 @@ class Export(End):
         self.device = _streams.current_device() if device is None else device
         self._end = _native.Export(_place(name), self.device, policy, slots, serving_thread)
 
+    @eager
     def publish(
         self,
         tensors: Any,

@@ -5,13 +5,13 @@ from __future__ import annotations
 import abc
 import copy
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from . import _native, _streams
 from ._closing import Closing
+from ._compile import eager
 from ._errors import UsageError
 from ._native import Tensor
 from ._options import OptionNames, Options
@@ -20,13 +20,6 @@ from ._streams import is_instance
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
-
-
-def item_size(dtype: str) -> int:
-    bits = re.fullmatch(r"(?:u?int|b?float)(8|16|32|64)", dtype)
-    if not bits:
-        raise UsageError(f"{dtype} is no integer or float type, such as uint8 or float32")
-    return int(bits[1]) // 8
 
 
 class GlObject(Closing):
@@ -62,6 +55,7 @@ def _check(objects: Sequence[object]) -> None:
         raise UsageError("give buffers, images, captures or the parts of a render target")
 
 
+@eager
 def read(objects: Sequence[GlObject], stream: object) -> tuple[Tensor, ...]:
     _check(objects)
     on = _streams.current(objects[0]._interop.device, stream)
@@ -83,6 +77,7 @@ def _sources(objects: Sequence[GlObject], tensors: Sequence[Any], stream: object
     return Sources(tensors, objects[0]._interop.device, stream, is_buffer)
 
 
+@eager
 def write(tensors: Mapping[Any, Any], stream: object) -> None:
     objects, given = list(tensors), list(tensors.values())
     _check(objects)
@@ -103,11 +98,17 @@ def mapped(objects: Sequence[GlObject], copy: bool, stream: object) -> Iterator[
     with interop.map(natives) as mapping:
         pairs = list(zip(objects, places, strict=True))
         tensors = tuple(it._read(mapping, place, on.handle, copy) for it, place in pairs)
+        borrowers = _streams.Borrowers(interop.device)
+        for tensor in tensors:
+            tensor._watch(borrowers.note)
         try:
             yield tensors
         finally:
+            for tensor in tensors:
+                tensor._watch(None)
+            on = _streams.current(interop.device, stream)
+            borrowers.hold_up(on)
             if not copy:
-                on = _streams.current(interop.device, stream)
                 mapping.follow(on.handle)
         if copy:
             with _sources(objects, tensors, stream) as sources:
@@ -132,8 +133,8 @@ class Buffer(GlObject):
         super().__init__(interop, native, owner)
         self.gl_name, self.nbytes = native.gl_name, native.extent[0]
         self.dtype, self._has_dtype = dtype_name(dtype or "uint8"), dtype is not None
-        size = item_size(self.dtype)
-        self.shape = (-1,) if shape is None else shape_of(shape)
+        size = _native.item_size(self.dtype)
+        self.shape = (-1,) if shape is None else shape_of(shape, -1)
         if self.shape.count(-1) == 1:
             rest = self.nbytes // max(-size * math.prod(self.shape), 1)
             self.shape = tuple(rest if it == -1 else it for it in self.shape)

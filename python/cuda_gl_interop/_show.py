@@ -12,6 +12,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from ._compile import eager
 from ._errors import Error, TimeoutError
 from ._frames import named
 from ._ipc import Export
@@ -56,7 +57,7 @@ class Window:
 
     def say_how_to_attach(self, problem: str) -> None:
         advice = f"To see the tensor, run `cuda-gl-view {self.name}` in a desktop on this machine."
-        warnings.warn(f"{problem}. {advice}", RuntimeWarning, stacklevel=4)
+        warnings.warn(f"{problem}. {advice}", RuntimeWarning, stacklevel=5)
 
     def check_viewer(self) -> None:
         if self.viewer and (status := self.viewer.poll()) is not None:
@@ -76,6 +77,7 @@ _windows: dict[str | None, Window] = {}
 _opening = threading.Lock()
 
 
+@eager
 def show(
     tensors: Any, name: str | None = None, *, layout: Layout | None = None, stream: object = None
 ) -> None:

@@ -1,13 +1,31 @@
 """Which stream a call acts on. A tensor library is asked only if the program has imported it."""
 
+import enum
 import sys
 from typing import Any, NamedTuple
 
 from ._errors import UsageError
+from ._native import Event
 
 LEGACY = 1
 # Past the default streams a handle is an address. These are more likely PyTorch's `stream_id`s.
 NO_HANDLES = range(3, 4096)
+
+
+class DeviceType(enum.IntEnum):
+    CUDA = 2
+
+
+DLPACK_CUDA = DeviceType.CUDA
+
+
+class Handle(NamedTuple):
+    """A stream's handle, for a library that takes streams only by their protocol."""
+
+    handle: int
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
 
 
 class Stream(NamedTuple):
@@ -43,12 +61,17 @@ def _cupy(device: int) -> Stream:
 def of_library(tensor: Any, device: int) -> Stream | None:
     """The current stream of a GPU tensor's library, if it has such a thing."""
     if is_instance(tensor, "torch", "Tensor"):
-        return _torch(device) if tensor.is_cuda else None
+        return _torch(device)
     if is_instance(tensor, "cupy", "ndarray"):
         return _cupy(device)
-    if is_instance(tensor, "warp", "array") and tensor.device.is_cuda:
+    if is_instance(tensor, "warp", "array"):
         return Stream(tensor.device.stream.cuda_stream or LEGACY, tensor.device.stream)
     return None
+
+
+def has_current_stream(tensor: object) -> bool:
+    libraries = (("torch", "Tensor"), ("cupy", "ndarray"), ("warp", "array"))
+    return any(is_instance(tensor, library, name) for library, name in libraries)
 
 
 def _uses_torch() -> bool:
@@ -64,6 +87,31 @@ def current(device: int, stream: object = None) -> Stream:
     if found.handle == LEGACY and hasattr(sys.modules.get("cupy"), "cuda"):
         return _cupy(device)
     return found
+
+
+class Borrowers:
+    """The streams that libraries take some tensors for, so that a later step can follow them."""
+
+    def __init__(self, device: int) -> None:
+        self._device = device
+        self._streams: dict[int, Stream] = {}
+        self._has_unknown = False
+
+    def note(self, handle: int | None) -> None:
+        """A library names its current stream, and only as that can the stream be kept alive."""
+        known = [Stream(LEGACY), current(self._device)]
+        if hasattr(sys.modules.get("cupy"), "cuda"):
+            known.append(_cupy(self._device))
+        if found := next((it for it in known if it.handle == handle), None):
+            self._streams[found.handle] = found
+        else:
+            self._has_unknown = True
+
+    def hold_up(self, stream: Stream) -> None:
+        """Makes `stream` wait for their work so far."""
+        earlier = [None] if self._has_unknown else self._streams.keys() - {stream.handle}
+        for handle in earlier:
+            Event(self._device, handle).hold_up(self._device, stream.handle)
 
 
 def current_device() -> int:

@@ -9,6 +9,10 @@ pub enum Failure {
     Crate(Error),
     /// A mistake that only Python can make.
     Usage(String),
+    /// One for which Python's protocols ask for a `TypeError`.
+    Type(String),
+    /// One for which DLPack asks for a `BufferError`.
+    Export(String),
     WrongThread(&'static str),
 }
 
@@ -53,6 +57,8 @@ fn exception<'py>(py: Python<'py>, failure: &Failure) -> PyResult<Bound<'py, PyA
     let classes = py.import("cuda_gl_interop._errors")?;
     match failure {
         Failure::Usage(problem) => classes.call_method1("UsageError", (problem,)),
+        Failure::Type(problem) => classes.call_method1("WrongType", (problem,)),
+        Failure::Export(problem) => classes.call_method1("CannotExport", (problem,)),
         Failure::WrongThread(problem) => classes.call_method1("WrongThread", (problem,)),
         Failure::Crate(error) => {
             let advice = match error {

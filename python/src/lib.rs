@@ -9,8 +9,11 @@
 mod channel;
 mod conversion;
 mod device;
+mod dlpack;
+mod driver;
 mod dtype;
 mod error;
+mod event;
 mod formats;
 mod frames;
 mod interop;
@@ -19,6 +22,7 @@ mod mapping;
 mod objects;
 mod owner;
 mod pool;
+mod process;
 mod source;
 mod tensor;
 mod viewer;
@@ -31,7 +35,11 @@ mod _native {
     #[pymodule_export]
     use crate::conversion::Conversion;
     #[pymodule_export]
-    use crate::device::{Event, empty_cache};
+    use crate::device::empty_cache;
+    #[pymodule_export]
+    use crate::dtype::item_size;
+    #[pymodule_export]
+    use crate::event::Event;
     #[pymodule_export]
     use crate::interop::Interop;
     #[pymodule_export]
@@ -55,6 +63,8 @@ mod _native {
 
     #[pymodule_init]
     fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        let before_exit = wrap_pyfunction!(crate::owner::before_exit, module)?;
+        module.py().import("atexit")?.call_method1("register", (before_exit,))?;
         crate::channel::register(module)?;
         crate::ipc::register(module)?;
         crate::viewer::register(module)

@@ -1,18 +1,20 @@
 //! Holds a value of the crate for a Python object, which any thread may call or collect.
+//!
+//! A value that uses GL is freed only on its own thread: at once if it is collected there, and
+//! otherwise at that thread's next call, or when that thread ends.
 
-use std::any::Any;
-use std::sync::Mutex;
+use std::cell::RefCell;
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, ThreadId};
 
+use parking_lot::{Mutex, RwLock};
 use pyo3::prelude::*;
 
-use crate::device::{Device, check_process, lock};
+use crate::device::Device;
 use crate::error::{Failure, Result, usage};
-
-/// Values that were collected on the wrong thread. Each thread frees its own at its next call.
-static ORPHANS: Mutex<Vec<Orphan>> = Mutex::new(Vec::new());
-
-type Orphan = (ThreadId, OnItsThread<Box<dyn Any>>);
+use crate::process::check_process;
 
 struct OnItsThread<T>(T);
 
@@ -31,31 +33,120 @@ pub fn without_gil<R>(py: Python<'_>, call: impl FnOnce() -> R) -> R {
     py.detach(|| OnItsThread(call.into_inner()())).into_inner()
 }
 
-pub struct Owner<T: 'static> {
-    pub device: &'static Device,
+struct Slot<T> {
+    device: &'static Device,
     /// `None` once it is closed.
     value: Mutex<Option<OnItsThread<T>>>,
-    /// Held by the caller that gets the value next. Otherwise a thread that waits in stretches takes
-    /// it back each time, before another has woken.
-    next: Mutex<()>,
+}
+
+trait Free {
+    fn free(&self);
+}
+
+impl<T> Free for Slot<T> {
+    fn free(&self) {
+        if check_process().is_err() {
+            return;
+        }
+        let mut value = self.value.lock().take();
+        if value.is_some() {
+            _ = self.device.enter(|| {
+                value = None;
+                Ok(())
+            });
+        }
+        // Once the driver has ended, freeing is not possible.
+        mem::forget(value);
+    }
+}
+
+impl<T> Drop for Slot<T> {
+    fn drop(&mut self) {
+        // A value that is still here could not be freed: this is a forked child, or the exit.
+        mem::forget(self.value.get_mut().take());
+    }
+}
+
+/// A thread's values that use GL, the oldest first.
+#[derive(Default)]
+struct ThreadValues {
+    slots: RefCell<Vec<Arc<dyn Free>>>,
+    /// Set when the owner of one of them is collected.
+    has_orphans: Arc<AtomicBool>,
+}
+
+thread_local!(static THREAD_VALUES: ThreadValues = ThreadValues::default());
+
+impl ThreadValues {
+    fn free_orphans(&self) {
+        // Acquire pairs with the store in `Owner::drop`, which follows the count's decrease.
+        if !self.has_orphans.swap(false, Ordering::Acquire) {
+            return;
+        }
+        let is_orphan = |slot: &mut Arc<dyn Free>| Arc::strong_count(slot) == 1;
+        let orphans: Vec<_> = self.slots.borrow_mut().extract_if(.., is_orphan).collect();
+        orphans.iter().rev().for_each(|slot| slot.free());
+    }
+}
+
+/// A thread goes on ending after Python has joined it, and must not call drivers that are ending too.
+static IS_EXITING: RwLock<bool> = RwLock::new(false);
+
+/// Waits for the threads that are freeing their values, and lets no more begin.
+#[pyfunction]
+pub fn before_exit(py: Python<'_>) {
+    if check_process().is_ok() {
+        py.detach(|| *IS_EXITING.write() = true);
+    }
+}
+
+impl Drop for ThreadValues {
+    fn drop(&mut self) {
+        if check_process().is_err() {
+            return;
+        }
+        let is_exiting = IS_EXITING.read();
+        if !*is_exiting {
+            self.slots.get_mut().iter().rev().for_each(|slot| slot.free());
+        }
+    }
+}
+
+struct Home {
+    thread: ThreadId,
+    has_orphans: Arc<AtomicBool>,
+}
+
+pub struct Owner<T: 'static> {
+    pub device: &'static Device,
+    slot: mem::ManuallyDrop<Arc<Slot<T>>>,
     /// `None` only if `T` is `Send`.
-    thread: Option<ThreadId>,
+    home: Option<Home>,
 }
 
 impl<T> Owner<T> {
-    fn new(device: &'static Device, value: T, thread: Option<ThreadId>) -> Self {
-        Self { device, value: Mutex::new(Some(OnItsThread(value))), next: Mutex::new(()), thread }
+    fn new(device: &'static Device, value: T) -> Self {
+        let slot = Arc::new(Slot { device, value: Mutex::new(Some(OnItsThread(value))) });
+        Self { device, slot: mem::ManuallyDrop::new(slot), home: None }
     }
 
     pub fn of_this_thread(device: &'static Device, value: T) -> Self {
-        Self::new(device, value, Some(thread::current().id()))
+        let mut owner = Self::new(device, value);
+        let slot: Arc<Slot<T>> = Arc::clone(&owner.slot);
+        let has_orphans = THREAD_VALUES.try_with(|values| {
+            values.slots.borrow_mut().push(slot);
+            values.has_orphans.clone()
+        });
+        let thread = thread::current().id();
+        owner.home = Some(Home { thread, has_orphans: has_orphans.unwrap_or_default() });
+        owner
     }
 
     pub fn of_any_thread(device: &'static Device, value: T) -> Self
     where
         T: Send,
     {
-        Self::new(device, value, None)
+        Self::new(device, value)
     }
 
     /// Runs `call` through the device's gate, without the GIL.
@@ -64,6 +155,15 @@ impl<T> Owner<T> {
             Some(value) => call(&mut value.0),
             None => usage("it is closed"),
         })
+    }
+
+    /// Reaches the value from inside another owner's [`with`](Self::with), which has passed the gate.
+    pub fn peek<R>(&self, call: impl FnOnce(&mut T) -> R) -> Result<R> {
+        self.check_thread()?;
+        match &mut *self.slot.value.lock() {
+            Some(value) => Ok(call(&mut value.0)),
+            None => usage("it is closed"),
+        }
     }
 
     /// This can be repeated.
@@ -78,10 +178,19 @@ impl<T> Owner<T> {
         })
     }
 
+    /// Closes it without touching the GIL, which a thread of a tensor library must not wait for.
+    pub fn free(&self)
+    where
+        T: Send,
+    {
+        self.slot.free();
+    }
+
     /// For a value that is closed by consuming it.
     pub fn take<R>(&self, py: Python<'_>, call: impl FnOnce(T) -> Result<R>) -> Result<R> {
-        self.with_place(py, |place| {
-            place.take().map_or_else(|| usage("it is closed"), |it| call(it.0))
+        self.with_place(py, |place| match place.take() {
+            Some(value) => call(value.0),
+            None => usage("it is closed"),
         })
     }
 
@@ -90,48 +199,42 @@ impl<T> Owner<T> {
         py: Python<'_>,
         call: impl FnOnce(&mut Option<OnItsThread<T>>) -> Result<R>,
     ) -> Result<R> {
-        if !self.is_on_its_thread() {
-            return Err(Failure::WrongThread(
-                "it uses GL, so only the thread that made it can call it",
-            ));
-        }
+        self.check_thread()?;
         without_gil(py, || {
             self.device.enter(|| {
-                if let Some(thread) = self.thread {
-                    let orphans: Vec<_> =
-                        lock(&ORPHANS).extract_if(.., |it| it.0 == thread).collect();
-                    drop(orphans);
+                if self.home.is_some() {
+                    _ = THREAD_VALUES.try_with(ThreadValues::free_orphans);
                 }
-                let next = lock(&self.next);
-                let mut value = lock(&self.value);
-                drop(next);
-                call(&mut value)
+                let mut value = self.slot.value.lock();
+                let result = call(&mut value);
+                // Otherwise a thread that waits in stretches takes it back before another has woken.
+                parking_lot::MutexGuard::unlock_fair(value);
+                result
             })
         })
     }
 
-    fn is_on_its_thread(&self) -> bool {
-        self.thread.is_none_or(|thread| thread == thread::current().id())
+    fn check_thread(&self) -> Result<()> {
+        match &self.home {
+            Some(home) if home.thread != thread::current().id() => {
+                Err(Failure::WrongThread("it uses GL, so only the thread that made it can call it"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
 impl<T> Drop for Owner<T> {
     fn drop(&mut self) {
-        let place = self.value.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let mut value = place.take();
-        match self.thread {
-            _ if value.is_none() || check_process().is_err() => {}
-            Some(thread) if !self.is_on_its_thread() => {
-                lock(&ORPHANS).push((thread, OnItsThread(Box::new(value.take()))));
-            }
-            _ => {
-                _ = self.device.enter(|| {
-                    value = None;
-                    Ok(())
-                })
-            }
+        if check_process().is_ok() && self.check_thread().is_ok() && self.peek(|_| ()).is_ok() {
+            // Freeing can wait for a kernel, so it must not hold the GIL.
+            Python::try_attach(|py| without_gil(py, || self.slot.free()));
+            self.slot.free();
         }
-        // In a forked child, or once the driver has ended, freeing is not possible.
-        std::mem::forget(value);
+        // SAFETY: nothing uses the field after this.
+        unsafe { mem::ManuallyDrop::drop(&mut self.slot) };
+        if let Some(home) = &self.home {
+            home.has_orphans.store(true, Ordering::Release);
+        }
     }
 }

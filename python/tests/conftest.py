@@ -1,11 +1,13 @@
-"""Without --gpu the tests run on the test driver, where no tensor library can."""
+"""Without --gpu the tests run on the test driver, where tensor libraries have only the CPU."""
 
+import importlib
+import importlib.util
 import os
 
 import cuda_gl_interop as cgl
 import moderngl
 import pytest
-from libraries import GPU_LIBRARIES, LIBRARIES
+from libraries import GPU_LIBRARIES, LIBRARIES, Driver
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
@@ -19,6 +21,9 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a real GPU")
     config.addinivalue_line("markers", "simulated: needs the test driver")
     config.addinivalue_line("markers", "display: needs an X display")
+    config.addinivalue_line(
+        "markers", "needs(module): with --gpu, is left out where that is missing"
+    )
     config.addinivalue_line("markers", "soak: is long, and needs the GPU to itself")
 
 
@@ -31,6 +36,9 @@ def pytest_collection_modifyitems(config, items):
     }
 
     def can_run(item):
+        modules = [name for marker in item.iter_markers("needs") for name in marker.args]
+        if config.getoption("gpu") and not all(map(importlib.util.find_spec, modules)):
+            return False
         return all(available.get(marker.name, True) for marker in item.iter_markers())
 
     config.hook.pytest_deselected(items=[it for it in items if not can_run(it)])
@@ -63,6 +71,16 @@ def gl(context):
 @pytest.fixture(params=["shared", "mapped", "host-copy"])
 def interop(request, gl):
     return cgl.Interop(route=request.param)
+
+
+@pytest.fixture
+def torch():
+    return importlib.import_module("torch")
+
+
+@pytest.fixture
+def driver():
+    return Driver()
 
 
 @pytest.fixture

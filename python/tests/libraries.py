@@ -8,17 +8,25 @@ import sys
 import textwrap
 
 import numpy as np
+import pytest
+
+on_devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+
+
+def driver_library():
+    is_simulated = "test-driver" in os.environ.get("LD_LIBRARY_PATH", "")
+    name = "libcuda.so" if is_simulated else "libcuda.so.1"
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else name)
 
 
 class Driver:
     """The CUDA driver, real or not, with the primary context current."""
 
-    def __init__(self):
-        is_simulated = "test-driver" in os.environ.get("LD_LIBRARY_PATH", "")
-        self.library = ctypes.CDLL("libcuda.so" if is_simulated else "libcuda.so.1")
+    def __init__(self, device=0):
+        self.library = driver_library()
         self.context = ctypes.c_void_p()
         self.call("cuInit", 0)
-        self.call("cuDevicePrimaryCtxRetain", ctypes.byref(self.context), 0)
+        self.call("cuDevicePrimaryCtxRetain", ctypes.byref(self.context), device)
         self.call("cuCtxSetCurrent", self.context)
 
     def call(self, name, *arguments):
@@ -28,6 +36,59 @@ class Driver:
         stream = ctypes.c_void_p()
         self.call("cuStreamCreate", ctypes.byref(stream), 1)
         return stream
+
+    def allocate(self, size):
+        address = ctypes.c_uint64()
+        self.call("cuMemAlloc_v2", ctypes.byref(address), ctypes.c_size_t(size))
+        return address.value
+
+    def page_locked(self, size):
+        """A zeroed NumPy array of bytes that the GPU can reach."""
+        address = ctypes.c_void_p()
+        self.call("cuMemHostAlloc", ctypes.byref(address), ctypes.c_size_t(size), 2)
+        array = np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address.value))
+        array[:] = 0
+        return array
+
+    def fill(self, address, value, size, stream):
+        size = ctypes.c_size_t(size)
+        self.call("cuMemsetD8Async", ctypes.c_uint64(address), value, size, stream)
+
+    def copy(self, name, target, source, size, stream):
+        """`name` is DtoD, DtoH or HtoD."""
+        places = ctypes.c_uint64(target), ctypes.c_uint64(source)
+        self.call(f"cuMemcpy{name}Async_v2", *places, ctypes.c_size_t(size), stream)
+
+    def download(self, address, size):
+        array = np.empty(size, "uint8")
+        self.call("cuCtxSynchronize")
+        self.copy("DtoH", array.ctypes.data, address, size, None)
+        self.call("cuCtxSynchronize")
+        return array
+
+    def delay(self, stream):
+        """Keeps a stream busy for some milliseconds. The test driver's streams are late anyway."""
+        if not hasattr(self.library, "testdriver_calls"):
+            torch = importlib.import_module("torch")
+            with torch.cuda.stream(torch.cuda.ExternalStream(stream.value)):
+                torch.cuda._sleep(40_000_000)
+
+    def count(self, name):
+        """How often the test driver has been called by that name."""
+        return self.library.testdriver_calls(name.encode())
+
+
+class Interface:
+    """Memory that is described by the CUDA array interface alone."""
+
+    def __init__(self, address, shape, typestr="|u1", stream=None, **more):
+        self.__cuda_array_interface__ = {
+            "version": 3,
+            "data": (address, False),
+            "shape": shape,
+            "typestr": typestr,
+            "stream": stream and stream.value,
+        } | more
 
 
 class DeviceArray:

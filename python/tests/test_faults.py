@@ -6,6 +6,7 @@ import itertools
 import cuda_gl_interop as cgl
 import numpy as np
 import pytest
+from libraries import driver_library
 from test_processes import pair
 
 pytestmark = pytest.mark.simulated
@@ -13,8 +14,8 @@ pytestmark = pytest.mark.simulated
 
 def sweep(step):
     """`step` sends a value on its way, and returns the array that arrives."""
-    driver = ctypes.CDLL("libcuda.so")
-    driver.testdriver_fail.argtypes = [ctypes.c_char_p, ctypes.c_long, ctypes.c_long, ctypes.c_int]
+    driver = driver_library()
+    driver.testdriver_fail.argtypes = [ctypes.c_char_p, *[ctypes.c_int64] * 2, ctypes.c_int]
     driver.testdriver_failed_call.restype = ctypes.c_char_p
 
     def persist(value):

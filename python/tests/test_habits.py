@@ -15,11 +15,6 @@ from libraries import Driver, Wrapped, address_in, run
 from test_processes import pair
 
 
-@pytest.fixture
-def torch():
-    return importlib.import_module("torch")
-
-
 def on_another_thread(action):
     outcome = []
 

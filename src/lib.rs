@@ -10,6 +10,7 @@
 //! | Fill or read a pixel or vertex buffer | [`RegisteredBuffer`] |
 //! | Write or sample a texture or renderbuffer | [`RegisteredImage`] |
 //! | Map many objects with one driver call | [`Interop::map_all`] |
+//! | The same with formats that are known only at run time | [`Untyped`], [`Interop::map_owned`] |
 //! | Get colour, depth or ids as a tight device array | [`Capture`] |
 //! | Convert images to and from tensors or video | [`convert`] |
 //! | Use another library's device memory or CUDA context | [`ForeignSlice`], [`borrow_cuda_context`] |
@@ -77,12 +78,13 @@ pub use crate::gl::headless::{ContextKind, HeadlessContext};
 pub use crate::gl::object::GlName;
 pub use crate::gl::shape::{ImageShape, ImageTarget};
 pub use crate::gl::target::BufferTarget;
-pub use crate::interop::access::{Access, ReadOnly, ReadWrite, RegisterFlags};
+pub use crate::interop::access::{Access, ReadOnly, ReadWrite, Untyped};
 pub use crate::interop::batch::{Mappable, MappedBatch, Reading};
 pub use crate::interop::buffer::{MappedGuard, RegisteredBuffer};
 pub use crate::interop::builder::InteropBuilder;
 pub use crate::interop::image::RegisteredImage;
 pub use crate::interop::image_view::{ImageView, MappedImage};
+pub use crate::interop::owned::{Lendable, OwnedGuard};
 pub use crate::interop::pair::Interop;
 pub use crate::interop::report::{ContextReport, Report, RouteReport};
 pub use crate::interop::sampling::{AddressMode, Filter, Sampling, SurfaceObject, TextureObject};
@@ -93,6 +95,7 @@ pub use crate::layout::{
     Element, FrameLayout, PictureLayout, Pixel, PixelFormat, Plane, Planes, Region, RowOrder,
     Scalar, TensorLayout,
 };
+pub use crate::storage::flags::{RegisterFlags, Usage};
 pub use crate::storage::gl_buffer::GlBuffer;
 pub use crate::storage::gl_image::GlImage;
 pub use crate::storage::route::Route;

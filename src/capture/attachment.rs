@@ -1,36 +1,37 @@
 //! A framebuffer's attachment as a tight device array.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 
-use super::staged::StagedLink;
-use crate::cuda::{Span, View};
-use crate::gl::{Attachment, PackTarget, Packer};
+use crate::cuda::{Span, Stream, View};
+use crate::gl::{Attachment, Gl, ImageShape, PackTarget, Packer, buffer};
 use crate::interop::batch::Mappable;
 use crate::interop::batch::sealed::{Member, Token};
-use crate::interop::{
-    Interop, MappedGuard, ReadOnly, RegisterFlags, Registered, RegisteredBuffer, Request, Visit,
-};
-use crate::layout::Pixel;
-use crate::layout::element::element_count;
-use crate::storage::Route;
-use crate::{Result, RowOrder};
+use crate::interop::owned::Lendable;
+use crate::interop::owned::sealed::{Held, Kind, Lend};
+use crate::interop::{Interop, MappedGuard, ReadOnly, Untyped};
+use crate::layout::{PictureLayout, Pixel, PixelFormat};
+use crate::storage::{Batch, RegisterFlags, Resource, Route, Storage, Turn, Usage};
+use crate::{Error, Result, RowOrder};
 
 impl Interop {
     /// Makes room for capturing `width` × `height` pixels as `P`.
     pub fn create_capture<P: Pixel>(&self, width: u32, height: u32) -> Result<Capture<P>> {
-        let buffer = self.create_buffer(
-            element_count::<P::Element>(&[width, height])?,
-            RegisterFlags::READ_ONLY,
-        )?;
-        Ok(Capture {
-            buffer,
-            staged: None,
-            is_staged: false,
-            size: [width, height],
-            packer: Packer::default(),
-        })
+        Capture::new(self, Some([width, height]), Some(P::FORMAT))
+    }
+
+    /// Makes a capture that asks GL, in each frame, for whichever of the size and format you leave out.
+    ///
+    /// An attachment's own format is the smallest that holds all its values. Depth is `R32F`, and
+    /// stencil `R8UI`. GL cannot tell the size of a window.
+    pub fn create_untyped_capture(
+        &self,
+        size: Option<(u32, u32)>,
+        format: Option<PixelFormat>,
+    ) -> Result<Capture<Untyped>> {
+        Capture::new(self, size.map(Into::into), format)
     }
 }
 
@@ -52,21 +53,180 @@ impl Interop {
 /// # Ok(()) }
 /// ```
 #[derive(Debug)]
-pub struct Capture<P: Pixel> {
-    buffer: RegisteredBuffer<P::Element>,
-    staged: Option<Registered<StagedLink>>,
+pub struct Capture<P> {
+    /// What the caller fixed. The rest follows the attachment.
+    size: Option<[u32; 2]>,
+    format: Option<PixelFormat>,
+    /// What the last capture is, or before the first, what there is room for.
+    picture: PictureLayout,
+    buffer: Resource,
+    /// A texture that one blit fills. GL does that faster than it packs a buffer.
+    staged: Option<Resource>,
     /// Whether the last capture is in `staged`, and not in `buffer`.
     is_staged: bool,
-    size: [u32; 2],
     packer: Packer,
+    interop: Interop,
+    pixel: PhantomData<P>,
+}
+
+fn new_buffer(interop: &Interop, picture: PictureLayout) -> Result<Resource> {
+    let bytes = picture.byte_len()?;
+    let object = buffer::create(interop.enter()?, bytes)?;
+    let flags = RegisterFlags::READ_ONLY;
+    let storage = Storage::register(object, interop.route(), bytes, flags, interop.idle_stream())?;
+    Resource::private(storage, flags)
+}
+
+impl<P> Capture<P> {
+    fn new(interop: &Interop, size: Option<[u32; 2]>, format: Option<PixelFormat>) -> Result<Self> {
+        let [width, height] = size.unwrap_or([1, 1]);
+        let first_format = format.unwrap_or(PixelFormat::R8);
+        let picture = PictureLayout::new(first_format, width, height, RowOrder::BottomFirst);
+        Ok(Self {
+            size,
+            format,
+            picture,
+            buffer: new_buffer(interop, picture)?,
+            staged: None,
+            is_staged: false,
+            packer: Packer::default(),
+            interop: interop.clone(),
+            pixel: PhantomData,
+        })
+    }
+
+    /// The width and height.
+    pub fn size(&self) -> (u32, u32) {
+        (self.picture.width, self.picture.height)
+    }
+
+    /// The format, size and row order of the last capture.
+    pub fn picture(&self) -> PictureLayout {
+        self.picture
+    }
+
+    /// What capturing `attachment` now would give, or why it would be refused. This changes nothing.
+    pub fn describe(&self, attachment: Attachment, order: RowOrder) -> Result<PictureLayout> {
+        attachment.describe(self.interop.enter()?, self.size, self.format, order)
+    }
+
+    /// Captures without mapping. Give the result to [`Interop::map_all`], so that colour, depth and
+    /// ids cost one hand-over.
+    pub fn pack(&mut self, attachment: Attachment, order: RowOrder) -> Result<&mut Self> {
+        let context = self.interop.context().clone();
+        let gl = context.enter()?;
+        self.end_turns(gl)?;
+        if self.size.is_none() || self.format.is_none() {
+            self.make_room(attachment.describe(gl, self.size, self.format, order)?)?;
+        }
+        let blitted = match self.interop.route() {
+            Route::Mapped => self.blit(gl, attachment, order)?,
+            _ => None,
+        };
+        if let Some((staged, blitted)) = self.staged.as_ref().zip(blitted) {
+            staged.storage.memory.set_turns_over(blitted != order);
+        } else {
+            let PictureLayout { format, width, height, .. } = self.picture;
+            let buffer = &self.buffer.storage.object;
+            let target = PackTarget { buffer, offset: 0, size: [width, height], format, order };
+            self.packer.pack(gl, attachment, target)?;
+        }
+        self.is_staged = blitted.is_some();
+        self.picture.row_order = Some(order);
+        Ok(self)
+    }
+
+    /// Captures into `staged`, and gives the order of its rows; or `None` if no blit can do it.
+    fn blit(
+        &mut self,
+        gl: Gl<'_>,
+        attachment: Attachment,
+        order: RowOrder,
+    ) -> Result<Option<RowOrder>> {
+        let Self { picture, staged, is_staged, packer, interop, .. } = self;
+        let PictureLayout { format, width, height, .. } = *picture;
+        let target = move |blitted| {
+            let staged = staged;
+            let has_format = |staged: &Option<Resource>| {
+                let image = staged.as_ref().and_then(|staged| staged.storage.image().ok());
+                image.is_some_and(|image| image.format == blitted)
+            };
+            if !has_format(staged) {
+                let shape = ImageShape::texture_2d(width, height);
+                let storage = interop.images().create_as_rows(gl, shape, blitted);
+                match storage.and_then(|it| Resource::private(it, RegisterFlags::READ_ONLY)) {
+                    Ok(new) => {
+                        *staged = Some(new);
+                        *is_staged = false;
+                    }
+                    Err(error) => {
+                        // The buffer serves whatever this lacks, memory included.
+                        log::debug!("capturing with no image: {error}");
+                        return Ok(None);
+                    }
+                }
+            }
+            staged.as_ref().map(|staged| Ok((staged.storage.image()?, 0))).transpose()
+        };
+        packer.blit(gl, attachment, ([width, height], format, order), target)
+    }
+
+    /// Changes the size. On failure the old size still works.
+    pub fn resize(&mut self, width: u32, height: u32) -> Result<()> {
+        self.end_turns(self.interop.enter()?)?;
+        self.make_room(PictureLayout { width, height, ..self.picture })?;
+        self.size = Some([width, height]);
+        Ok(())
+    }
+
+    fn make_room(&mut self, picture: PictureLayout) -> Result<()> {
+        if (picture.format, picture.extent()) != (self.picture.format, self.picture.extent()) {
+            self.buffer = new_buffer(&self.interop, picture)?;
+            self.staged = None;
+            self.is_staged = false;
+            self.picture = picture;
+        }
+        Ok(())
+    }
+
+    fn end_turns(&self, gl: Gl<'_>) -> Result<()> {
+        Resource::end_turns(gl, [self.packed()].into_iter())
+    }
+
+    fn packed(&self) -> &Resource {
+        self.staged.as_ref().filter(|_| self.is_staged).unwrap_or(&self.buffer)
+    }
+
+    fn packed_mut(&mut self) -> &mut Resource {
+        self.staged.as_mut().filter(|_| self.is_staged).unwrap_or(&mut self.buffer)
+    }
+
+    /// Only during a turn.
+    fn span<T>(&self) -> Span<'_> {
+        Span { picture: Some(self.picture), ..self.packed().span::<T>() }
+    }
+
+    fn map_as<T>(
+        &mut self,
+        attachment: Attachment,
+        order: RowOrder,
+        stream: &Arc<CudaStream>,
+    ) -> Result<MappedGuard<'_, T, ReadOnly>> {
+        Stream::within(stream, self.interop.cuda())?;
+        self.pack(attachment, order)?.map_packed(stream)
+    }
+
+    /// `T` is `P`'s element, or a byte.
+    pub(crate) fn map_packed<T>(
+        &mut self,
+        stream: &Arc<CudaStream>,
+    ) -> Result<MappedGuard<'_, T, ReadOnly>> {
+        let turn = Turn::of(self.packed_mut(), Usage::Read, stream)?;
+        Ok(MappedGuard::new(self.span::<T>(), turn))
+    }
 }
 
 impl<P: Pixel> Capture<P> {
-    /// The width and height.
-    pub fn size(&self) -> (u32, u32) {
-        self.size.into()
-    }
-
     /// Captures what GL has drawn so far, and maps it for CUDA.
     pub fn map(
         &mut self,
@@ -74,88 +234,51 @@ impl<P: Pixel> Capture<P> {
         order: RowOrder,
         stream: &Arc<CudaStream>,
     ) -> Result<MappedGuard<'_, P::Element, ReadOnly>> {
-        self.pack(attachment, order)?.map_packed(stream)
+        self.map_as(attachment, order, stream)
     }
+}
 
-    pub(crate) fn map_packed(
+impl Capture<Untyped> {
+    /// Captures what GL has drawn so far, and maps it for CUDA as bytes that know their picture.
+    pub fn map(
         &mut self,
+        attachment: Attachment,
+        order: RowOrder,
         stream: &Arc<CudaStream>,
-    ) -> Result<MappedGuard<'_, P::Element, ReadOnly>> {
-        let Some(staged) = self.staged.as_mut().filter(|_| self.is_staged) else {
-            return self.buffer.map_read(stream);
-        };
-        staged.map(Request::Read, stream).map(|link| MappedGuard::new(link.span(), link))
-    }
-
-    /// Captures without mapping. Give the result to [`Interop::map_all`], so that colour, depth and
-    /// ids cost one hand-over.
-    pub fn pack(&mut self, attachment: Attachment, order: RowOrder) -> Result<&mut Self> {
-        let (size, format, interop) = (self.size, P::FORMAT, &self.buffer.registered.interop);
-        let gl = self.buffer.registered.enter()?;
-        self.staged.iter().try_for_each(|staged| staged.enter().map(drop))?;
-        let (kept, is_staged) = (&mut self.staged, &mut self.is_staged);
-        let target = |blitted| {
-            let kept = kept;
-            if kept.as_ref().is_none_or(|staged| staged.link().link.image.format != blitted) {
-                match StagedLink::register(interop, gl, size, blitted) {
-                    Ok(new) => (*kept, *is_staged) = (Some(new), false),
-                    // The buffer serves whatever this lacks, memory included.
-                    Err(error) => log::debug!("capturing with no image: {error}"),
-                }
-            }
-            let image = kept.as_ref().map(|staged| &staged.link().link.image);
-            Ok(image.filter(|image| image.format == blitted).map(|image| (image, 0)))
-        };
-        let blitted = match interop.route() {
-            Route::Mapped => self.packer.blit(gl, attachment, (size, format, order), target)?,
-            _ => None,
-        };
-        match self.staged.as_mut().zip(blitted) {
-            Some((staged, blitted)) => staged.link_mut().turns_over = blitted != order,
-            None => {
-                let target =
-                    PackTarget { buffer: self.buffer.object(), offset: 0, size, format, order };
-                self.packer.pack(gl, attachment, target)?;
-            }
-        }
-        self.is_staged = blitted.is_some();
-        Ok(self)
-    }
-
-    /// Only while mapped.
-    fn span(&self) -> Span<'_> {
-        match self.staged.as_ref().filter(|_| self.is_staged) {
-            Some(staged) => staged.link().span(),
-            None => self.buffer.registered.link().span::<P::Element>(),
-        }
-    }
-
-    /// Changes the size. On failure the old size still works.
-    pub fn resize(&mut self, width: u32, height: u32) -> Result<()> {
-        self.buffer.resize(element_count::<P::Element>(&[width, height])?)?;
-        if self.size != [width, height] {
-            (self.size, self.staged, self.is_staged) = ([width, height], None, false);
-        }
-        Ok(())
+    ) -> Result<MappedGuard<'_, u8, ReadOnly>> {
+        self.map_as(attachment, order, stream)
     }
 }
 
-impl<P: Pixel> Mappable for &mut Capture<P> {
-    type Views<'a>
-        = View<'a, P::Element>
-    where
-        Self: 'a;
+macro_rules! mappable_capture {
+    ([$($generics:tt)*] $pixel:ty => $element:ty) => {
+        impl<$($generics)*> Mappable for &mut Capture<$pixel> {
+            type Views<'a> = View<'a, $element> where Self: 'a;
+        }
+
+        impl<$($generics)*> Member for &mut Capture<$pixel> {
+            fn join(&mut self, _: Token, batch: &mut Batch<'_>) -> Result<()> {
+                batch.add(self.packed_mut(), Usage::Read)
+            }
+
+            fn views(&mut self, _: Token) -> <Self as Mappable>::Views<'_> {
+                View::new(self.span::<$element>())
+            }
+        }
+    };
 }
 
-impl<P: Pixel> Member for &mut Capture<P> {
-    fn visit(&mut self, _: Token, visit: Visit<'_>) -> Result<()> {
-        match self.staged.as_mut().filter(|_| self.is_staged) {
-            Some(staged) => visit(staged.link_mut(), Request::Read),
-            None => visit(self.buffer.registered.link_mut(), Request::Read),
-        }
-    }
+mappable_capture!([P: Pixel] P => P::Element);
+mappable_capture!([] Untyped => u8);
 
-    fn views(&mut self, _: Token) -> <Self as Mappable>::Views<'_> {
-        View::new(self.span())
+impl<P> Lendable for Capture<P> {}
+
+impl<P> Lend for Capture<P> {
+    fn lend(&mut self, _: Token, batch: &mut Batch<'_>, usage: Usage) -> Result<Held> {
+        if usage != Usage::Read {
+            return Err(Error::invalid("usage", "a capture can only be read"));
+        }
+        batch.add(self.packed_mut(), usage)?;
+        Ok(Held(Kind::Memory(self.packed().clone(), Some(self.picture))))
     }
 }

@@ -1,11 +1,10 @@
 //! What GL has drawn, as device memory.
 //!
 //! A pass of GL over a frame costs some thirty times one of CUDA, so GL does as few as it can.
-//! `attachment` has [`Capture`](attachment::Capture), for anyone's framebuffer; its colour goes by
-//! one blit into a `staged` image. `slot` captures into a frame of a channel or export. CUDA reads a
+//! `attachment` has [`Capture`](attachment::Capture), for anyone's framebuffer.
+//! `slot` captures into a frame of a channel or export. CUDA reads a
 //! render `target` of ours with no GL pass at all.
 
 pub(crate) mod attachment;
 pub(crate) mod slot;
-mod staged;
 pub(crate) mod target;

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 
-use crate::gl::{
-    Attachment, Gl, GlObject, IfBound, Image, ImageShape, ImageTarget, Packer, Unbound, framebuffer,
-};
-use crate::interop::{ImageView, Interop, ReadOnly};
+use crate::gl::{Attachment, Gl, GlObject, Image, ImageShape, ImageTarget, Packer, framebuffer};
+use crate::interop::batch::Mappable;
+use crate::interop::batch::sealed::{Member, Token};
+use crate::interop::owned::Lendable;
+use crate::interop::owned::sealed::{Held, Kind, Lend};
+use crate::interop::{ImageResource, ImageView, Interop, ReadOnly, Untyped};
 use crate::layout::pixel::types::{R32F, R32Ui};
-use crate::layout::{Pixel, PixelFormat};
-use crate::storage::{Contents, GlImage, Route, StorageHandle, Turns};
+use crate::layout::{PictureLayout, Pixel, PixelFormat};
+use crate::storage::{Batch, GlImage, RegisterFlags, Resource, Route, Turn, Usage};
 use crate::{Error, Result};
 
 bitflags::bitflags! {
@@ -26,58 +28,32 @@ bitflags::bitflags! {
 }
 
 impl Interop {
-    /// Creates a zeroed [`RenderTarget`]. `shape` is a 2D texture, an array or a cube map, with one level.
+    /// Creates a [`RenderTarget`] whose colour and ids are 0 and whose depth is 1. `shape` is a 2D
+    /// texture, an array or a cube map, with one level.
     pub fn create_render_target<P: Pixel>(
         &self,
         shape: ImageShape,
         parts: TargetParts,
     ) -> Result<RenderTarget<P>> {
-        if shape.levels != 1
-            || !(shape.target == ImageTarget::Texture2d || shape.target.is_layered())
-        {
-            return Err(Error::invalid(
-                "shape",
-                "it must be a 2D texture, an array or a cube map, with one level",
-            ));
-        }
-        let (gl, route) = (self.enter()?, self.fastest_route()?);
-        let create = |format| self.images().create(gl, route, shape, format);
-        let color = create(P::FORMAT)?;
-        let ids = parts.contains(TargetParts::IDS).then(|| create(R32Ui::FORMAT)).transpose()?;
-        let (mut depth, mut unshared_depth) = (None, None);
-        if parts.contains(TargetParts::DEPTH) {
-            if route == Route::Shared {
-                depth = self.images().share(gl, shape, PixelFormat::DEPTH)?;
-            }
-            if depth.is_none() {
-                unshared_depth = Some(Image::create(gl, shape, PixelFormat::DEPTH)?);
-                depth = Some(create(R32F::FORMAT)?);
-            }
-        }
-        let turns = Turns::new(&color, [ids, depth].into_iter().flatten());
-        let mut target = RenderTarget {
-            layers: Vec::new(),
-            layered: None,
-            turns,
-            unshared_depth,
-            packer: Packer::default(),
-            shape,
-            parts,
-            if_bound: self.if_bound(),
-            is_lent: false,
-            pixel: PhantomData,
-        };
-        let layers = (0..shape.layers).map(|layer| target.new_framebuffer(gl, Some(layer)));
-        target.layers = layers.collect::<Result<_>>()?;
-        Ok(target)
+        RenderTarget::new(self, shape, P::FORMAT, parts)
+    }
+
+    /// [`create_render_target`](Self::create_render_target), with a format that is chosen at run time.
+    pub fn create_untyped_render_target(
+        &self,
+        shape: ImageShape,
+        format: PixelFormat,
+        parts: TargetParts,
+    ) -> Result<RenderTarget<Untyped>> {
+        RenderTarget::new(self, shape, format, parts)
     }
 }
 
 /// Colour, depth and ids, with any number of layers, that GL draws into and CUDA then reads.
 ///
-/// On [`Route::Shared`] CUDA reads the very memory that GL drew into. On the other routes GL first
-/// copies the depth, which CUDA cannot register. Each hand-over waits, on the host, for the other
-/// side's work, and there is one for all parts and layers.
+/// There is one hand-over for all parts and layers. On [`Route::Shared`] CUDA reads the very memory
+/// that GL drew into, and each hand-over waits on the host for the other side's work. On the other
+/// routes GL first copies the depth, which CUDA cannot register.
 ///
 /// ```no_run
 /// # use cuda_gl_interop::glow::{self, HasContext};
@@ -99,19 +75,18 @@ pub struct RenderTarget<P> {
     // The framebuffers are deleted first, since they would keep the textures' memory.
     layers: Vec<GlObject>,
     layered: Option<GlObject>,
-    /// Colour, then ids and depth where there are any.
-    turns: Turns,
+    color: ImageResource,
+    depth: Option<ImageResource>,
+    ids: Option<ImageResource>,
     /// What GL draws depth into, where CUDA can only have a copy.
     unshared_depth: Option<Image>,
     packer: Packer,
-    shape: ImageShape,
-    parts: TargetParts,
-    if_bound: IfBound,
-    is_lent: bool,
     pixel: PhantomData<P>,
 }
 
 /// A [`RenderTarget`] in CUDA's hands. Each view has all layers.
+///
+/// Dropping the last of the views gives the target back to GL.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct TargetViews<'a, P> {
@@ -123,87 +98,158 @@ pub struct TargetViews<'a, P> {
     pub ids: Option<ImageView<'a, R32Ui, ReadOnly>>,
 }
 
-impl<P: Pixel> RenderTarget<P> {
+impl<P> RenderTarget<P> {
+    fn new(
+        interop: &Interop,
+        shape: ImageShape,
+        format: PixelFormat,
+        parts: TargetParts,
+    ) -> Result<Self> {
+        let is_drawable = shape.target == ImageTarget::Texture2d || shape.target.is_layered();
+        if shape.levels != 1 || !is_drawable {
+            let problem = "it must be a 2D texture, an array or a cube map, with one level";
+            return Err(Error::invalid("shape", problem));
+        }
+        let gl = interop.enter()?;
+        let route = interop.fastest_route()?;
+        let create = |format| interop.images().create(gl, route, shape, format);
+        let private =
+            |storage| ImageResource::new(Resource::private(storage, RegisterFlags::READ_ONLY)?);
+        let color =
+            Resource::new(gl, create(format)?, RegisterFlags::READ_ONLY, interop.if_bound())?;
+        let mut target = Self {
+            layers: Vec::new(),
+            layered: None,
+            color: ImageResource::new(color)?,
+            depth: None,
+            ids: None,
+            unshared_depth: None,
+            packer: Packer::default(),
+            pixel: PhantomData,
+        };
+        if parts.contains(TargetParts::IDS) {
+            target.ids = Some(private(create(PixelFormat::R32UI)?)?);
+        }
+        if parts.contains(TargetParts::DEPTH) {
+            let shared = match route {
+                Route::Shared => interop.images().share(gl, shape, PixelFormat::DEPTH)?,
+                _ => None,
+            };
+            if let Some(shared) = shared {
+                shared.image()?.clear(gl)?;
+                target.depth = Some(private(shared)?);
+            } else {
+                target.unshared_depth = Some(Image::create(gl, shape, PixelFormat::DEPTH)?);
+                target.depth = Some(private(create(PixelFormat::R32F)?)?);
+            }
+        }
+        for layer in 0..shape.layers {
+            target.layers.push(target.new_framebuffer(gl, Some(layer))?);
+        }
+        Ok(target)
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &ImageResource> + Clone {
+        [&self.color].into_iter().chain(&self.ids).chain(&self.depth)
+    }
+
     /// The kind and size.
     pub fn shape(&self) -> ImageShape {
-        self.shape
+        self.color.shape
+    }
+
+    /// The format, size and row order of the colour. Depth is `R32F`, and ids are `R32UI`.
+    pub fn picture(&self) -> PictureLayout {
+        self.color.picture(0)
     }
 
     /// The slowest route that any of its parts is on.
     pub fn route(&self) -> Route {
-        let mut routes = self.turns.parts().iter().map(|part| part.route());
+        let mut routes = self.parts().map(|part| part.resource.storage.route());
         let unshared = self.unshared_depth.as_ref().map(|_| Route::Mapped);
         routes.find(|&route| route != Route::Shared).or(unshared).unwrap_or(Route::Shared)
     }
 
-    /// Hands the target to GL, and gives the framebuffer of one layer. Its plain name is `.0.get()`.
+    /// The framebuffer of one layer. Its plain name is `.0.get()`, and never changes.
     ///
-    /// The name never changes, but call this again before drawing after each
-    /// [`for_cuda`](Self::for_cuda); until then a capture of it is an error. Do not change the
-    /// framebuffer's attachments.
+    /// This ends the turn of views that are still in scope. Do not change the framebuffer's attachments.
     pub fn framebuffer(&mut self, layer: u32) -> Result<glow::Framebuffer> {
-        self.shape.part(0, layer)?;
-        self.hand_to_gl()?;
+        self.shape().part(0, layer)?;
+        self.enter()?;
         Ok(glow::NativeFramebuffer(self.layers[layer as usize].id()))
     }
 
     /// The same for all layers at once, which a shader chooses among with `gl_Layer`. GLES needs version 3.2.
     pub fn layered_framebuffer(&mut self) -> Result<glow::Framebuffer> {
-        let color = self.hand_to_gl()?;
-        let kept = self.layered.take();
-        let gl = color.object.context().current()?;
-        let layered = kept.map_or_else(|| self.new_framebuffer(gl, None), Ok)?;
+        let gl = self.enter()?;
+        if let Some(layered) = &self.layered {
+            return Ok(glow::NativeFramebuffer(layered.id()));
+        }
+        let layered = self.new_framebuffer(gl, None)?;
         Ok(glow::NativeFramebuffer(self.layered.insert(layered).id()))
     }
 
-    /// Hands the target to GL, and gives the colour texture, to show it.
+    /// The colour texture, to show it. This too ends the turn of views that are still in scope.
     pub fn color(&mut self) -> Result<GlImage<'_, P>> {
-        self.hand_to_gl()?;
-        GlImage::new(&self.turns.parts()[0])
+        self.enter()?;
+        GlImage::new(&self.color.resource.storage)
     }
 
-    /// Hands the target to CUDA, after GL's commands so far have finished.
+    /// Lends the target to CUDA, after GL's commands so far, until the views are dropped.
     pub fn for_cuda(&mut self, stream: &Arc<CudaStream>) -> Result<TargetViews<'_, P>> {
-        let color = self.turns.parts()[0].clone();
-        let gl = color.object.context().enter()?;
-        let mut unbound = Unbound::new(gl);
-        unbound.add_image(color.image()?, self.if_bound)?;
-        if let (Some(_), Some(copy)) = (&self.unshared_depth, self.turns.parts().last())
-            && self.turns.is_with_gl()
-        {
-            // A call that failed half-way may have left it mapped.
-            let copy = copy.clone();
-            self.hand_to_gl()?;
-            for (framebuffer, layer) in self.layers.iter().zip(0..) {
-                self.packer.fill(
-                    gl,
-                    Attachment::depth(framebuffer.name()),
-                    copy.image()?,
-                    layer,
-                )?;
+        let context = self.color.resource.storage.object.context().clone();
+        let mut batch = Batch::new(context.enter()?, stream);
+        self.add_to(&mut batch)?;
+        let turn = batch.begin()?;
+        Ok(self.views_in(Some(&turn)))
+    }
+
+    /// With a `turn`, each view is a guard of it.
+    fn views_in(&self, turn: Option<&Turn>) -> TargetViews<'_, P> {
+        fn view<'a, P>(
+            image: &'a ImageResource,
+            turn: Option<&Turn>,
+        ) -> ImageView<'a, P, ReadOnly> {
+            match turn {
+                Some(turn) => ImageView::guarding(image, turn.clone()),
+                None => ImageView::first(image),
             }
         }
-        self.set_lent(true);
-        let accesses = self.turns.for_cuda(gl, 0, stream)?;
-        let part = |flag, index| accesses.get(index).filter(|_| self.parts.contains(flag));
-        Ok(TargetViews {
-            color: ImageView::of(&accesses[0])?,
-            depth: part(TargetParts::DEPTH, accesses.len() - 1).map(ImageView::of).transpose()?,
-            ids: part(TargetParts::IDS, 1).map(ImageView::of).transpose()?,
-        })
+        TargetViews {
+            color: view(&self.color, turn),
+            depth: self.depth.as_ref().map(|depth| view(depth, turn)),
+            ids: self.ids.as_ref().map(|ids| view(ids, turn)),
+        }
     }
 
-    /// Returns the colour's storage.
-    fn hand_to_gl(&mut self) -> Result<StorageHandle> {
-        let color = self.turns.parts()[0].clone();
-        self.turns.for_gl(color.object.context().enter()?, Contents::Discard)?;
-        self.set_lent(false);
-        Ok(color)
+    fn add_to(&mut self, batch: &mut Batch<'_>) -> Result<()> {
+        let gl = batch.gl_of(&self.color.resource)?;
+        self.reclaim(gl)?;
+        for part in [&mut self.color].into_iter().chain(&mut self.ids).chain(&mut self.depth) {
+            batch.add(&mut part.resource, Usage::Read)?;
+        }
+        if let (Some(_), Some(copy)) = (&self.unshared_depth, &self.depth) {
+            let copy = copy.resource.storage.image()?;
+            for (framebuffer, layer) in self.layers.iter().zip(0..) {
+                self.packer.fill(gl, Attachment::depth(framebuffer.name()), copy, layer)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn enter(&self) -> Result<Gl<'_>> {
+        let gl = self.color.resource.storage.object.context().enter()?;
+        self.reclaim(gl)?;
+        Ok(gl)
+    }
+
+    fn reclaim(&self, gl: Gl<'_>) -> Result<()> {
+        Resource::end_turns(gl, self.parts().map(|part| &part.resource))
     }
 
     fn new_framebuffer(&self, gl: Gl<'_>, layer: Option<u32>) -> Result<GlObject> {
-        let mut images =
-            self.turns.parts().iter().map(|part| part.image()).collect::<Result<Vec<_>>>()?;
+        let images = self.parts().map(|part| part.resource.storage.image());
+        let mut images = images.collect::<Result<Vec<_>>>()?;
         if let (Some(drawn), Some(copy)) = (&self.unshared_depth, images.last_mut()) {
             *copy = drawn;
         }
@@ -211,22 +257,32 @@ impl<P: Pixel> RenderTarget<P> {
     }
 }
 
-impl<P> RenderTarget<P> {
-    /// Tells captures, since GL reads undefined pixels from a mapped texture.
-    fn set_lent(&mut self, is_lent: bool) {
-        if std::mem::replace(&mut self.is_lent, is_lent) != is_lent {
-            for framebuffer in self.layers.iter().chain(&self.layered) {
-                let (mut lent, name) =
-                    (framebuffer.context().lent_framebuffers.borrow_mut(), framebuffer.name());
-                _ = if is_lent { lent.insert(name) } else { lent.remove(&name) };
-            }
-        }
+impl<P> Mappable for &mut RenderTarget<P> {
+    type Views<'a>
+        = TargetViews<'a, P>
+    where
+        Self: 'a;
+}
+
+impl<P> Member for &mut RenderTarget<P> {
+    fn join(&mut self, _: Token, batch: &mut Batch<'_>) -> Result<()> {
+        self.add_to(batch)
+    }
+
+    fn views(&mut self, _: Token) -> <Self as Mappable>::Views<'_> {
+        self.views_in(None)
     }
 }
 
-impl<P> Drop for RenderTarget<P> {
-    fn drop(&mut self) {
-        self.set_lent(false);
-        self.turns.abandon();
+impl<P> Lendable for RenderTarget<P> {}
+
+impl<P> Lend for RenderTarget<P> {
+    fn lend(&mut self, _: Token, batch: &mut Batch<'_>, usage: Usage) -> Result<Held> {
+        if usage != Usage::Read {
+            return Err(Error::invalid("usage", "a render target can only be read"));
+        }
+        self.add_to(batch)?;
+        let Self { color, depth, ids, .. } = self;
+        Ok(Held(Kind::Target { color: color.clone(), depth: depth.clone(), ids: ids.clone() }))
     }
 }

@@ -40,17 +40,6 @@ impl ArrayKind {
 /// With the GPU this many objects behind, a map waits for the oldest.
 const MAX_RETIRED: usize = 256;
 
-/// An array of our own, for the host-copy route.
-pub(crate) fn create(
-    cuda: &Arc<CudaContext>,
-    descriptor: &ArrayDescriptor,
-) -> Result<Owned<Handle>> {
-    // SAFETY: the owner waits for the array's work before it drops it.
-    unsafe {
-        Owned::new(cuda, |array| sys::cuArray3DCreate(array, descriptor), sys::cuArrayDestroy)
-    }
-}
-
 /// # Safety
 /// `array` is alive.
 pub(crate) unsafe fn describe(cuda: &CudaContext, array: Handle) -> Result<ArrayDescriptor> {

@@ -66,7 +66,7 @@ pub enum Error {
 
     /// The GL object is registered already.
     #[error(
-        "GL object {name} is registered already. Keep that registration, and map it each frame."
+        "GL object {name} is registered already. Keep that registration, and map it each frame; or, if GL gave the object new storage, drop it first."
     )]
     #[non_exhaustive]
     AlreadyRegistered {
@@ -98,6 +98,14 @@ pub enum Error {
         name: u32,
         /// The binding point, such as `GL_ARRAY_BUFFER`.
         binding: &'static str,
+    },
+
+    /// An [`OwnedGuard`](crate::OwnedGuard) has the object.
+    #[error("GL object {name} is still mapped for CUDA. Unmap or drop its guard first.")]
+    #[non_exhaustive]
+    StillMapped {
+        /// The object's GL name.
+        name: u32,
     },
 
     /// The buffer is mapped into host memory by GL.
@@ -293,6 +301,7 @@ impl Error {
             | Self::AlreadyRegistered { .. }
             | Self::StorageChanged { .. }
             | Self::StillBound { .. }
+            | Self::StillMapped { .. }
             | Self::MappedByGl { .. }
             | Self::ReadOnly
             | Self::WriteOnly
@@ -342,7 +351,7 @@ impl std::fmt::Debug for Error {
         }
         let variant = variant! {
             NoGlContext WrongGlContext WrongCudaContext ZeroSize SizeOverflow TooLarge
-            InvalidArgument AlreadyRegistered StorageChanged StillBound MappedByGl ReadOnly
+            InvalidArgument AlreadyRegistered StorageChanged StillBound StillMapped MappedByGl ReadOnly
             WriteOnly UnsupportedFormat NoDriver Unavailable Unsupported OutOfMemory Cuda Gl
             Disconnected TimedOut Cancelled Deferred OutOfDescriptors Internal Nvrtc
             #[cfg(ipc)] Ipc

@@ -3,12 +3,12 @@
 
 use glow::HasContext;
 
-use super::format::supported;
-use super::image::bind_as;
+use super::format::{holding, supported};
+use super::image::{bind_as, has_target};
 use super::object::plain_name;
 use super::transfer::can_read_as;
-use super::{Binding, Gl, GlName, ImageTarget};
-use crate::layout::{Class, PixelFormat};
+use super::{Binding, Gl, GlName, ImageTarget, Kind};
+use crate::layout::{Class, PixelFormat, Scalar};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,8 +20,8 @@ pub(super) enum Aspect {
 
 /// What to capture: one attachment of a framebuffer. `None` or 0 is the window's framebuffer.
 ///
-/// Of a layered attachment, GL reads layer 0. For all layers, map the texture or use a
-/// [`RenderTarget`](crate::RenderTarget).
+/// An attachment of several layers is refused, because GL would read only the first. Attach one
+/// layer, map the texture, or use a [`RenderTarget`](crate::RenderTarget).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Attachment {
     pub(super) framebuffer: u32,
@@ -87,6 +87,7 @@ impl<'a> Source<'a> {
         if source.object_type() == glow::NONE {
             return Err(refuse("nothing is attached there"));
         }
+        source.check_one_layer()?;
         // NVIDIA's GL cannot describe such an attachment, so it is never asked to.
         let is_signed = |format| (glow::R8_SNORM..=glow::RGBA16_SNORM).contains(&format);
         source.component = match aspect {
@@ -98,38 +99,108 @@ impl<'a> Source<'a> {
         Ok(source)
     }
 
-    /// Before GL 4.5, of textures only a 2D one can be asked.
-    fn stored_format(self) -> Option<u32> {
-        let (gl, mut format) = (self.gl, 0);
+    /// Asks about what is attached, by a renderbuffer's or a texture's name for the parameter. GL
+    /// cannot tell of a window, nor before 4.5 of any texture but a 2D one.
+    fn storage_parameter(self, of_renderbuffer: u32, of_texture: u32) -> Option<u32> {
+        let gl = self.gl;
         let name = || self.get(glow::FRAMEBUFFER_ATTACHMENT_OBJECT_NAME);
         let level = || self.get(glow::FRAMEBUFFER_ATTACHMENT_TEXTURE_LEVEL) as i32;
         let direct =
             gl.raw().glGetTextureLevelParameteriv.filter(|_| gl.features().direct_state_access);
+        let mut value = 0;
         // SAFETY: each of these parameters is one value, and the context has each call that is reached.
         unsafe {
             match (self.object_type(), direct) {
                 (glow::RENDERBUFFER, _) => {
                     let _bound = gl.bind(Binding::Renderbuffer, name());
-                    format = gl.get_renderbuffer_parameter_i32(
-                        glow::RENDERBUFFER,
-                        glow::RENDERBUFFER_INTERNAL_FORMAT,
-                    );
+                    value = gl.get_renderbuffer_parameter_i32(glow::RENDERBUFFER, of_renderbuffer);
                 }
-                (glow::TEXTURE, Some(query)) => {
-                    query(name(), level(), glow::TEXTURE_INTERNAL_FORMAT, &mut format)
-                }
+                (glow::TEXTURE, Some(query)) => query(name(), level(), of_texture, &mut value),
                 (glow::TEXTURE, None) if gl.features().level_queries && self.is_plain_2d() => {
                     let _bound = bind_as(gl, name(), ImageTarget::Texture2d.binding())?;
-                    format = gl.get_tex_level_parameter_i32(
-                        glow::TEXTURE_2D,
-                        level(),
-                        glow::TEXTURE_INTERNAL_FORMAT,
-                    );
+                    value = gl.get_tex_level_parameter_i32(glow::TEXTURE_2D, level(), of_texture);
                 }
                 _ => return None,
             }
         }
-        Some(format as u32)
+        Some(value as u32)
+    }
+
+    fn stored_format(self) -> Option<u32> {
+        self.storage_parameter(glow::RENDERBUFFER_INTERNAL_FORMAT, glow::TEXTURE_INTERNAL_FORMAT)
+    }
+
+    /// The width and height, if GL can tell them.
+    pub(super) fn size(self) -> Option<[u32; 2]> {
+        let width = self.storage_parameter(glow::RENDERBUFFER_WIDTH, glow::TEXTURE_WIDTH)?;
+        let height = self.storage_parameter(glow::RENDERBUFFER_HEIGHT, glow::TEXTURE_HEIGHT)?;
+        Some([width, height])
+    }
+
+    fn is_layered(self) -> bool {
+        self.gl.features().layered_framebuffers
+            && self.object_type() == glow::TEXTURE
+            && self.get(glow::FRAMEBUFFER_ATTACHMENT_LAYERED) != 0
+    }
+
+    /// Refuses an attachment of several layers, of which GL would read only the first.
+    fn check_one_layer(self) -> Result<()> {
+        if !self.is_layered() {
+            return Ok(());
+        }
+        let name = self.get(glow::FRAMEBUFFER_ATTACHMENT_OBJECT_NAME);
+        let is_cube_map = has_target(self.gl, name, ImageTarget::CubeMap);
+        if !is_cube_map && self.storage_parameter(glow::NONE, glow::TEXTURE_DEPTH) == Some(1) {
+            return Ok(());
+        }
+        Err(refuse(
+            "it has several layers, and GL would read only the first; attach one layer, adopt the \
+             texture, or draw into a render target",
+        ))
+    }
+
+    fn color_bits(self) -> [u32; 4] {
+        use glow::*;
+        let sizes = [
+            FRAMEBUFFER_ATTACHMENT_RED_SIZE,
+            FRAMEBUFFER_ATTACHMENT_GREEN_SIZE,
+            FRAMEBUFFER_ATTACHMENT_BLUE_SIZE,
+            FRAMEBUFFER_ATTACHMENT_ALPHA_SIZE,
+        ];
+        sizes.map(|size| self.get(size))
+    }
+
+    fn is_srgb(self) -> bool {
+        self.get(glow::FRAMEBUFFER_ATTACHMENT_COLOR_ENCODING) == glow::SRGB
+    }
+
+    /// The smallest format that holds every value of the attachment.
+    pub(super) fn own_format(self) -> Result<PixelFormat> {
+        let format = match self.aspect {
+            Aspect::Depth => Some(PixelFormat::R32F),
+            Aspect::Stencil => Some(PixelFormat::R8UI),
+            Aspect::Color(_) if self.component == glow::SIGNED_NORMALIZED => {
+                // The formats count up from one channel to four, at 8 bits and then at 16.
+                let index = self.stored_format().and_then(|it| it.checked_sub(glow::R8_SNORM));
+                let channels = index.map_or(4, |index| 1 + index as usize % 4);
+                PixelFormat::find(Class::Float, Scalar::F32, channels)
+            }
+            Aspect::Color(_) => holding(self.component, self.color_bits(), self.is_srgb()),
+        };
+        let format =
+            format.ok_or_else(|| refuse("GL does not say what it holds; give a format"))?;
+        if self.gl.features().is_es && self.transfer(format).is_err() {
+            // GLES promises only one way to read each kind of attachment.
+            let widest = match format.class {
+                Class::Unorm | Class::Srgb if format.scalar() != Scalar::U8 => format,
+                Class::Unorm | Class::Srgb => PixelFormat::RGBA8,
+                Class::Uint => PixelFormat::RGBA32UI,
+                Class::Sint => PixelFormat::RGBA32I,
+                Class::Float => PixelFormat::RGBA32F,
+            };
+            return Ok(widest);
+        }
+        Ok(format)
     }
 
     /// As far as GL tells. Trying to bind any other texture would reach the application's debug callback.
@@ -137,6 +208,7 @@ impl<'a> Source<'a> {
         self.get(glow::FRAMEBUFFER_ATTACHMENT_TEXTURE_CUBE_MAP_FACE) == 0
             && self.get(glow::FRAMEBUFFER_ATTACHMENT_TEXTURE_LAYER) == 0
             && self.gl.integer(glow::SAMPLE_BUFFERS) == 0
+            && !self.is_layered()
     }
 
     fn get(self, name: u32) -> u32 {
@@ -154,9 +226,9 @@ impl<'a> Source<'a> {
         self.get(glow::FRAMEBUFFER_ATTACHMENT_OBJECT_TYPE)
     }
 
-    /// Refuses a framebuffer that is smaller than `size`, and gives whether it is known not to be.
-    /// GL reads only where all of its attachments overlap.
-    pub(super) fn check_size(self, [width, height]: [i32; 2]) -> Result<bool> {
+    /// Refuses a framebuffer that CUDA has a part of, or that is smaller than `size`. Gives whether it
+    /// is known not to be smaller. GL reads only where all of its attachments overlap.
+    pub(super) fn check_framebuffer(self, [width, height]: [u32; 2]) -> Result<bool> {
         if self.object_type() == glow::FRAMEBUFFER_DEFAULT {
             return Ok(false);
         }
@@ -167,6 +239,13 @@ impl<'a> Source<'a> {
             .map(|point| Self { point, ..self });
         let mut is_known = true;
         for other in all.filter(|other| other.object_type() != glow::NONE) {
+            let is_texture = other.object_type() == glow::TEXTURE;
+            let kind = if is_texture { Kind::Texture } else { Kind::Renderbuffer };
+            if self.gl.is_with_cuda(kind, other.get(glow::FRAMEBUFFER_ATTACHMENT_OBJECT_NAME)) {
+                return Err(refuse(
+                    "CUDA has that framebuffer's image; drop its guard or views first",
+                ));
+            }
             match other.size() {
                 Some([has_width, has_height]) if has_width < width || has_height < height => {
                     let which = if other.point == self.point { "it" } else { "another attachment" };
@@ -178,38 +257,6 @@ impl<'a> Source<'a> {
             }
         }
         Ok(is_known)
-    }
-
-    /// GL cannot tell a window's size, nor before 4.5 that of a texture whose target is unknown.
-    fn size(self) -> Option<[i32; 2]> {
-        let gl = self.gl;
-        let name = || self.get(glow::FRAMEBUFFER_ATTACHMENT_OBJECT_NAME);
-        // SAFETY: each of these parameters is one value, and the context has each call that is reached.
-        unsafe {
-            match self.object_type() {
-                glow::RENDERBUFFER => {
-                    let _bound = gl.bind(Binding::Renderbuffer, name());
-                    let sides = [glow::RENDERBUFFER_WIDTH, glow::RENDERBUFFER_HEIGHT];
-                    Some(
-                        sides.map(|side| {
-                            gl.get_renderbuffer_parameter_i32(glow::RENDERBUFFER, side)
-                        }),
-                    )
-                }
-                glow::TEXTURE => {
-                    let query = gl
-                        .raw()
-                        .glGetTextureLevelParameteriv
-                        .filter(|_| gl.features().direct_state_access)?;
-                    let (mut size, level) =
-                        ([0; 2], self.get(glow::FRAMEBUFFER_ATTACHMENT_TEXTURE_LEVEL) as i32);
-                    query(name(), level, glow::TEXTURE_WIDTH, &mut size[0]);
-                    query(name(), level, glow::TEXTURE_HEIGHT, &mut size[1]);
-                    Some(size)
-                }
-                _ => None,
-            }
-        }
     }
 
     /// The `format` and `type` that read it as `format`.
@@ -271,16 +318,14 @@ impl<'a> Source<'a> {
         // the bits of signed normalised channels.
         if self.component == glow::SIGNED_NORMALIZED {
             None
-        } else if self.get(glow::FRAMEBUFFER_ATTACHMENT_COLOR_ENCODING) == glow::SRGB {
+        } else if self.is_srgb() {
             supported(glow::SRGB8_ALPHA8).filter(|_| is_rgba8)
         } else if self.get(glow::FRAMEBUFFER_ATTACHMENT_RED_SIZE) == 0 {
             None
         } else if is_rgba8 {
             supported(glow::RGBA8)
         } else {
-            Some(format).filter(|_| {
-                !format.is_padded() && (!format.is_integer() || self.has_channels_of(format))
-            })
+            Some(format.unpadded()).filter(|_| !format.is_integer() || self.has_channels_of(format))
         }
     }
 
@@ -290,17 +335,7 @@ impl<'a> Source<'a> {
         let found = if self.component == SIGNED_NORMALIZED {
             None
         } else if let Aspect::Color(_) = self.aspect {
-            let sizes = [
-                FRAMEBUFFER_ATTACHMENT_RED_SIZE,
-                FRAMEBUFFER_ATTACHMENT_GREEN_SIZE,
-                FRAMEBUFFER_ATTACHMENT_BLUE_SIZE,
-                FRAMEBUFFER_ATTACHMENT_ALPHA_SIZE,
-            ];
-            color_format(
-                sizes.map(|size| self.get(size)),
-                self.component,
-                self.get(FRAMEBUFFER_ATTACHMENT_COLOR_ENCODING) == SRGB,
-            )
+            color_format(self.color_bits(), self.component, self.is_srgb())
         } else {
             // The window's depth and stencil are asked for one by one, but blit together.
             let in_window = matches!(self.point, DEPTH | STENCIL);

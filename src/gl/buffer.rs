@@ -19,7 +19,7 @@ pub(crate) fn create(gl: Gl<'_>, bytes: usize) -> Result<GlObject> {
 
 /// Zeroes `bytes` bytes from `offset` on, by doubling. NVIDIA's `glClearBufferData` on a new buffer takes
 /// twice its size in host memory, and keeps it.
-pub(super) fn zero(gl: Gl<'_>, buffer: &GlObject, offset: usize, bytes: usize) -> Result<()> {
+pub(crate) fn zero(gl: Gl<'_>, buffer: &GlObject, offset: usize, bytes: usize) -> Result<()> {
     static ZEROS: [u8; 64 << 10] = [0; 64 << 10];
     let mut done = bytes.min(ZEROS.len());
     write_in_order(gl, buffer, offset, &ZEROS[..done])?;
@@ -107,6 +107,11 @@ fn is_immutable(gl: Gl<'_>, buffer: &GlObject) -> bool {
 pub(crate) fn copy(gl: Gl<'_>, source: &GlObject, target: &GlObject, offset: usize, bytes: usize) {
     gl.barrier(glow::BUFFER_UPDATE_BARRIER_BIT);
     copy_unshaded(gl, (source, 0), (target, offset), bytes);
+}
+
+/// Makes GL use `source` on the GPU, at the least cost.
+pub(crate) fn copy_first_byte(gl: Gl<'_>, source: &GlObject, target: &GlObject) {
+    copy_unshaded(gl, (source, 0), (target, 0), 1);
 }
 
 /// [`copy`] between any offsets, where no shader can have run since the last barrier.

@@ -9,7 +9,7 @@ use super::stage::Stage;
 use super::transfer::{blit, is_complete};
 use super::{Attachment, Binding, Gl, GlObject, Image, ImageShape, Kind, Part, Undo, buffer};
 use crate::layout::{Class, PixelFormat};
-use crate::{Error, Result, RowOrder};
+use crate::{Error, PictureLayout, Result, RowOrder};
 
 /// Keeps what captures pass through from one frame to the next.
 ///
@@ -40,36 +40,55 @@ pub(crate) struct PackTarget<'a> {
 #[derive(Clone, Copy)]
 struct Reading<'a> {
     source: Source<'a>,
+    framebuffer: u32,
     size: [u32; 2],
     format: PixelFormat,
     /// The `format` and `type` of a read.
     transfer: (u32, u32),
     is_multisampled: bool,
+    /// The application's `GL_FRAMEBUFFER_SRGB`, which decides whether a resolve averages in linear light.
+    encodes_srgb: bool,
     /// GL skips pixels that the source lacks, so unless this is known each target is zeroed first.
     is_large_enough: bool,
+}
+
+impl Attachment {
+    /// What a capture of it would give, or why that would be refused. GL is asked for whichever of
+    /// the size and the format is left out.
+    pub(crate) fn describe(
+        self,
+        gl: Gl<'_>,
+        size: Option<[u32; 2]>,
+        format: Option<PixelFormat>,
+        order: RowOrder,
+    ) -> Result<PictureLayout> {
+        read(gl, self, (size, format), |reading| {
+            let [width, height] = reading.size;
+            Ok(PictureLayout::new(reading.format, width, height, order))
+        })
+    }
 }
 
 fn read<R>(
     gl: Gl<'_>,
     attachment: Attachment,
-    (size, format): ([u32; 2], PixelFormat),
+    (size, format): (Option<[u32; 2]>, Option<PixelFormat>),
     action: impl FnOnce(Reading<'_>) -> Result<R>,
 ) -> Result<R> {
-    let most = gl.integer(glow::MAX_RENDERBUFFER_SIZE);
-    Error::check_limit("a capture's side", size[0].max(size[1]).into(), most.into())?;
     let Attachment { framebuffer, aspect } = attachment;
     gl.check_no_display_list()?;
     GlObject::borrow_framebuffer(gl, framebuffer)?;
-    if gl.context().lent_framebuffers.borrow().contains(&framebuffer) {
-        return Err(refuse("CUDA has that render target; ask it for a framebuffer first"));
-    }
     let _bound = [Binding::ReadFramebuffer, Binding::DrawFramebuffer]
         .map(|binding| gl.bind(binding, framebuffer));
     if !is_complete(gl, glow::DRAW_FRAMEBUFFER) {
         return Err(refuse("the framebuffer is incomplete, or there is no window"));
     }
     let source = Source::new(gl, attachment)?;
-    let is_large_enough = source.check_size(size.map(|side| side as i32))?;
+    let size = size.or_else(|| source.size());
+    let size = size.ok_or_else(|| refuse("GL cannot tell its size; give a width and a height"))?;
+    let most = gl.integer(glow::MAX_RENDERBUFFER_SIZE);
+    Error::check_limit("a capture's side", size[0].max(size[1]).into(), most.into())?;
+    let is_large_enough = source.check_framebuffer(size)?;
 
     let read_buffer = gl.integer(glow::READ_BUFFER);
     // SAFETY: no pointer is involved.
@@ -83,9 +102,20 @@ fn read<R>(
             select(read_buffer);
         })
     });
-    let (transfer, is_multisampled) =
-        (source.transfer(format)?, gl.integer(glow::SAMPLE_BUFFERS) > 0);
-    action(Reading { source, size, format, transfer, is_multisampled, is_large_enough })
+    let format = format.map_or_else(|| source.own_format(), Ok)?;
+    let transfer = source.transfer(format)?;
+    let is_multisampled = gl.integer(glow::SAMPLE_BUFFERS) > 0;
+    let encodes_srgb = is_multisampled && gl.encodes_srgb();
+    action(Reading {
+        source,
+        framebuffer,
+        size,
+        format,
+        transfer,
+        is_multisampled,
+        encodes_srgb,
+        is_large_enough,
+    })
 }
 
 impl Reading<'_> {
@@ -101,6 +131,8 @@ impl Reading<'_> {
             Aspect::Depth => glow::DEPTH_BUFFER_BIT,
             Aspect::Stencil => glow::STENCIL_BUFFER_BIT,
         };
+        let resolves = self.is_multisampled && Binding::ReadFramebuffer.get(gl) == self.framebuffer;
+        let _as_the_application = resolves.then(|| gl.with_srgb_encoding(self.encodes_srgb));
         blit(gl, self.size, mask, order == RowOrder::TopFirst);
         Binding::ReadFramebuffer.set(gl, framebuffer.name());
     }
@@ -152,7 +184,7 @@ impl Packer {
     ) -> Result<()> {
         let PackTarget { buffer, offset, size, format, order } = target;
         let place = (buffer, offset);
-        read(gl, attachment, (size, format), |reading| {
+        read(gl, attachment, (Some(size), Some(format)), |reading| {
             let source = reading.source;
             if source.aspect == Aspect::Depth && self.pack_depth(reading, place, order)? {
                 return Ok(());
@@ -237,7 +269,7 @@ impl Packer {
         (size, format, order): ([u32; 2], PixelFormat, RowOrder),
         target: impl FnOnce(PixelFormat) -> Result<Option<(&'a Image, u32)>>,
     ) -> Result<Option<RowOrder>> {
-        read(gl, attachment, (size, format), |reading| {
+        read(gl, attachment, (Some(size), Some(format)), |reading| {
             let source = reading.source;
             let Some(blitted) = source.blit_format(format) else { return Ok(None) };
             let Ok(_plain) = gl.plain_blits() else { return Ok(None) };

@@ -3,7 +3,7 @@
 
 use std::any::Any;
 use std::cell::{OnceCell, RefCell};
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ops::Deref;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
@@ -34,6 +34,13 @@ struct Disposal {
     has_failed: bool,
 }
 
+/// What is known of an object that is registered with CUDA.
+pub(super) struct Claim {
+    /// Its size and format when it was registered.
+    pub storage: String,
+    pub is_with_cuda: bool,
+}
+
 pub(crate) struct GlContext {
     native: NativeContext,
     marker: Marker,
@@ -42,9 +49,7 @@ pub(crate) struct GlContext {
     features: Features,
     /// A finished occlusion query, with which conditional rendering is detected.
     pub(super) idle_query: OnceCell<glow::Query>,
-    pub registered: RefCell<HashSet<(Kind, u32)>>,
-    /// Framebuffers of render targets that CUDA has. Safe code knows their names, and could capture them.
-    pub lent_framebuffers: RefCell<HashSet<u32>>,
+    pub(super) registered: RefCell<HashMap<(Kind, u32), Claim>>,
     postponed: RefCell<Vec<Disposal>>,
     first_error: RefCell<Option<Error>>,
     /// A context that this crate made lives as long as anything in it.
@@ -65,6 +70,8 @@ impl GlContext {
         if let Ok(Some(context)) = known {
             return Ok(context);
         }
+        native.check_driver()?;
+        let loader: Loader<'_> = &mut |name| native.function(name, loader(name));
         let missing = |name| {
             Error::Unsupported(format!("the GL loader has no {name}; GL 3.3 or GLES 3.0 is needed"))
         };
@@ -86,7 +93,6 @@ impl GlContext {
             glow: Arc::new(glow),
             raw,
             registered: RefCell::default(),
-            lent_framebuffers: RefCell::default(),
             postponed: RefCell::default(),
             first_error: RefCell::default(),
             owner: OnceCell::new(),
@@ -211,6 +217,10 @@ impl<'a> Gl<'a> {
 
     pub(crate) fn features(self) -> &'a Features {
         &self.0.features
+    }
+
+    pub(super) fn is_with_cuda(self, kind: Kind, name: u32) -> bool {
+        self.0.registered.borrow().get(&(kind, name)).is_some_and(|claim| claim.is_with_cuda)
     }
 
     pub(crate) fn integer(self, name: u32) -> u32 {

@@ -5,19 +5,31 @@ use crate::layout::element::{element_count, zeroed};
 use crate::{Element, Error, Result, RowOrder};
 
 impl Image {
-    /// Reads every part, in the order of [`parts`](super::ImageShape::parts).
-    pub(crate) fn read_all(&self, gl: Gl<'_>, mut data: &mut [u8]) -> Result<()> {
-        self.shape.parts().try_for_each(|part| {
+    /// Reads these parts into `data`, one after the other.
+    pub(crate) fn read_parts(
+        &self,
+        gl: Gl<'_>,
+        parts: impl Iterator<Item = Part>,
+        mut data: &mut [u8],
+    ) -> Result<()> {
+        for part in parts {
             let bytes = data.split_off_mut(..self.part_bytes(part.level)?);
-            self.read(gl, part, bytes.unwrap_or_default())
-        })
+            self.read(gl, part, bytes.unwrap_or_default())?;
+        }
+        Ok(())
     }
 
-    pub(crate) fn write_all(&self, gl: Gl<'_>, mut data: &[u8]) -> Result<()> {
-        self.shape.parts().try_for_each(|part| {
+    pub(crate) fn write_parts(
+        &self,
+        gl: Gl<'_>,
+        parts: impl Iterator<Item = Part>,
+        mut data: &[u8],
+    ) -> Result<()> {
+        for part in parts {
             let bytes = data.split_off(..self.part_bytes(part.level)?);
-            self.write(gl, part, bytes.unwrap_or_default())
-        })
+            self.write(gl, part, bytes.unwrap_or_default())?;
+        }
+        Ok(())
     }
 
     /// `read` does what [`read`](Self::read) does.
@@ -27,7 +39,8 @@ impl Image {
         order: RowOrder,
         read: impl FnOnce(Part, &mut [u8]) -> Result<()>,
     ) -> Result<Vec<T>> {
-        let (part, extent) = (self.shape.part(level, layer)?, self.shape.extent(level));
+        let part = self.shape.part(level, layer)?;
+        let extent = self.shape.extent(level);
         let mut pixels = zeroed(element_count::<T>(&extent)?)?;
         read(part, bytemuck::cast_slice_mut(&mut pixels))?;
         if order == RowOrder::TopFirst {
@@ -43,7 +56,8 @@ impl Image {
         pixels: &[T],
         order: RowOrder,
     ) -> Result<()> {
-        let (part, extent) = (self.shape.part(level, layer)?, self.shape.extent(level));
+        let part = self.shape.part(level, layer)?;
+        let extent = self.shape.extent(level);
         let len = element_count::<T>(&extent)?;
         if pixels.len() != len {
             let problem = format!("there are {}, but that level has {len}", pixels.len());

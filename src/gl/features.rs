@@ -17,6 +17,8 @@ pub(crate) struct Features {
     /// False in a `KHR_no_error` context.
     pub reports_errors: bool,
     pub direct_state_access: bool,
+    /// Whether a texture can be asked for its target.
+    pub has_target_query: bool,
     pub clear_texture: bool,
     pub copy_image: bool,
     pub compute: bool,
@@ -52,8 +54,13 @@ impl Features {
         let has = |extension: &str| gl.supported_extensions().contains(extension);
         // SAFETY: the caller's promise, and each of these is one value.
         let has_bit = |name, bit| unsafe { gl.get_parameter_i32(name) } as u32 & bit != 0;
-        let is_compatibility =
-            !is_es && has_bit(glow::CONTEXT_PROFILE_MASK, glow::CONTEXT_COMPATIBILITY_PROFILE_BIT);
+        // A context that was made without a version, as GLFW's default is, may name no profile.
+        let has_old_functions = || {
+            has_bit(glow::CONTEXT_PROFILE_MASK, glow::CONTEXT_COMPATIBILITY_PROFILE_BIT)
+                || !has_bit(glow::CONTEXT_PROFILE_MASK, glow::CONTEXT_CORE_PROFILE_BIT)
+                    && !has_bit(glow::CONTEXT_FLAGS, glow::CONTEXT_FLAG_FORWARD_COMPATIBLE_BIT)
+        };
+        let is_compatibility = !is_es && has_old_functions();
         let indexed_state = since([(3, 0), (3, 2)]);
         Self {
             is_es,
@@ -61,6 +68,7 @@ impl Features {
             reports_errors: !(since([(3, 0), (3, 2)])
                 && has_bit(glow::CONTEXT_FLAGS, NO_ERROR_FLAG)),
             direct_state_access: since([(4, 5), NEVER]) || has("GL_ARB_direct_state_access"),
+            has_target_query: since([(4, 5), NEVER]),
             clear_texture: since([(4, 4), NEVER]),
             copy_image: since([(4, 3), (3, 2)]) || has("GL_ARB_copy_image"),
             compute: since([(4, 3), (3, 1)]),

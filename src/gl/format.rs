@@ -7,7 +7,7 @@ impl PixelFormat {
     /// The `format` and `type` of a pixel transfer that changes no bit.
     pub(crate) fn transfer(self) -> (u32, u32) {
         let layout = match (self.stored_channels(), self.is_integer()) {
-            _ if self == Self::DEPTH => glow::DEPTH_COMPONENT,
+            _ if is_depth(self.internal) => glow::DEPTH_COMPONENT,
             (1, false) => glow::RED,
             (2, false) => glow::RG,
             (_, false) => glow::RGBA,
@@ -54,6 +54,40 @@ impl PixelFormat {
     }
 }
 
+pub(super) fn is_depth(internal: u32) -> bool {
+    use glow::*;
+    matches!(
+        internal,
+        DEPTH_COMPONENT | DEPTH_COMPONENT16
+            ..=DEPTH_COMPONENT32
+                | DEPTH_COMPONENT32F
+                | DEPTH_STENCIL
+                | DEPTH24_STENCIL8
+                | DEPTH32F_STENCIL8
+    )
+}
+
+/// The smallest format that holds every value of channels with these bits, whose type is
+/// `component`, such as `GL_FLOAT`.
+pub(super) fn holding(component: u32, bits: [u32; 4], is_srgb: bool) -> Option<PixelFormat> {
+    let channels = 1 + bits.iter().rposition(|&size| size > 0)?;
+    let widest = bits.into_iter().max()?;
+    let (class, scalar) = match (component, widest) {
+        (glow::UNSIGNED_NORMALIZED, ..=8) if is_srgb => (Class::Srgb, Scalar::U8),
+        (glow::UNSIGNED_NORMALIZED, ..=8) => (Class::Unorm, Scalar::U8),
+        (glow::UNSIGNED_NORMALIZED, ..=16) => (Class::Unorm, Scalar::U16),
+        (glow::FLOAT, ..=16) => (Class::Float, Scalar::F16),
+        (glow::UNSIGNED_INT, ..=8) => (Class::Uint, Scalar::U8),
+        (glow::UNSIGNED_INT, ..=16) => (Class::Uint, Scalar::U16),
+        (glow::UNSIGNED_INT, _) => (Class::Uint, Scalar::U32),
+        (glow::INT, ..=8) => (Class::Sint, Scalar::I8),
+        (glow::INT, ..=16) => (Class::Sint, Scalar::I16),
+        (glow::INT, _) => (Class::Sint, Scalar::I32),
+        _ => (Class::Float, Scalar::F32),
+    };
+    PixelFormat::find(class, scalar, channels).or(PixelFormat::find(Class::Unorm, scalar, channels))
+}
+
 macro_rules! refused {
     ($($($internal:ident)|* => $advice:expr,)*) => {
         &[$($((glow::$internal, concat!("GL_", stringify!($internal)), $advice),)*)*]
@@ -62,17 +96,17 @@ macro_rules! refused {
 
 const REFUSED: &[(u32, &str, &str)] = refused! {
     RGB | SRGB | RGB16 | RGB16F | RGB8UI | RGB16UI | RGB32UI | RGB8I | RGB16I | RGB32I =>
-        "Of the formats with three channels, CUDA takes only RGB8, SRGB8 and RGB32F. Use the RGBA form; `convert` expands packed RGB into it.",
+        "Of the formats with three channels, CUDA takes only RGB8, SRGB8 and RGB32F. Use the RGBA form, or read it with a `Capture`.",
     DEPTH_COMPONENT | DEPTH_COMPONENT16 | DEPTH_COMPONENT24 | DEPTH_COMPONENT32 | DEPTH_COMPONENT32F
     | DEPTH_STENCIL | DEPTH24_STENCIL8 | DEPTH32F_STENCIL8 | STENCIL_INDEX8 =>
         "CUDA cannot register depth or stencil. Attach it to a framebuffer and read it with a `Capture`.",
     RGB10_A2 | RGB10_A2UI | R11F_G11F_B10F | RGB9_E5 | RGB565 | RGB5_A1 | RGBA4 =>
         "CUDA cannot register packed formats. Use RGBA16 or RGBA16F, or read it with a `Capture`.",
     R8_SNORM | RG8_SNORM | RGBA8_SNORM | R16_SNORM | RG16_SNORM | RGBA16_SNORM =>
-        "CUDA cannot register signed normalised formats. Use a float or signed integer format.",
+        "CUDA cannot register signed normalised formats. Use a float or signed integer format, or read it with a `Capture`.",
     COMPRESSED_RGBA_BPTC_UNORM | COMPRESSED_SRGB_ALPHA_BPTC_UNORM | COMPRESSED_RGB_BPTC_SIGNED_FLOAT
     | COMPRESSED_RGB_BPTC_UNSIGNED_FLOAT =>
-        "CUDA cannot register compressed formats. Draw it into an RGBA8 texture first.",
+        "CUDA cannot register compressed formats. Draw it into a framebuffer and read that with a `Capture`.",
 };
 
 /// For a compatibility context's alpha, intensity, luminance or luminance-alpha format: the `R…` or
@@ -141,10 +175,21 @@ pub(crate) fn mismatch(found: u32, wanted: PixelFormat) -> Error {
         "It has three channels; adopt it as `Rgb8`, `Srgb8` or `Rgb32F`, or use RGBA8.".into()
     } else if supported(found).is_some_and(|found| found != PixelFormat::DEPTH) {
         format!("The pixel type says {}; use the type of the image's own format.", wanted.name)
-    } else if let Some((_, _, advice)) = REFUSED.iter().find(|refused| refused.0 == found) {
-        (*advice).into()
     } else {
-        "Use one of the formats in `cuda_gl_interop::format`, or read it with a `Capture`.".into()
+        let copy = "On desktop GL, `adopt_untyped_image` takes such a texture through a copy.";
+        format!("{} {copy}", way_round(found))
     };
     Error::UnsupportedFormat { format: format_name(found), advice }
+}
+
+/// Why CUDA cannot have an image whose format is `found`.
+pub(super) fn unmappable(found: u32) -> Error {
+    Error::UnsupportedFormat { format: format_name(found), advice: way_round(found).into() }
+}
+
+fn way_round(found: u32) -> &'static str {
+    match REFUSED.iter().find(|refused| refused.0 == found) {
+        Some((_, _, advice)) => advice,
+        None => "Use one of the formats in `cuda_gl_interop::format`, or read it with a `Capture`.",
+    }
 }

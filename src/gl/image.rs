@@ -3,11 +3,13 @@
 
 use glow::{HasContext, PixelUnpackData};
 
-use super::format::{format_name, legacy, mismatch, sized, supported};
+use super::format::{
+    format_name, holding, is_depth, legacy, mismatch, sized, supported, unmappable,
+};
 use super::{Binding, Gl, GlObject, ImageShape, ImageTarget, Part};
 use crate::layout::PixelFormat;
 use crate::layout::element::{element_count, zeroed};
-use crate::{Error, Result};
+use crate::{Error, PictureLayout, Result};
 
 /// A GL image whose shape and format are known.
 #[derive(Debug)]
@@ -26,37 +28,52 @@ struct Level {
 }
 
 impl Image {
-    /// Zeroed, with immutable storage where GL has it, and sampling that works with any number of levels.
+    /// Cleared, with immutable storage where GL has it, and sampling that works with any number of levels.
     pub(crate) fn create(gl: Gl<'_>, shape: ImageShape, format: PixelFormat) -> Result<Self> {
+        if supported(format.internal).is_none() {
+            return Err(mismatch(format.internal, format));
+        }
         let image = Self { object: allocate(gl, shape, format.internal)?, shape, format };
-        let is_texture = shape.target != ImageTarget::Renderbuffer;
-        if is_texture {
+        if shape.target != ImageTarget::Renderbuffer {
             let _bound = gl.bind(shape.target.binding(), image.object.name());
             set_default_sampling(gl, shape.target.gl_enum(), format, shape.levels);
         }
-        let ((layout, channel), _state) = (format.transfer(), gl.unpack_from(0)?);
-        for level in 0..shape.levels {
-            if let Some(clear) =
-                gl.raw().glClearTexImage.filter(|_| is_texture && gl.features().clear_texture)
-            {
-                // SAFETY: null means zeros.
-                unsafe {
-                    clear(image.object.name(), level as i32, layout, channel, std::ptr::null())
-                };
-            } else {
-                let zeros = zeroed(image.part_bytes(level)?)?;
-                (0..shape.layers)
-                    .try_for_each(|layer| image.write(gl, Part { level, layer }, &zeros))?;
-            }
-        }
+        image.clear(gl)?;
         Ok(image)
     }
 
+    /// Sets colour to 0, and depth to 1 so that the first depth test passes.
+    pub(crate) fn clear(&self, gl: Gl<'_>) -> Result<()> {
+        let Self { object, shape, format } = self;
+        let value = if *format == PixelFormat::DEPTH { 1f32 } else { 0.0 };
+        let (layout, channel) = format.transfer();
+        let _state = gl.unpack_from(0)?;
+        let can_clear = shape.target != ImageTarget::Renderbuffer && gl.features().clear_texture;
+        for level in 0..shape.levels {
+            if let Some(clear) = gl.raw().glClearTexImage.filter(|_| can_clear) {
+                let pixel = [value; 4];
+                // SAFETY: no pixel has more than those 16 bytes.
+                unsafe {
+                    clear(object.name(), level as i32, layout, channel, pixel.as_ptr().cast())
+                };
+                continue;
+            }
+            let bytes = self.part_bytes(level)?;
+            let mut words = zeroed::<f32>(bytes.div_ceil(4))?;
+            words.fill(value);
+            for layer in 0..shape.layers {
+                self.write(gl, Part { level, layer }, &bytemuck::cast_slice(&words)[..bytes])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// With no `wanted` format it has its own, or one that GL converts that to.
     pub(crate) fn adopt(
         gl: Gl<'_>,
         object: GlObject,
         target: ImageTarget,
-        format: PixelFormat,
+        wanted: Option<PixelFormat>,
     ) -> Result<Self> {
         check_target(gl, target)?;
         if target != ImageTarget::Renderbuffer && !gl.features().level_queries {
@@ -87,15 +104,48 @@ impl Image {
         }
         let old = legacy(first.internal).filter(|_| is_texture && gl.features().is_compatibility);
         let modern = old.map_or(first.internal, |(modern, _)| modern);
-        if modern != format.internal {
-            return Err(mismatch(modern, format));
-        }
+        let format = match (wanted, PixelFormat::from_gl(modern)) {
+            (Some(wanted), _) if wanted.internal != modern => return Err(mismatch(modern, wanted)),
+            (Some(format), _) | (None, Some(format)) => format,
+            (None, None) => converted_format(gl, target, modern)?,
+        };
         let format = format.with_internal(first.internal);
         let levels = count_levels(gl, first.shape, format, first.shape.most_levels());
         if levels == 0 {
             return Err(Error::invalid("name", "the cube map's faces differ in size or format"));
         }
         Ok(Self { object, shape: first.shape.with_levels(levels), format })
+    }
+
+    /// Whether CUDA cannot map its format, so that GL converts it to and from [`format`](Self::format).
+    pub(crate) fn is_converted(&self) -> bool {
+        let internal = self.format.internal;
+        let is_mappable = PixelFormat::from_gl(internal).is_some() || legacy(internal).is_some();
+        !is_mappable && !self.object.is_owned()
+    }
+
+    /// Refuses a compressed texture, which GL would compress again or not take at all.
+    pub(crate) fn check_writable(&self, gl: Gl<'_>) -> Result<()> {
+        if !self.is_converted() {
+            return Ok(());
+        }
+        let target = self.shape.target;
+        let _bound = gl.bind(target.binding(), self.object.name());
+        if level_parameter(gl, target, Part::default(), glow::TEXTURE_COMPRESSED) == 0 {
+            return Ok(());
+        }
+        let advice = "A compressed texture can only be read; write to an uncompressed one.".into();
+        Err(Error::UnsupportedFormat { format: format_name(self.format.internal), advice })
+    }
+
+    /// The format, size and row order of level 0.
+    pub(crate) fn picture(&self) -> PictureLayout {
+        self.shape.picture(0, self.format.plain())
+    }
+
+    /// Its format and shape, for errors.
+    pub(crate) fn description(&self) -> String {
+        format!("{} {}", format_name(self.format.internal), self.shape)
     }
 
     pub(crate) fn part_bytes(&self, level: u32) -> Result<usize> {
@@ -107,7 +157,7 @@ impl Image {
     pub(crate) fn check_storage(&self, gl: Gl<'_>) -> Result<()> {
         let Self { object, shape, format } = self;
         let changed = |found| {
-            let registered = format!("{} {shape}", format.name);
+            let registered = self.description();
             Err(Error::StorageChanged { name: object.name(), registered, found })
         };
         gl.check_no_display_list()?;
@@ -281,33 +331,68 @@ pub(super) fn bind_as(gl: Gl<'_>, name: u32, binding: Binding) -> Option<impl Si
     None
 }
 
-/// Names the target that a texture really has. Before GL 4.5 only binding it can tell.
-fn wrong_target(gl: Gl<'_>, texture: &GlObject, wanted: ImageTarget) -> Error {
-    macro_rules! targets {
-        ($($($target:ident $query:ident),* => $advice:expr;)*) => {
-            [$($((Binding::Texture { target: glow::$target, query: glow::$query }, stringify!($target), $advice),)*)*]
-        };
-    }
-    let targets = targets! {
-        TEXTURE_2D TEXTURE_BINDING_2D, TEXTURE_RECTANGLE TEXTURE_BINDING_RECTANGLE,
-        TEXTURE_2D_ARRAY TEXTURE_BINDING_2D_ARRAY, TEXTURE_CUBE_MAP TEXTURE_BINDING_CUBE_MAP,
-        TEXTURE_3D TEXTURE_BINDING_3D => "adopt it with that target";
-        TEXTURE_2D_MULTISAMPLE TEXTURE_BINDING_2D_MULTISAMPLE,
-        TEXTURE_2D_MULTISAMPLE_ARRAY TEXTURE_BINDING_2D_MULTISAMPLE_ARRAY =>
-            "CUDA cannot register a multisampled texture, so read it with a `Capture`";
-        TEXTURE_BUFFER TEXTURE_BINDING_BUFFER => "adopt its buffer";
-        TEXTURE_1D TEXTURE_BINDING_1D, TEXTURE_1D_ARRAY TEXTURE_BINDING_1D_ARRAY,
-        TEXTURE_CUBE_MAP_ARRAY TEXTURE_BINDING_CUBE_MAP_ARRAY =>
-            "CUDA cannot register that, so use a 2D texture or an array of them";
+macro_rules! texture_targets {
+    ($($($target:ident $query:ident),* => $advice:expr;)*) => {
+        &[$($((glow::$target, glow::$query, stringify!($target), $advice),)*)*]
     };
-    let (name, wanted) = (texture.name(), wanted.name());
-    let problem = match targets.into_iter().find(|target| bind_as(gl, name, target.0).is_some()) {
+}
+
+/// Every target, its binding query, its name, and what to do if it was not the one expected.
+const TEXTURE_TARGETS: &[(u32, u32, &str, &str)] = texture_targets! {
+    TEXTURE_2D TEXTURE_BINDING_2D, TEXTURE_RECTANGLE TEXTURE_BINDING_RECTANGLE,
+    TEXTURE_2D_ARRAY TEXTURE_BINDING_2D_ARRAY, TEXTURE_CUBE_MAP TEXTURE_BINDING_CUBE_MAP,
+    TEXTURE_3D TEXTURE_BINDING_3D => "adopt it with that target";
+    TEXTURE_2D_MULTISAMPLE TEXTURE_BINDING_2D_MULTISAMPLE,
+    TEXTURE_2D_MULTISAMPLE_ARRAY TEXTURE_BINDING_2D_MULTISAMPLE_ARRAY =>
+        "CUDA cannot register a multisampled texture, so read it with a `Capture`";
+    TEXTURE_BUFFER TEXTURE_BINDING_BUFFER => "adopt its buffer";
+    TEXTURE_1D TEXTURE_BINDING_1D, TEXTURE_1D_ARRAY TEXTURE_BINDING_1D_ARRAY,
+    TEXTURE_CUBE_MAP_ARRAY TEXTURE_BINDING_CUBE_MAP_ARRAY =>
+        "CUDA cannot register that, so use a 2D texture or an array of them";
+};
+
+/// The target that a texture really has, its name, and the advice. Before GL 4.5 only binding it can tell.
+fn find_target(gl: Gl<'_>, texture: u32) -> Option<(u32, &'static str, &'static str)> {
+    let direct = gl.raw().glGetTextureParameteriv.filter(|_| gl.features().has_target_query);
+    let told = direct.map(|query| {
+        let mut target = 0;
+        // SAFETY: the texture exists, and its target is one value.
+        unsafe { query(texture, glow::TEXTURE_TARGET, &mut target) };
+        target as u32
+    });
+    let found = TEXTURE_TARGETS.iter().find(|&&(target, query, ..)| match told {
+        Some(told) => target == told,
+        None => bind_as(gl, texture, Binding::Texture { target, query }).is_some(),
+    });
+    found.map(|&(target, _, name, advice)| (target, name, advice))
+}
+
+pub(super) fn has_target(gl: Gl<'_>, texture: u32, target: ImageTarget) -> bool {
+    find_target(gl, texture).is_some_and(|(found, ..)| found == target.gl_enum())
+}
+
+fn wrong_target(gl: Gl<'_>, texture: &GlObject, wanted: ImageTarget) -> Error {
+    let name = texture.name();
+    let wanted = wanted.name();
+    let problem = match find_target(gl, name) {
         Some((_, found, advice)) => {
             format!("texture {name} is a GL_{found}, not a {wanted}; {advice}")
         }
         None => format!("texture {name} is no {wanted}"),
     };
     Error::invalid("target", problem)
+}
+
+impl ImageTarget {
+    /// Asks GL what kind a texture is.
+    pub(crate) fn of(gl: Gl<'_>, texture: &GlObject) -> Result<Self> {
+        gl.check_no_display_list()?;
+        let found = find_target(gl, texture.name()).map(|(target, ..)| target);
+        let kinds =
+            [Self::Texture2d, Self::Rectangle, Self::Array2d, Self::CubeMap, Self::Texture3d];
+        let kind = kinds.into_iter().find(|kind| Some(kind.gl_enum()) == found);
+        kind.ok_or_else(|| wrong_target(gl, texture, Self::Texture2d))
+    }
 }
 
 /// How many of the bound image's first `most` levels have the sizes of `shape`, and that format.
@@ -325,6 +410,32 @@ fn count_levels(gl: Gl<'_>, shape: ImageShape, format: PixelFormat, most: u32) -
     (0..most).take_while(fits).count() as u32
 }
 
+/// Asks about the bound texture.
+fn level_parameter(gl: Gl<'_>, target: ImageTarget, part: Part, name: u32) -> u32 {
+    // SAFETY: `adopt` checked for level queries, and our own textures are asked about only on desktop GL.
+    unsafe {
+        gl.get_tex_level_parameter_i32(target.face(part.layer), part.level as i32, name) as u32
+    }
+}
+
+/// The format in which GL can give and take the bound image's pixels, where CUDA cannot map its own.
+fn converted_format(gl: Gl<'_>, target: ImageTarget, internal: u32) -> Result<PixelFormat> {
+    use glow::*;
+    let get = |name| level_parameter(gl, target, Part::default(), name);
+    // GLES has no `glGetTexImage`, and a renderbuffer none in any GL.
+    let format = if target == ImageTarget::Renderbuffer || gl.features().is_es {
+        None
+    } else if is_depth(internal) {
+        Some(PixelFormat::R32F)
+    } else {
+        let sizes = [TEXTURE_RED_SIZE, TEXTURE_GREEN_SIZE, TEXTURE_BLUE_SIZE, TEXTURE_ALPHA_SIZE];
+        let types = [TEXTURE_RED_TYPE, TEXTURE_ALPHA_TYPE].map(get);
+        let component = types.into_iter().find(|&found| found != NONE);
+        component.and_then(|component| holding(component, sizes.map(get), false))
+    };
+    format.ok_or_else(|| unmappable(internal))
+}
+
 fn query_level(gl: Gl<'_>, target: ImageTarget, part: Part) -> Level {
     if target == ImageTarget::Renderbuffer {
         // SAFETY: each of these is one value.
@@ -337,10 +448,7 @@ fn query_level(gl: Gl<'_>, target: ImageTarget, part: Part) -> Level {
         let internal = eight_bits.map_or(internal, |(sized, _)| sized);
         return Level { shape, internal, samples: get(glow::RENDERBUFFER_SAMPLES) };
     }
-    // SAFETY: `adopt` checked for level queries, and our own textures are asked about only on desktop GL.
-    let get = |name| unsafe {
-        gl.get_tex_level_parameter_i32(target.face(part.layer), part.level as i32, name) as u32
-    };
+    let get = |name| level_parameter(gl, target, part, name);
     let shape = ImageShape::new(
         target,
         get(glow::TEXTURE_WIDTH),

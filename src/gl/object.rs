@@ -2,11 +2,13 @@
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
+use std::collections::hash_map::Entry;
 use std::num::NonZeroU32;
 use std::rc::Rc;
 
 use glow::{HasContext, NativeBuffer, NativeFramebuffer, NativeRenderbuffer, NativeTexture};
 
+use super::context::Claim;
 use super::{Binding, Gl, GlContext, Kind, Progress};
 use crate::{Error, Result};
 
@@ -151,10 +153,28 @@ impl GlObject {
         }
     }
 
-    /// Marks the object as registered until this is dropped.
-    pub(crate) fn claim(&mut self) -> Result<()> {
-        self.claimed = self.context.registered.borrow_mut().insert((self.kind, self.name()));
-        if self.claimed { Ok(()) } else { Err(Error::AlreadyRegistered { name: self.name() }) }
+    /// Marks the object as registered until this is dropped. `storage` says what it is, for errors.
+    pub(crate) fn claim(&mut self, storage: String) -> Result<()> {
+        let name = self.name();
+        match self.context.registered.borrow_mut().entry((self.kind, name)) {
+            Entry::Vacant(entry) => entry.insert(Claim { storage, is_with_cuda: false }),
+            Entry::Occupied(entry) if entry.get().storage == storage => {
+                return Err(Error::AlreadyRegistered { name });
+            }
+            Entry::Occupied(entry) => {
+                let registered = entry.get().storage.clone();
+                return Err(Error::StorageChanged { name, registered, found: storage });
+            }
+        };
+        self.claimed = true;
+        Ok(())
+    }
+
+    pub(crate) fn set_with_cuda(&self, is_with_cuda: bool) {
+        let mut registered = self.context.registered.borrow_mut();
+        if let Some(claim) = registered.get_mut(&(self.kind, self.name())) {
+            claim.is_with_cuda = is_with_cuda;
+        }
     }
 
     pub(crate) fn context(&self) -> &Rc<GlContext> {

@@ -3,7 +3,8 @@
 
 use glow::{HasContext, PixelPackData};
 
-use super::format::legacy;
+use super::buffer::pixel_offset;
+use super::format::supported;
 use super::transfer::{can_read_as, promised};
 use super::{Binding, Gl, GlObject, Image, ImageTarget, Kind, Part};
 use crate::Result;
@@ -20,7 +21,8 @@ impl Image {
         let is_unsure = part.level > 0 && !self.object.is_owned();
         let is_padded_texture =
             self.format.is_padded() && target != ImageTarget::Renderbuffer && !gl.features().is_es;
-        if !is_unsure && !is_padded_texture && legacy(self.format.internal).is_none() {
+        let is_plain = supported(self.format.internal).is_some() && !self.is_converted();
+        if !is_unsure && !is_padded_texture && is_plain {
             return self.read_attached(gl, part, data);
         }
         let _bound = gl.bind(target.binding(), self.object.name());
@@ -30,6 +32,27 @@ impl Image {
         let last = self.shape.levels as i32 - 1;
         let _finished = gl.with_texture_parameter(target.gl_enum(), glow::TEXTURE_MAX_LEVEL, last);
         self.read_attached(gl, part, data)
+    }
+
+    /// Packs all levels into a buffer, as tight rows. Desktop GL only.
+    pub(crate) fn read_into(&self, gl: Gl<'_>, buffer: &GlObject) -> Result<()> {
+        let target = self.shape.target;
+        let (layout, channel) = self.format.transfer();
+        let _state = gl.pack_into(buffer.name())?;
+        let _bound = gl.bind(target.binding(), self.object.name());
+        let mut offset = 0;
+        for Part { level, layer } in self.shape.parts() {
+            // One call reads all layers of an array, but only one face of a cube map.
+            if layer == 0 || target == ImageTarget::CubeMap {
+                let start = PixelPackData::BufferOffset(pixel_offset(offset)?);
+                // SAFETY: the target is a buffer, whose range GL checks.
+                unsafe {
+                    gl.get_tex_image(target.face(layer), level as i32, layout, channel, start)
+                };
+            }
+            offset += self.part_bytes(level)?;
+        }
+        Ok(())
     }
 
     /// Desktop GL only.
@@ -91,33 +114,11 @@ fn narrow(wide: &[u8], wide_bytes: usize, format: PixelFormat, data: &mut [u8]) 
         pixels.flat_map(|pixel| pixel.chunks_exact(wide_bytes).take(format.stored_channels()));
     for (from, to) in channels.zip(data.chunks_exact_mut(format.channel_bytes())) {
         if format.class == Class::Float && to.len() == 2 {
-            to.copy_from_slice(&half_bits(bytemuck::pod_read_unaligned(from)).to_ne_bytes());
+            let value = half::f16::from_f32(bytemuck::pod_read_unaligned(from));
+            to.copy_from_slice(&value.to_ne_bytes());
         } else {
             // Every CUDA host is little-endian.
             to.copy_from_slice(&from[..to.len()]);
         }
-    }
-}
-
-/// For a value that a half float holds exactly.
-fn half_bits(value: f32) -> u16 {
-    let (bits, size) = (value.to_bits(), value.abs());
-    let rest = if !size.is_finite() {
-        0x7c00 | bits >> 13 & 0x3ff
-    } else if size < 1.0 / 16384.0 {
-        (size * 16_777_216.0) as u32
-    } else {
-        (size.to_bits() >> 13) - ((127 - 15) << 10)
-    };
-    (bits >> 16 & 0x8000 | rest) as u16
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn half_floats() {
-        let values =
-            [0.0, -2.0, 65504.0, 1.0 / 16384.0, 3.0 / 16_777_216.0, f32::NEG_INFINITY, f32::NAN];
-        assert_eq!(values.map(super::half_bits), [0, 0xc000, 0x7bff, 0x400, 3, 0xfc00, 0x7e00]);
     }
 }

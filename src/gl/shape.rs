@@ -3,7 +3,8 @@
 use std::fmt;
 
 use super::{Binding, Kind};
-use crate::{Error, Result};
+use crate::layout::element::element_count;
+use crate::{Error, PictureLayout, PixelFormat, Result, RowOrder};
 
 /// The kinds of GL image that CUDA can register.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -176,6 +177,34 @@ impl ImageShape {
     pub(crate) fn level_extent(&self, level: u32) -> [u32; 3] {
         let [width, height, depth] = self.extent(level);
         [width, height, depth * self.layers]
+    }
+
+    /// The size of a whole level, as tight rows.
+    pub(crate) fn level_bytes(&self, level: u32, format: PixelFormat) -> Result<usize> {
+        let [width, height, depth] = self.level_extent(level);
+        element_count::<u8>(&[width, height, depth, format.pixel_bytes() as u32])
+    }
+
+    /// The same for all levels.
+    pub(crate) fn tight_bytes(&self, format: PixelFormat) -> Result<usize> {
+        (0..self.levels).map(|level| self.level_bytes(level, format)).sum()
+    }
+
+    /// The shape of one layer of a level by itself.
+    pub(crate) fn of_part(&self, level: u32) -> Self {
+        let [width, height, depth] = self.extent(level);
+        match self.target {
+            ImageTarget::Texture3d => Self::texture_3d(width, height, depth),
+            _ => Self::texture_2d(width, height),
+        }
+    }
+
+    /// A whole level as a picture. Row 0 is the bottom, but a volume and a cube map have no top.
+    pub(crate) fn picture(&self, level: u32, format: PixelFormat) -> PictureLayout {
+        let [width, height, layers] = self.level_extent(level);
+        let has_top = !matches!(self.target, ImageTarget::Texture3d | ImageTarget::CubeMap);
+        let row_order = has_top.then_some(RowOrder::BottomFirst);
+        PictureLayout { format, width, height, layers, row_order }
     }
 
     /// Whether it is all one level of one layer.

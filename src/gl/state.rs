@@ -262,6 +262,23 @@ impl Gl<'_> {
         }
     }
 
+    fn has_srgb_switch(self) -> bool {
+        !self.features().is_es || self.features().srgb_write_control
+    }
+
+    /// Whether `GL_FRAMEBUFFER_SRGB` is on. A GLES that lacks the switch always encodes.
+    pub(crate) fn encodes_srgb(self) -> bool {
+        !self.has_srgb_switch() || Enable.get(self, glow::FRAMEBUFFER_SRGB) != 0
+    }
+
+    /// Turns `GL_FRAMEBUFFER_SRGB` on or off for a while.
+    pub(crate) fn with_srgb_encoding(self, is_on: bool) -> Option<Undo<impl FnMut()>> {
+        (self.has_srgb_switch() && self.encodes_srgb() != is_on).then(|| {
+            Enable.set(self, glow::FRAMEBUFFER_SRGB, is_on.into());
+            Undo::new(move || Enable.set(self, glow::FRAMEBUFFER_SRGB, (!is_on).into()))
+        })
+    }
+
     /// Within [`pack_into`](Self::pack_into), for a read into a normalised type. NVIDIA's GL would
     /// otherwise wrap negative values round.
     pub(crate) fn clamped_reads(self) -> Option<Undo<impl FnMut()>> {

@@ -98,10 +98,14 @@ impl Image {
             let packed = data.chunks_exact(pixel).flat_map(|pixel| &pixel[..3 * channel]);
             let packed: Vec<u8> = packed.copied().collect();
             // SAFETY: that is three channels for each pixel of the part.
-            return unsafe { self.upload(gl, part, glow::RGB, (0, Some(&packed))) };
+            return unsafe {
+                self.upload(gl, part, glow::RGB, 0, PixelUnpackData::Slice(Some(&packed)))
+            };
         }
         // SAFETY: the length was checked above.
-        unsafe { self.upload(gl, part, self.format.transfer().0, (0, Some(data))) }
+        unsafe {
+            self.upload(gl, part, self.format.transfer().0, 0, PixelUnpackData::Slice(Some(data)))
+        }
     }
 
     /// The same for a texture, from the start of a buffer.
@@ -112,17 +116,38 @@ impl Image {
         buffer: &GlObject,
     ) -> Result<()> {
         // SAFETY: GL checks a buffer's range.
-        unsafe { self.upload(gl, part, self.format.transfer().0, (buffer.name(), None)) }
+        unsafe {
+            self.upload(
+                gl,
+                part,
+                self.format.transfer().0,
+                buffer.name(),
+                PixelUnpackData::BufferOffset(0),
+            )
+        }
+    }
+
+    /// Undoes [`read_into`](Self::read_into).
+    pub(crate) fn write_from(&self, gl: Gl<'_>, buffer: &GlObject) -> Result<()> {
+        let mut offset = 0;
+        for part in self.shape.parts() {
+            let start = PixelUnpackData::BufferOffset(pixel_offset(offset)?);
+            // SAFETY: GL checks a buffer's range.
+            unsafe { self.upload(gl, part, self.format.transfer().0, buffer.name(), start) }?;
+            offset += self.part_bytes(part.level)?;
+        }
+        Ok(())
     }
 
     /// # Safety
-    /// There is a buffer and no data; or buffer 0, and data that holds the part in that layout.
+    /// There is a buffer and an offset; or buffer 0, and a slice that holds the part in that layout.
     unsafe fn upload(
         &self,
         gl: Gl<'_>,
         part: Part,
         layout: u32,
-        (buffer, data): (u32, Option<&[u8]>),
+        buffer: u32,
+        data: PixelUnpackData<'_>,
     ) -> Result<()> {
         const GENERATE_MIPMAP: u32 = 0x8191;
         let target = self.shape.target;
@@ -133,8 +158,6 @@ impl Image {
         let [width, height, depth] = self.shape.extent(part.level).map(|side| side as i32);
         let (face, level, z) = (target.face(part.layer), part.level as i32, part.layer as i32);
         let channel = self.format.transfer().1;
-        let data =
-            data.map_or(PixelUnpackData::BufferOffset(0), |it| PixelUnpackData::Slice(Some(it)));
         // SAFETY: rows are tight, and the caller vouches for the data.
         unsafe {
             if target.is_stacked() {

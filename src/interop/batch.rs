@@ -1,28 +1,24 @@
 //! Many objects mapped with one driver call.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 
 use self::sealed::Member;
-use super::{
-    ImageView, Interop, ReadOnly, RegisteredBuffer, RegisteredImage, Request, Visit, registration,
-};
+use super::{ImageView, Interop, ReadOnly, RegisteredBuffer, RegisteredImage};
 use crate::cuda::{View, ViewMut};
-use crate::gl::GlContext;
-use crate::layout::Pixel;
+use crate::storage::{Batch, Turn, Usage};
 use crate::{Element, Result};
 
 pub(crate) mod sealed {
-    use super::{Mappable, Result, Visit};
+    use super::{Batch, Mappable, Result};
 
     /// Cannot be named outside, so the methods below cannot be called there through a bound.
     #[derive(Debug, Clone, Copy)]
     pub struct Token;
 
     pub trait Member {
-        fn visit(&mut self, token: Token, visit: Visit<'_>) -> Result<()>;
+        fn join(&mut self, token: Token, batch: &mut Batch<'_>) -> Result<()>;
 
         fn views(&mut self, mapped: Token) -> <Self as Mappable>::Views<'_>
         where
@@ -38,6 +34,7 @@ use sealed::Token;
 /// | `&mut buffer`, `&mut image` | [`ViewMut`], [`ImageView`] |
 /// | `Reading(&mut buffer)`, `Reading(&mut image)` | [`View`], a read-only [`ImageView`] |
 /// | `&mut capture` | a [`View`] of what it last [`pack`](crate::Capture::pack)ed |
+/// | `&mut render_target` | [`TargetViews`](crate::TargetViews) |
 /// | a tuple of up to 12 of these, an array, a `Vec` | the same, of views |
 /// | `&mut [buffers]`, `&mut [images]` | a `Vec` of views |
 pub trait Mappable: Member {
@@ -54,7 +51,7 @@ pub struct Reading<'a, R>(pub &'a mut R);
 macro_rules! mappable {
     (
         [$($generics:tt)*] $type:ty => $views:ty,
-        |$this:ident, $visit:ident| $visiting:expr,
+        |$this:ident, $batch:ident| $joining:expr,
         $viewing:expr
     ) => {
         impl<$($generics)*> Mappable for $type {
@@ -62,9 +59,9 @@ macro_rules! mappable {
         }
 
         impl<$($generics)*> Member for $type {
-            fn visit(&mut self, _: Token, $visit: Visit<'_>) -> Result<()> {
+            fn join(&mut self, _: Token, $batch: &mut Batch<'_>) -> Result<()> {
                 let $this = self;
-                $visiting
+                $joining
             }
 
             fn views(&mut self, _: Token) -> <Self as Mappable>::Views<'_> {
@@ -76,37 +73,37 @@ macro_rules! mappable {
 }
 
 mappable!([T: Element] &mut RegisteredBuffer<T> => ViewMut<'a, T>,
-    |buffer, visit| visit(buffer.registered.link_mut(), Request::Write),
-    ViewMut::new(buffer.registered.link().span::<T>()));
+    |buffer, batch| batch.add(&mut buffer.resource, Usage::Write),
+    ViewMut::new(buffer.resource.span::<T>()));
 mappable!([T: Element] Reading<'_, RegisteredBuffer<T>> => View<'a, T>,
-    |buffer, visit| visit(buffer.0.registered.link_mut(), Request::Read),
-    View::new(buffer.0.registered.link().span::<T>()));
+    |buffer, batch| batch.add(&mut buffer.0.resource, Usage::Read),
+    View::new(buffer.0.resource.span::<T>()));
 mappable!([T: Element] &mut [RegisteredBuffer<T>] => Vec<ViewMut<'a, T>>,
-    |buffers, visit| buffers.iter_mut().try_for_each(|mut buffer| buffer.visit(Token, visit)),
-    buffers.iter().map(|buffer| ViewMut::new(buffer.registered.link().span::<T>())).collect());
+    |buffers, batch| buffers.iter_mut().try_for_each(|mut buffer| buffer.join(Token, batch)),
+    buffers.iter().map(|buffer| ViewMut::new(buffer.resource.span::<T>())).collect());
 
-mappable!([P: Pixel] &mut RegisteredImage<P> => ImageView<'a, P>,
-    |image, visit| visit(image.registered.link_mut(), Request::Write),
-    ImageView::first(image.registered.link()));
-mappable!([P: Pixel] Reading<'_, RegisteredImage<P>> => ImageView<'a, P, ReadOnly>,
-    |image, visit| visit(image.0.registered.link_mut(), Request::Read),
-    ImageView::first(image.0.registered.link()));
-mappable!([P: Pixel] &mut [RegisteredImage<P>] => Vec<ImageView<'a, P>>,
-    |images, visit| images.iter_mut().try_for_each(|mut image| image.visit(Token, visit)),
-    images.iter().map(|image| ImageView::first(image.registered.link())).collect());
+mappable!([P] &mut RegisteredImage<P> => ImageView<'a, P>,
+    |image, batch| batch.add(&mut image.image.resource, Usage::Write),
+    ImageView::first(&image.image));
+mappable!([P] Reading<'_, RegisteredImage<P>> => ImageView<'a, P, ReadOnly>,
+    |image, batch| batch.add(&mut image.0.image.resource, Usage::Read),
+    ImageView::first(&image.0.image));
+mappable!([P] &mut [RegisteredImage<P>] => Vec<ImageView<'a, P>>,
+    |images, batch| images.iter_mut().try_for_each(|mut image| image.join(Token, batch)),
+    images.iter().map(|image| ImageView::first(&image.image)).collect());
 
 mappable!([M: Mappable] Vec<M> => Vec<M::Views<'a>>,
-    |members, visit| members.iter_mut().try_for_each(|member| member.visit(Token, visit)),
+    |members, batch| members.iter_mut().try_for_each(|member| member.join(Token, batch)),
     members.iter_mut().map(|member| member.views(Token)).collect());
 mappable!([M: Mappable, const N: usize] [M; N] => [M::Views<'a>; N],
-    |members, visit| members.iter_mut().try_for_each(|member| member.visit(Token, visit)),
+    |members, batch| members.iter_mut().try_for_each(|member| member.join(Token, batch)),
     members.each_mut().map(|member| member.views(Token)));
 
 macro_rules! mappable_tuples {
     ([$($done:ident $done_index:tt)*]) => {};
     ([$($done:ident $done_index:tt)*] $next:ident $index:tt $($rest:tt)*) => {
         mappable!([$($done: Mappable,)* $next: Mappable] ($($done,)* $next,) => ($($done::Views<'a>,)* $next::Views<'a>,),
-            |members, visit| { $(members.$done_index.visit(Token, visit)?;)* members.$index.visit(Token, visit) },
+            |members, batch| { $(members.$done_index.join(Token, batch)?;)* members.$index.join(Token, batch) },
             ($(members.$done_index.views(Token),)* members.$index.views(Token),));
         mappable_tuples!([$($done $done_index)* $next $index] $($rest)*);
     };
@@ -132,8 +129,9 @@ impl Interop {
         mut members: M,
         stream: &Arc<CudaStream>,
     ) -> Result<MappedBatch<M>> {
-        registration::map(self, stream, &mut |visit| members.visit(Token, visit))?;
-        Ok(MappedBatch { context: self.context().clone(), members, is_mapped: true })
+        let mut batch = Batch::new(self.enter()?, stream);
+        members.join(Token, &mut batch)?;
+        Ok(MappedBatch { turn: batch.begin()?, members })
     }
 }
 
@@ -141,9 +139,8 @@ impl Interop {
 #[derive(Debug)]
 #[must_use = "the objects are unmapped when this is dropped"]
 pub struct MappedBatch<M: Mappable> {
-    context: Rc<GlContext>,
+    turn: Turn,
     members: M,
-    is_mapped: bool,
 }
 
 impl<M: Mappable> MappedBatch<M> {
@@ -154,20 +151,11 @@ impl<M: Mappable> MappedBatch<M> {
 
     /// Gives the objects back to GL. After an error, each unmap is repeated at the object's next use.
     pub fn unmap(mut self) -> Result<()> {
-        self.end()
-    }
-
-    fn end(&mut self) -> Result<()> {
-        if !std::mem::take(&mut self.is_mapped) {
-            return Ok(());
-        }
-        registration::unmap(&self.context, &mut |visit| self.members.visit(Token, visit))
+        self.turn.end()
     }
 }
 
+/// It is the destructor, though empty, that keeps the members borrowed while this is in scope.
 impl<M: Mappable> Drop for MappedBatch<M> {
-    fn drop(&mut self) {
-        let result = self.end();
-        self.context.keep(result);
-    }
+    fn drop(&mut self) {}
 }

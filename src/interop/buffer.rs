@@ -6,14 +6,13 @@ use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 
-use super::registration::Mapping;
-use super::{
-    Access, BufferLink, Interop, Link, ReadOnly, ReadWrite, RegisterFlags, Registered, Request,
-};
+use super::access::Borrowing;
+use super::{Access, Interop, ReadOnly, ReadWrite};
 use crate::cuda::Span;
 use crate::cuda::view::{readable_memory, writable_memory};
 use crate::gl::{BoundBuffer, BufferTarget, GlName, GlObject, Kind, buffer};
 use crate::layout::element::byte_size;
+use crate::storage::{RegisterFlags, Resource, Route, Storage, Turn, Usage};
 use crate::{Element, Error, Result};
 
 impl Interop {
@@ -92,7 +91,8 @@ impl Interop {
 /// ```
 #[derive(Debug)]
 pub struct RegisteredBuffer<T> {
-    pub(crate) registered: Registered<BufferLink>,
+    pub(super) resource: Resource,
+    interop: Interop,
     element: PhantomData<T>,
 }
 
@@ -103,20 +103,24 @@ impl<T: Element> RegisteredBuffer<T> {
         bytes: usize,
         flags: RegisterFlags,
     ) -> Result<Self> {
-        Ok(Self {
-            registered: BufferLink::register(interop, object, bytes, flags)?,
-            element: PhantomData,
-        })
+        flags.check_for_buffer()?;
+        let gl = interop.enter()?;
+        // NVIDIA's driver registers a persistent buffer, but cuts the host's pointer off from it in silence.
+        let is_persistent = !object.is_owned() && buffer::is_persistent(gl, &object);
+        let route = if is_persistent { Route::HostCopy } else { interop.route() };
+        let storage = Storage::register(object, route, bytes, flags, interop.idle_stream())?;
+        let resource = Resource::new(gl, storage, flags, interop.if_bound())?;
+        Ok(Self { resource, interop: interop.clone(), element: PhantomData })
     }
 
-    pub(crate) fn object(&self) -> &GlObject {
-        self.registered.link().object()
+    fn object(&self) -> &GlObject {
+        &self.resource.storage.object
     }
 
     /// The number of elements, which is never 0.
     #[allow(clippy::len_without_is_empty)]
     pub fn len(&self) -> usize {
-        self.registered.link().len::<T>()
+        self.resource.storage.bytes / size_of::<T>()
     }
 
     /// The GL name, for any GL binding. It changes when the buffer is resized.
@@ -133,36 +137,38 @@ impl<T: Element> RegisteredBuffer<T> {
 
     /// Lends the buffer to CUDA. Work on the guard starts after GL's earlier commands.
     pub fn map(&mut self, stream: &Arc<CudaStream>) -> Result<MappedGuard<'_, T>> {
-        self.map_as(Request::Write, stream)
+        let turn = Turn::of(&mut self.resource, Usage::Write, stream)?;
+        Ok(MappedGuard::new(self.resource.span::<T>(), turn))
     }
 
     /// Lends the buffer to CUDA for reading only.
     pub fn map_read(&mut self, stream: &Arc<CudaStream>) -> Result<MappedGuard<'_, T, ReadOnly>> {
-        self.map_as(Request::Read, stream)
+        let turn = Turn::of(&mut self.resource, Usage::Read, stream)?;
+        Ok(MappedGuard::new(self.resource.span::<T>(), turn))
     }
 
-    pub(crate) fn map_as<A: Access>(
+    /// For a copy of ours, whose guard ends inside our own call.
+    pub(crate) fn map_even_if_bound(
         &mut self,
-        request: Request,
         stream: &Arc<CudaStream>,
-    ) -> Result<MappedGuard<'_, T, A>> {
-        let link = self.registered.map(request, stream)?;
-        Ok(MappedGuard::new(link.span::<T>(), link))
+    ) -> Result<MappedGuard<'_, T, ReadOnly>> {
+        let turn = Turn::of_even_if_bound(&mut self.resource, stream)?;
+        Ok(MappedGuard::new(self.resource.span::<T>(), turn))
     }
 
     /// Binds the buffer for GL until the guard is dropped.
     pub fn bind(&self, target: BufferTarget) -> Result<BoundBuffer<'_>> {
-        BoundBuffer::new(self.registered.enter()?, self.object(), target)
+        BoundBuffer::new(self.resource.enter()?, self.object(), target)
     }
 
     /// Copies the buffer to the host, through GL.
     pub fn read(&self) -> Result<Vec<T>> {
-        buffer::read_elements(self.registered.enter()?, self.object(), self.len())
+        buffer::read_elements(self.resource.enter()?, self.object(), self.len())
     }
 
     /// Copies `data` into the buffer from element `offset` on, through GL.
     pub fn write(&mut self, offset: usize, data: &[T]) -> Result<()> {
-        buffer::write_elements(self.registered.enter()?, self.object(), self.len(), offset, data)
+        buffer::write_elements(self.resource.enter()?, self.object(), self.len(), offset, data)
     }
 
     /// Moves the contents to a new GL buffer of `len` elements, zeroed past the old end, and
@@ -170,13 +176,12 @@ impl<T: Element> RegisteredBuffer<T> {
     ///
     /// The GL name changes, so point vertex arrays at it again. Adopted buffers are refused.
     pub fn resize(&mut self, len: usize) -> Result<()> {
-        let gl = self.registered.enter()?;
+        let gl = self.resource.enter()?;
         if len == self.len() {
             return Ok(());
         }
-        self.registered.check_owned()?;
-        let resized =
-            self.registered.interop.create_buffer::<T>(len, self.registered.link().base().flags)?;
+        self.resource.check_owned()?;
+        let resized = self.interop.create_buffer::<T>(len, self.resource.flags)?;
         buffer::copy(gl, self.object(), resized.object(), 0, len.min(self.len()) * size_of::<T>());
         *self = resized;
         Ok(())
@@ -185,7 +190,7 @@ impl<T: Element> RegisteredBuffer<T> {
     /// Unregisters now, and reports what a drop could not. After an error, the release is put off
     /// until the next call in its GL context.
     pub fn release(self) -> Result<()> {
-        self.registered.release()
+        self.resource.release()
     }
 }
 
@@ -198,21 +203,21 @@ impl<T: Element> RegisteredBuffer<T> {
 #[must_use = "the buffer is unmapped when this is dropped"]
 pub struct MappedGuard<'a, T, A = ReadWrite> {
     memory: Span<'a>,
-    mapping: Mapping<'a>,
+    turn: Borrowing<'a>,
     marker: PhantomData<(T, A)>,
 }
 
 impl<'a, T, A> MappedGuard<'a, T, A> {
-    /// `memory` is valid for as long as `link`, which has just been mapped, stays so.
-    pub(crate) fn new(memory: Span<'a>, link: &'a dyn Link) -> Self {
-        Self { memory, mapping: Mapping::new(link), marker: PhantomData }
+    /// `memory` is valid for as long as `turn` lasts.
+    pub(crate) fn new(memory: Span<'a>, turn: Turn) -> Self {
+        Self { memory, turn: turn.into(), marker: PhantomData }
     }
 }
 
 impl<T: Element, A: Access> MappedGuard<'_, T, A> {
     /// Gives the buffer back to GL. After an error, the unmap is repeated at the buffer's next use.
     pub fn unmap(mut self) -> Result<()> {
-        self.mapping.end()
+        self.turn.0.end()
     }
 }
 

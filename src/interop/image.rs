@@ -6,14 +6,10 @@ use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 
-use super::registration::Mapping;
-use super::{
-    Access, ImageLink, ImageView, Interop, Link, MappedImage, ReadOnly, RegisterFlags, Registered,
-    Request,
-};
-use crate::cuda::Stream;
-use crate::gl::{BoundImage, GlName, GlObject, Image, ImageShape, ImageTarget};
-use crate::layout::Pixel;
+use super::{Access, ImageResource, ImageView, Interop, MappedImage, ReadOnly, Untyped};
+use crate::gl::{BoundImage, GlName, GlObject, Image, ImageShape, ImageTarget, Kind};
+use crate::layout::{PictureLayout, Pixel, PixelFormat};
+use crate::storage::{RegisterFlags, Resource, Turn, Usage};
 use crate::{Error, Result, RowOrder};
 
 impl Interop {
@@ -25,7 +21,17 @@ impl Interop {
         shape: ImageShape,
         flags: RegisterFlags,
     ) -> Result<RegisteredImage<P>> {
-        RegisteredImage::new(self, Image::create(self.enter()?, shape, P::FORMAT)?, flags)
+        RegisteredImage::create(self, shape, P::FORMAT, flags)
+    }
+
+    /// [`create_image`](Self::create_image), with a format that is chosen at run time.
+    pub fn create_untyped_image(
+        &self,
+        shape: ImageShape,
+        format: PixelFormat,
+        flags: RegisterFlags,
+    ) -> Result<RegisteredImage<Untyped>> {
+        RegisteredImage::create(self, shape, format, flags)
     }
 
     /// Registers a texture or renderbuffer of yours, whose format must be `P`. It is never deleted for you.
@@ -48,11 +54,30 @@ impl Interop {
         flags: RegisterFlags,
     ) -> Result<RegisteredImage<P>> {
         let gl = self.enter()?;
-        RegisteredImage::new(
-            self,
-            Image::adopt(gl, GlObject::borrow(gl, target.kind(), name)?, target, P::FORMAT)?,
-            flags,
-        )
+        let object = GlObject::borrow(gl, target.kind(), name)?;
+        RegisteredImage::new(self, Image::adopt(gl, object, target, Some(P::FORMAT))?, flags)
+    }
+
+    /// Registers a texture or renderbuffer of yours, in whatever format it has. With no `target` it
+    /// is a texture, and GL is asked which kind.
+    ///
+    /// On desktop GL this also takes the textures that CUDA cannot map: depth, packed, signed
+    /// normalised and compressed ones, and all with three channels. GL copies such a texture at each
+    /// hand-over, in the smallest [`PixelFormat`] that holds its values; depth is `R32F`. Its view
+    /// has all layers. A compressed texture can only be read.
+    ///
+    /// # Safety
+    /// As for [`adopt_image`](Self::adopt_image).
+    pub unsafe fn adopt_untyped_image(
+        &self,
+        name: impl GlName<glow::Texture>,
+        target: Option<ImageTarget>,
+        flags: RegisterFlags,
+    ) -> Result<RegisteredImage<Untyped>> {
+        let gl = self.enter()?;
+        let object = GlObject::borrow(gl, target.map_or(Kind::Texture, ImageTarget::kind), name)?;
+        let target = target.map_or_else(|| ImageTarget::of(gl, &object), Ok)?;
+        RegisteredImage::new(self, Image::adopt(gl, object, target, None)?, flags)
     }
 }
 
@@ -74,88 +99,144 @@ impl Interop {
 /// ```
 #[derive(Debug)]
 pub struct RegisteredImage<P> {
-    pub(super) registered: Registered<ImageLink>,
+    pub(super) image: ImageResource,
+    interop: Interop,
     pixel: PhantomData<P>,
 }
 
-impl<P: Pixel> RegisteredImage<P> {
-    fn new(interop: &Interop, image: Image, flags: RegisterFlags) -> Result<Self> {
-        let link = ImageLink::register(interop, image, flags)?;
-        Ok(Self { registered: Registered::new(interop, link), pixel: PhantomData })
+impl<P> RegisteredImage<P> {
+    fn create(
+        interop: &Interop,
+        shape: ImageShape,
+        format: PixelFormat,
+        flags: RegisterFlags,
+    ) -> Result<Self> {
+        Self::new(interop, Image::create(interop.enter()?, shape, format)?, flags)
     }
 
-    fn image(&self) -> &Image {
-        &self.registered.link().image
+    fn new(interop: &Interop, image: Image, flags: RegisterFlags) -> Result<Self> {
+        flags.check()?;
+        let gl = interop.enter()?;
+        let storage = interop.images().register(gl, image, interop.route(), flags)?;
+        let image = ImageResource::new(Resource::new(gl, storage, flags, interop.if_bound())?)?;
+        Ok(Self { image, interop: interop.clone(), pixel: PhantomData })
+    }
+
+    fn object(&self) -> &GlObject {
+        &self.image.resource.storage.object
     }
 
     /// The kind, size and levels.
     pub fn shape(&self) -> ImageShape {
-        self.image().shape
+        self.image.shape
+    }
+
+    /// The format, size and row order of a mip level, with all its layers.
+    pub fn picture(&self, level: u32) -> Result<PictureLayout> {
+        self.shape().part(level, 0)?;
+        Ok(self.image.picture(level))
+    }
+
+    /// Says which end of the picture the image's row 0 is. It is the bottom unless you say so here.
+    ///
+    /// Toolkits such as imgui, egui and VisPy keep pictures [`TopFirst`](RowOrder::TopFirst). Copies,
+    /// conversions, `read` and `write` all follow this. A volume and a cube map have no top, and refuse it.
+    pub fn set_row_order(&mut self, order: RowOrder) -> Result<()> {
+        if self.image.picture(0).row_order.is_none() {
+            return Err(Error::invalid("order", "a volume or a cube map has no top"));
+        }
+        self.image.origin = order;
+        Ok(())
     }
 
     /// The GL name, for any GL binding. It changes when the image is resized.
     ///
     /// What you do with it falls under the contract of [`Interop::adopt_image`].
     pub fn gl_name(&self) -> u32 {
-        self.image().object.name()
+        self.object().name()
     }
 
     /// [`gl_name`](Self::gl_name) as glow's type, unless this is a renderbuffer.
     pub fn gl_texture(&self) -> Option<glow::Texture> {
         (self.shape().target != ImageTarget::Renderbuffer)
-            .then(|| glow::NativeTexture(self.image().object.id()))
+            .then(|| glow::NativeTexture(self.object().id()))
     }
 
     /// [`gl_name`](Self::gl_name) as glow's type, if this is a renderbuffer.
     pub fn gl_renderbuffer(&self) -> Option<glow::Renderbuffer> {
         (self.shape().target == ImageTarget::Renderbuffer)
-            .then(|| glow::NativeRenderbuffer(self.image().object.id()))
+            .then(|| glow::NativeRenderbuffer(self.object().id()))
     }
 
     /// Lends the image to CUDA. Work on the guard starts after GL's earlier commands, on any stream.
     pub fn map(&mut self, stream: &Arc<CudaStream>) -> Result<MappedImage<'_, P>> {
-        self.map_as(Request::Write, stream)
+        let turn = Turn::of(&mut self.image.resource, Usage::Write, stream)?;
+        Ok(self.guard(turn))
     }
 
     /// Lends the image to CUDA for reading only.
     pub fn map_read(&mut self, stream: &Arc<CudaStream>) -> Result<MappedImage<'_, P, ReadOnly>> {
-        self.map_as(Request::Read, stream)
+        let turn = Turn::of(&mut self.image.resource, Usage::Read, stream)?;
+        Ok(self.guard(turn))
     }
 
-    pub(crate) fn map_as<A: Access>(
+    /// For a copy of ours, whose guard ends inside our own call.
+    pub(crate) fn map_even_if_bound(
         &mut self,
-        request: Request,
         stream: &Arc<CudaStream>,
-    ) -> Result<MappedImage<'_, P, A>> {
-        self.registered.map(request, stream)?;
-        Ok(MappedImage {
-            view: ImageView::first(self.registered.link()),
-            mapping: Mapping::new(self.registered.link()),
-        })
+    ) -> Result<MappedImage<'_, P, ReadOnly>> {
+        let turn = Turn::of_even_if_bound(&mut self.image.resource, stream)?;
+        Ok(self.guard(turn))
+    }
+
+    fn guard<A: Access>(&self, turn: Turn) -> MappedImage<'_, P, A> {
+        MappedImage { view: ImageView::first(&self.image), turn: turn.into() }
     }
 
     /// Binds a texture to texture unit `unit`, or a renderbuffer to `GL_RENDERBUFFER`, until the
     /// guard is dropped. The active unit stays as it is.
     pub fn bind(&self, unit: u32) -> Result<BoundImage<'_>> {
         let binding = self.shape().target.binding();
-        BoundImage::new(self.registered.enter()?, &self.image().object, binding, unit)
+        BoundImage::new(self.image.resource.enter()?, self.object(), binding, unit)
     }
 
+    /// Replaces the image with a new, zeroed one of another shape, and registers that. On failure
+    /// the old image stays as it was.
+    ///
+    /// The GL name changes, so attach it and set its parameters again. Adopted images are refused.
+    pub fn resize(&mut self, shape: ImageShape) -> Result<()> {
+        let ImageResource { resource, first, origin, .. } = &self.image;
+        resource.enter()?;
+        if shape != self.shape() {
+            resource.check_owned()?;
+            let mut resized = Self::create(&self.interop, shape, first.format, resource.flags)?;
+            resized.image.origin = *origin;
+            *self = resized;
+        }
+        Ok(())
+    }
+
+    /// Unregisters now, and reports what a drop could not. After an error, the release is put off
+    /// until the next call in its GL context.
+    pub fn release(self) -> Result<()> {
+        self.image.resource.release()
+    }
+}
+
+impl<P: Pixel> RegisteredImage<P> {
     /// Copies one layer of one level to the host, through GL.
     pub fn read(&self, level: u32, layer: u32, order: RowOrder) -> Result<Vec<P::Element>> {
-        let (gl, link) = (self.registered.enter()?, self.registered.link());
-        link.image.read_elements((level, layer), order, |part, data| {
-            match link.image.read(gl, part, data) {
-                // GLES reads through a framebuffer, which refuses some formats and unfinished mip chains.
-                Err(refusal @ Error::UnsupportedFormat { .. }) => {
-                    let read = |registration: &_, stream: Stream<'_>| {
-                        link.read_mapped(registration, part, data, stream)
-                    };
-                    self.registered.while_mapped(read).unwrap_or(Err(refusal))
-                }
-                result => result,
+        let resource = &self.image.resource;
+        let gl = resource.enter()?;
+        let image = resource.storage.image()?;
+        let read = |part, data: &mut [u8]| match image.read(gl, part, data) {
+            // GLES reads through a framebuffer, which refuses some formats and unfinished mip chains.
+            Err(Error::UnsupportedFormat { .. }) if resource.can_read_through_cuda() => {
+                resource.read_through_cuda(gl, part, data)
             }
-        })
+            result => result,
+        };
+        image.read_elements((level, layer), order.relative_to(self.image.origin), read)
     }
 
     /// Replaces one layer of one level from the host, through GL.
@@ -166,26 +247,8 @@ impl<P: Pixel> RegisteredImage<P> {
         pixels: &[P::Element],
         order: RowOrder,
     ) -> Result<()> {
-        self.image().write_elements(self.registered.enter()?, (level, layer), pixels, order)
-    }
-
-    /// Replaces the image with a new, zeroed one of another shape, and registers that. On failure
-    /// the old image stays as it was.
-    ///
-    /// The GL name changes, so attach it and set its parameters again. Adopted images are refused.
-    pub fn resize(&mut self, shape: ImageShape) -> Result<()> {
-        self.registered.enter()?;
-        if shape != self.shape() {
-            self.registered.check_owned()?;
-            *self =
-                self.registered.interop.create_image(shape, self.registered.link().base().flags)?;
-        }
-        Ok(())
-    }
-
-    /// Unregisters now, and reports what a drop could not. After an error, the release is put off
-    /// until the next call in its GL context.
-    pub fn release(self) -> Result<()> {
-        self.registered.release()
+        let resource = &self.image.resource;
+        let order = order.relative_to(self.image.origin);
+        resource.storage.image()?.write_elements(resource.enter()?, (level, layer), pixels, order)
     }
 }

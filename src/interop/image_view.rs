@@ -5,21 +5,13 @@ use std::ops::Deref;
 
 use cudarc::driver::sys::CUarray;
 
-use super::registration::Mapping;
+use super::access::Borrowing;
 use super::sampling::{SurfaceObject, TextureObject};
-use super::{Access, ImageLink, Link, ReadWrite, Sampling};
+use super::{Access, ImageResource, ReadWrite, Sampling};
 use crate::cuda::{ArrayKind, ArrayObjects, RowKernels, StreamOrder};
 use crate::gl::{ImageShape, Part};
-use crate::layout::Pixel;
-use crate::storage::{self, Arrays};
-use crate::{Error, Region, Result};
-
-#[derive(Debug, Clone, Copy)]
-enum Source<'a> {
-    /// One layer of a registered image.
-    Layer(&'a ImageLink, u32),
-    Whole(&'a Arrays, &'a StreamOrder),
-}
+use crate::storage::{self, Arrays, Reach, Resource, Turn};
+use crate::{Error, PictureLayout, Region, Result, RowOrder};
 
 /// One level of an image that CUDA has for now: one layer of it, or all of them.
 ///
@@ -29,22 +21,54 @@ enum Source<'a> {
 #[derive(Debug)]
 pub struct ImageView<'a, P, A = ReadWrite> {
     source: Source<'a>,
-    level: u32,
+    /// Only the view from a `for_cuda` is itself the guard.
+    _turn: Option<Turn>,
     marker: PhantomData<(P, A)>,
 }
 
-impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
-    fn new(source: Source<'a>, level: u32) -> Self {
-        Self { source, level, marker: PhantomData }
+#[derive(Debug, Clone, Copy)]
+struct Source<'a> {
+    arrays: &'a Arrays,
+    /// Which of the arrays' levels it is.
+    level: u32,
+    /// The shape of the whole image.
+    shape: ImageShape,
+    order: &'a StreamOrder,
+    /// Which end of the picture row 0 is, if the image has a top.
+    origin: Option<RowOrder>,
+    /// Where the view is one part of an image, this reaches the others.
+    parts: Option<&'a Resource>,
+}
+
+impl<'a, P, A: Access> ImageView<'a, P, A> {
+    fn new(source: Source<'a>) -> Self {
+        Self { source, _turn: None, marker: PhantomData }
     }
 
-    pub(crate) fn first(link: &'a ImageLink) -> Self {
-        Self::new(Source::Layer(link, 0), 0)
+    /// What a turn on the image starts with. Its pixels are `P`s, or have their bits.
+    pub(crate) fn first(image: &'a ImageResource) -> Self {
+        let resource = &image.resource;
+        Self::new(Source {
+            arrays: &image.first,
+            level: 0,
+            shape: image.shape,
+            order: resource.order(),
+            origin: image.picture(0).row_order,
+            parts: resource.has_parts().then_some(resource),
+        })
     }
 
-    /// The image's pixels are `P`s, or have their bits.
+    /// The same, as a guard that ends `turn`.
+    pub(crate) fn guarding(image: &'a ImageResource, turn: Turn) -> Self {
+        Self { _turn: Some(turn), ..Self::first(image) }
+    }
+
+    /// A frame's image. Its pixels are `P`s, or have their bits.
     pub(crate) fn of(access: &'a storage::Access) -> Result<Self> {
-        Ok(Self::new(Source::Whole(access.arrays()?, &access.order), 0))
+        let arrays = access.arrays()?;
+        let Arrays { shape, format, .. } = *arrays;
+        let origin = shape.picture(0, format).row_order;
+        Ok(Self::new(Source { arrays, level: 0, shape, order: &access.order, origin, parts: None }))
     }
 
     /// Another mip level, array layer or cube face.
@@ -52,16 +76,16 @@ impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
     /// Only a mapped image has single layers. Of any other, take a [`level`](Self::level), and
     /// name the layer in the kernel or as a [`Region`]'s slice.
     pub fn at(&self, level: u32, layer: u32) -> Result<ImageView<'_, P, A>> {
-        let part = self.shape().part(level, layer)?;
-        match self.source {
-            Source::Layer(link, _) => {
-                link.fetch_part(link.object().context().current()?, part)?;
-                Ok(ImageView::new(Source::Layer(link, layer), level))
+        let source = self.source;
+        let part: Part = source.shape.part(level, layer)?;
+        match source.parts {
+            Some(resource) => {
+                Ok(ImageView::new(Source { arrays: resource.reach(Some(part))?, ..source }))
             }
-            Source::Whole(..) if self.shape().target.is_layered() => {
+            None if source.shape.target.is_layered() => {
                 Err(Error::invalid("layer", "this view has all layers; use `level`"))
             }
-            whole => Ok(ImageView::new(whole, level)),
+            None => Ok(ImageView::new(Source { level, ..source })),
         }
     }
 
@@ -70,26 +94,26 @@ impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
     /// A mapping that uses this or [`mip_chain`](Self::mip_chain) cannot also use single layers or
     /// levels, its first view included. That does not apply to an image with one level and no layers.
     pub fn level(&self, level: u32) -> Result<ImageView<'_, P, A>> {
-        self.shape().part(level, 0)?;
-        self.whole().map(|source| ImageView::new(source, level))
+        self.source.shape.part(level, 0)?;
+        Ok(ImageView::new(Source { arrays: self.whole()?, level, parts: None, ..self.source }))
     }
 
-    fn whole(&self) -> Result<Source<'a>> {
-        match self.source {
-            Source::Layer(link, _) if !self.shape().is_one_part() => {
-                let arrays = link.fetch_whole(link.object().context().current()?)?;
-                Ok(Source::Whole(arrays, &link.base().order))
-            }
-            source => Ok(source),
+    fn whole(&self) -> Result<&'a Arrays> {
+        match self.source.parts {
+            Some(resource) => resource.reach(None),
+            None => Ok(self.source.arrays),
         }
+    }
+
+    /// The format, size and row order.
+    pub fn picture(&self) -> PictureLayout {
+        let Source { arrays, level, origin, .. } = self.source;
+        PictureLayout { row_order: origin, ..arrays.shape.picture(level, arrays.format) }
     }
 
     /// The width, height and depth, in pixels. In a view of all layers, they are the depth.
     pub fn extent(&self) -> [u32; 3] {
-        match self.source {
-            Source::Layer(..) => self.shape().extent(self.level),
-            Source::Whole(..) => self.shape().level_extent(self.level),
-        }
+        self.picture().extent()
     }
 
     /// All of it.
@@ -100,14 +124,14 @@ impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
     /// A texture object for `tex2D`, or `tex3D` on a 3D texture; in a view of all layers, for
     /// `tex2DLayered` or `texCubemap`, unless there are several levels. It is made at most once in each mapping.
     pub fn texture(&self, sampling: Sampling) -> Result<TextureObject<'_>> {
-        if self.kind().flags() != 0 && self.shape().levels > 1 {
+        if self.kind().flags() != 0 && self.source.shape.levels > 1 {
             // NVIDIA's driver makes such an object, but it finds the wrong layers.
             return Err(Error::invalid(
                 "self",
                 "it has layers and several levels; use `mip_chain`",
             ));
         }
-        let descriptor = sampling.descriptor(P::FORMAT, 1)?;
+        let descriptor = sampling.descriptor(self.source.arrays.format, 1)?;
         let handle = self.with_objects(|objects| objects.texture(descriptor))?;
         Ok(TextureObject::new(handle, self.order()))
     }
@@ -116,10 +140,10 @@ impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
     ///
     /// Coordinates are always normalised. [`Filter::Linear`](crate::Filter::Linear) blends levels too.
     pub fn mip_chain(&self, sampling: Sampling) -> Result<TextureObject<'_>> {
-        let sampling = sampling.normalized(true);
-        let Source::Whole(arrays, order) = self.whole()? else { return self.texture(sampling) };
-        let descriptor = sampling.descriptor(P::FORMAT, arrays.shape.levels)?;
-        Ok(TextureObject::new(arrays.mip_chain(descriptor)?, order))
+        let arrays = self.whole()?;
+        let descriptor =
+            sampling.normalized(true).descriptor(arrays.format, arrays.shape.levels)?;
+        Ok(TextureObject::new(arrays.mip_chain(descriptor)?, self.order()))
     }
 
     /// The view's `CUarray`, which is also a `cudaArray_t`, for another library.
@@ -131,44 +155,31 @@ impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
         self.with_objects(|objects| Ok(objects.array().0 as CUarray))
     }
 
-    fn shape(&self) -> ImageShape {
-        match self.source {
-            Source::Layer(link, _) => link.image.shape,
-            Source::Whole(arrays, _) => arrays.shape,
-        }
-    }
-
     pub(super) fn order(&self) -> &'a StreamOrder {
-        match self.source {
-            Source::Layer(link, _) => &link.base().order,
-            Source::Whole(_, order) => order,
-        }
+        self.source.order
     }
 
     pub(super) fn kind(&self) -> ArrayKind {
-        match self.source {
-            Source::Layer(link, _) => link.part_kind(),
-            Source::Whole(arrays, _) => arrays.kind(),
-        }
+        self.source.arrays.kind()
     }
 
     pub(super) fn kernels(&self) -> &RowKernels {
-        match self.source {
-            Source::Layer(link, _) => &link.kernels,
-            Source::Whole(arrays, _) => &arrays.kernels,
-        }
+        &self.source.arrays.kernels
+    }
+
+    /// `order` as if row 0 of this image were the bottom, as the copies take it to be.
+    pub(super) fn relative(&self, order: RowOrder) -> RowOrder {
+        order.relative_to(self.source.origin.unwrap_or(RowOrder::BottomFirst))
     }
 
     pub(super) fn with_objects<R>(
         &self,
         action: impl FnOnce(&mut ArrayObjects) -> Result<R>,
     ) -> Result<R> {
-        match self.source {
-            Source::Layer(link, layer) => {
-                link.with_objects(Part { level: self.level, layer }, action)
-            }
-            Source::Whole(arrays, _) => arrays.with_level(self.level, action),
+        if let Some(resource) = self.source.parts {
+            resource.settle(Reach::OneByOne)?;
         }
+        self.source.arrays.with_level(self.source.level, action)
     }
 
     pub(super) fn surface_object(&self) -> Result<u64> {
@@ -176,7 +187,7 @@ impl<'a, P: Pixel, A: Access> ImageView<'a, P, A> {
     }
 }
 
-impl<P: Pixel> ImageView<'_, P, ReadWrite> {
+impl<P> ImageView<'_, P, ReadWrite> {
     /// A surface object for `surf2Dwrite` and `surf2Dread`, or `surf3D…` on a 3D texture; in a view
     /// of all layers, for `surf2DLayered…` or `surfCubemap…`. It is made at most once in each mapping.
     pub fn surface(&self) -> Result<SurfaceObject<'_>> {
@@ -191,13 +202,13 @@ impl<P: Pixel> ImageView<'_, P, ReadWrite> {
 #[must_use = "the image is unmapped when this is dropped"]
 pub struct MappedImage<'a, P, A = ReadWrite> {
     pub(super) view: ImageView<'a, P, A>,
-    pub(super) mapping: Mapping<'a>,
+    pub(super) turn: Borrowing<'a>,
 }
 
-impl<P: Pixel, A: Access> MappedImage<'_, P, A> {
+impl<P, A: Access> MappedImage<'_, P, A> {
     /// Gives the image back to GL. After an error, the unmap is repeated at the image's next use.
     pub fn unmap(mut self) -> Result<()> {
-        self.mapping.end()
+        self.turn.0.end()
     }
 }
 

@@ -6,31 +6,28 @@ use std::sync::Arc;
 use cudarc::driver::CudaStream;
 
 use super::Interop;
-use crate::cuda::Span;
 use crate::cuda::view::{readable_memory, writable_memory};
-use crate::gl::{IfBound, Unbound};
+use crate::cuda::{Span, View};
 use crate::layout::element::byte_size;
-use crate::storage::{Contents, GlBuffer, Route, Storage, Turns};
+use crate::storage::{GlBuffer, RegisterFlags, Resource, Route, Storage, Turn, Usage};
 use crate::{Element, Result};
 
 impl Interop {
     /// Creates a zeroed [`SharedBuffer`] of `len` elements, on the fastest route that works.
     pub fn create_shared_buffer<T: Element>(&self, len: usize) -> Result<SharedBuffer<T>> {
-        let (bytes, gl, route) = (byte_size::<T>(len)?, self.enter()?, self.fastest_route()?);
-        let buffer = GlBuffer::new(&Storage::create(gl, route, bytes, self.idle_stream())?);
-        Ok(SharedBuffer {
-            turns: Turns::new(&buffer.storage, []),
-            buffer,
-            if_bound: self.if_bound(),
-        })
+        let bytes = byte_size::<T>(len)?;
+        let gl = self.enter()?;
+        let storage = Storage::create(gl, self.fastest_route()?, bytes, self.idle_stream())?;
+        let buffer = GlBuffer::new(&storage);
+        let resource = Resource::new(gl, storage, RegisterFlags::NONE, self.if_bound())?;
+        Ok(SharedBuffer { resource, buffer })
     }
 }
 
 /// A buffer that CUDA and GL take turns on, for programs with one thread.
 ///
 /// On [`Route::Shared`] it is one allocation under both APIs, at a device address that never
-/// changes. Each hand-over waits, on the host, for the other side's work; while one side keeps the
-/// buffer, asking for it again is free. To overlap the two sides, use a [`channel`](crate::channel).
+/// changes, and each hand-over waits on the host for the other side's work. To overlap the two sides, use a [`channel`](crate::channel).
 ///
 /// ```no_run
 /// # use cuda_gl_interop::{BufferTarget, Interop, Result};
@@ -43,9 +40,8 @@ impl Interop {
 /// ```
 #[derive(Debug)]
 pub struct SharedBuffer<T: Element> {
-    turns: Turns,
+    resource: Resource,
     buffer: GlBuffer<T>,
-    if_bound: IfBound,
 }
 
 impl<T: Element> SharedBuffer<T> {
@@ -54,31 +50,31 @@ impl<T: Element> SharedBuffer<T> {
         self.buffer.storage.route()
     }
 
-    /// Hands the buffer to CUDA, after GL's commands so far have finished. It must be unbound,
-    /// unless [`allow_bound`](crate::InteropBuilder::allow_bound) is set.
+    /// Lends the buffer to CUDA, after GL's commands so far, until the guard is dropped. It must be
+    /// unbound, unless [`allow_bound`](crate::InteropBuilder::allow_bound) is set.
     pub fn for_cuda(&mut self, stream: &Arc<CudaStream>) -> Result<SharedGuard<'_, T>> {
-        let gl = self.buffer.enter()?;
-        let mut unbound = Unbound::new(gl);
-        unbound.add_buffer(self.buffer.object(), self.if_bound)?;
-        let accesses = self.turns.for_cuda(gl, self.buffer.len(), stream)?;
-        Ok(SharedGuard { memory: accesses[0].span(), element: PhantomData })
+        let _turn = Turn::of(&mut self.resource, Usage::Write, stream)?;
+        Ok(SharedGuard { memory: self.resource.span::<T>(), _turn, element: PhantomData })
     }
 
+    /// For a copy of ours. CUDA keeps the buffer until the next [`for_gl`](Self::for_gl), so nothing
+    /// waits for that copy here.
     pub(crate) fn for_cuda_even_if_bound(
         &mut self,
         stream: &Arc<CudaStream>,
-    ) -> Result<SharedGuard<'_, T>> {
-        let accesses = self.turns.for_cuda(self.buffer.enter()?, self.buffer.len(), stream)?;
-        Ok(SharedGuard { memory: accesses[0].span(), element: PhantomData })
+    ) -> Result<View<'_, T>> {
+        Turn::of_even_if_bound(&mut self.resource, stream)?.leave();
+        Ok(View::new(self.resource.span::<T>()))
     }
 
     pub(crate) fn len(&self) -> usize {
         self.buffer.len()
     }
 
-    /// Hands the buffer to GL, after CUDA's work on it has finished.
+    /// The buffer for GL, after CUDA's work on it. This ends the turn of a guard that is still in scope.
     pub fn for_gl(&mut self) -> Result<&GlBuffer<T>> {
-        self.turns.for_gl(self.buffer.enter()?, Contents::Keep).map(|()| &self.buffer)
+        self.resource.enter()?;
+        Ok(&self.buffer)
     }
 
     /// Hands the buffer to GL, and copies `data` into it from element `offset` on.
@@ -87,16 +83,13 @@ impl<T: Element> SharedBuffer<T> {
     }
 }
 
-impl<T: Element> Drop for SharedBuffer<T> {
-    fn drop(&mut self) {
-        self.turns.abandon();
-    }
-}
-
-/// A [`SharedBuffer`] in CUDA's hands. Pass it to cudarc's `arg` and copy functions, on any stream.
+/// A [`SharedBuffer`] in CUDA's hands. Dropping it gives the buffer back to GL.
+///
+/// Pass it to cudarc's `arg` and copy functions, on any stream.
 #[derive(Debug)]
 pub struct SharedGuard<'a, T> {
     memory: Span<'a>,
+    _turn: Turn,
     element: PhantomData<T>,
 }
 

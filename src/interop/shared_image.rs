@@ -5,21 +5,21 @@ use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 
-use super::{ImageView, Interop};
-use crate::gl::{IfBound, ImageShape, Unbound};
+use super::{ImageResource, ImageView, Interop};
+use crate::gl::ImageShape;
 use crate::layout::Pixel;
-use crate::storage::{Contents, GlImage, Route, StorageHandle, Turns};
-use crate::{Result, RowOrder};
+use crate::storage::{GlImage, RegisterFlags, Resource, Route, Turn, Usage};
+use crate::{PictureLayout, Result, RowOrder};
 
 impl Interop {
     /// Creates a zeroed [`SharedImage`], on the fastest route that works for its shape and format.
     ///
     /// It starts with clamped edges and linear filtering, or nearest for integer formats.
     pub fn create_shared_image<P: Pixel>(&self, shape: ImageShape) -> Result<SharedImage<P>> {
-        let storage =
-            self.images().create(self.enter()?, self.fastest_route()?, shape, P::FORMAT)?;
-        let (turns, if_bound) = (Turns::new(&storage, []), self.if_bound());
-        Ok(SharedImage { turns, storage, shape, if_bound, pixel: PhantomData })
+        let gl = self.enter()?;
+        let storage = self.images().create(gl, self.fastest_route()?, shape, P::FORMAT)?;
+        let resource = Resource::new(gl, storage, RegisterFlags::NONE, self.if_bound())?;
+        Ok(SharedImage { image: ImageResource::new(resource)?, pixel: PhantomData })
     }
 }
 
@@ -41,42 +41,42 @@ impl Interop {
 /// ```
 #[derive(Debug)]
 pub struct SharedImage<P> {
-    turns: Turns,
-    storage: StorageHandle,
-    shape: ImageShape,
-    if_bound: IfBound,
+    image: ImageResource,
     pixel: PhantomData<P>,
 }
 
 impl<P: Pixel> SharedImage<P> {
     /// The route in use.
     pub fn route(&self) -> Route {
-        self.storage.route()
+        self.image.resource.storage.route()
     }
 
     /// The kind, size and levels.
     pub fn shape(&self) -> ImageShape {
-        self.shape
+        self.image.shape
     }
 
-    /// Hands the image to CUDA, after GL's commands so far have finished. It must be unbound,
-    /// unless [`allow_bound`](crate::InteropBuilder::allow_bound) is set.
+    /// The format, size and row order of level 0.
+    pub fn picture(&self) -> PictureLayout {
+        self.image.picture(0)
+    }
+
+    /// Lends the image to CUDA, after GL's commands so far, until the view is dropped. It must be
+    /// unbound, unless [`allow_bound`](crate::InteropBuilder::allow_bound) is set.
     ///
     /// The view is of level 0 with all its layers; [`level`](ImageView::level) reaches the others.
     pub fn for_cuda(&mut self, stream: &Arc<CudaStream>) -> Result<ImageView<'_, P>> {
-        let gl = self.storage.object.context().enter()?;
-        let mut unbound = Unbound::new(gl);
-        unbound.add_image(self.storage.image()?, self.if_bound)?;
-        ImageView::of(&self.turns.for_cuda(gl, 0, stream)?[0])
+        let turn = Turn::of(&mut self.image.resource, Usage::Write, stream)?;
+        Ok(ImageView::guarding(&self.image, turn))
     }
 
-    /// Hands the image to GL, after CUDA's work on it has finished.
+    /// The image for GL, after CUDA's work on it. This ends the turn of a view that is still in scope.
     pub fn for_gl(&mut self) -> Result<GlImage<'_, P>> {
-        self.turns.for_gl(self.storage.object.context().enter()?, Contents::Keep)?;
-        GlImage::new(&self.storage)
+        self.image.resource.enter()?;
+        GlImage::new(&self.image.resource.storage)
     }
 
-    /// Hands the image to GL, and replaces one layer of one level from the host.
+    /// Replaces one layer of one level from the host, through GL.
     pub fn write(
         &mut self,
         level: u32,
@@ -84,14 +84,7 @@ impl<P: Pixel> SharedImage<P> {
         pixels: &[P::Element],
         order: RowOrder,
     ) -> Result<()> {
-        self.for_gl()?;
-        let gl = self.storage.object.context().current()?;
-        self.storage.image()?.write_elements(gl, (level, layer), pixels, order)
-    }
-}
-
-impl<P> Drop for SharedImage<P> {
-    fn drop(&mut self) {
-        self.turns.abandon();
+        let resource = &self.image.resource;
+        resource.storage.image()?.write_elements(resource.enter()?, (level, layer), pixels, order)
     }
 }

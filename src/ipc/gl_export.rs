@@ -71,8 +71,8 @@ impl<T: Element> GlExport<T> {
         let mut export = IpcExport::new(interop.cuda(), address, options)?;
         // SAFETY: a `GlExport` is not `Send`, and lends out the export by shared reference only.
         unsafe { export.exporter.add_gl(interop) };
-        // SAFETY: the export keeps the stream, and is dropped after the fields that use it.
-        let copy_stream = unsafe { export.exporter.idle_stream.lend() };
+        // SAFETY: the `Interop` keeps the stream, and so does the staging buffer's storage.
+        let copy_stream = unsafe { interop.idle_stream().lend() };
         let (packer, interop) = (SlotPacker::default(), interop.clone());
         Ok(Self { loan: None, staging: None, copy_stream, packer, export, route, interop })
     }

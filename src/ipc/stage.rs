@@ -10,10 +10,9 @@ use super::export::IpcExport;
 use super::shape::FrameShape;
 use crate::cuda::rows::check_room;
 use crate::cuda::{Lease, ViewMut, memory};
-use crate::interop::Request;
 use crate::{
-    Attachment, Capture, Element, FrameLayout, Pixel, ReadOnly, RegisteredBuffer, RegisteredImage,
-    Result, RowOrder, TensorLayout,
+    Attachment, Capture, Element, FrameLayout, Pixel, RegisteredBuffer, RegisteredImage, Result,
+    RowOrder, TensorLayout,
 };
 
 /// Fills `target` from the start of `source`.
@@ -34,7 +33,7 @@ pub(super) fn from_buffer<T: Element>(
     target: ViewMut<'_, T>,
     stream: &Arc<CudaStream>,
 ) -> Result<()> {
-    let mapped = source.map_as::<ReadOnly>(Request::ReadWhileBound, stream)?;
+    let mapped = source.map_even_if_bound(stream)?;
     from_slice(&mapped, target, stream)?;
     mapped.unmap()
 }
@@ -45,7 +44,7 @@ pub(super) fn from_image<P: Pixel>(
     mut target: ViewMut<'_, P::Element>,
     stream: &Arc<CudaStream>,
 ) -> Result<()> {
-    let mapped = source.map_as::<ReadOnly>(Request::ReadWhileBound, stream)?;
+    let mapped = source.map_even_if_bound(stream)?;
     let [width, height, _] = mapped.extent();
     let pitch = width as usize * size_of::<P::Element>();
     mapped.copy_region_to(crate::Region::new(0, 0, width, height), &mut target, pitch, order)?;

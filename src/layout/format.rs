@@ -73,7 +73,41 @@ formats! {
     Sint I32: R32I 1, RG32I 2, RGBA32I 4;
 }
 
+macro_rules! three_channels {
+    ($($class:ident $scalar:ident $name:ident,)*) => {
+        &[$(PixelFormat {
+            internal: glow::$name,
+            name: concat!("GL_", stringify!($name)),
+            class: Class::$class,
+            scalar: Scalar::$scalar,
+            channels: 3,
+        },)*]
+    };
+}
+
+/// CUDA cannot map these, but a capture or a copy by GL can have them.
+const COPIED_ONLY: &[PixelFormat] = three_channels! {
+    Unorm U16 RGB16, Float F16 RGB16F,
+    Uint U8 RGB8UI, Uint U16 RGB16UI, Uint U32 RGB32UI,
+    Sint I8 RGB8I, Sint I16 RGB16I, Sint I32 RGB32I,
+};
+
 impl PixelFormat {
+    pub(crate) fn find(class: Class, scalar: Scalar, channels: usize) -> Option<Self> {
+        let mut known = Self::ALL.iter().chain(COPIED_ONLY).copied();
+        known.find(|it| (it.class, it.scalar, it.channels) == (class, scalar, channels))
+    }
+
+    /// The same pixels under their usual name, and not that of a depth or luminance format.
+    pub(crate) fn plain(self) -> Self {
+        Self::find(self.class, self.scalar, self.channels).unwrap_or(self)
+    }
+
+    /// The format whose fourth channel is alpha where this one's is padding.
+    pub(crate) fn unpadded(self) -> Self {
+        Self::find(self.class, self.scalar, self.stored_channels()).unwrap_or(self)
+    }
+
     /// A depth texture, which CUDA sees as one float channel.
     pub(crate) const DEPTH: Self =
         Self { internal: glow::DEPTH_COMPONENT32F, name: "GL_DEPTH_COMPONENT32F", ..Self::R32F };

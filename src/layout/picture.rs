@@ -14,6 +14,14 @@ pub enum RowOrder {
     BottomFirst,
 }
 
+impl RowOrder {
+    /// This order as seen by an image whose rows are in the order `own`: `BottomFirst` if the rows
+    /// keep their order.
+    pub(crate) fn relative_to(self, own: Self) -> Self {
+        if self == own { Self::BottomFirst } else { Self::TopFirst }
+    }
+}
+
 /// The pixel format, size and row order of a picture, wherever it is: in an image, a capture, a
 /// render target, a plane or linear memory.
 ///

@@ -1,13 +1,12 @@
 //! Buffer storage, on each route.
 #![allow(unsafe_code)]
 
-use std::rc::Rc;
 use std::sync::Arc;
 
-use super::handover::Object;
 use super::host_copy::Mirror;
 use super::memory::Allocation;
-use super::{Memory, Owner, Registration, Route, Storage, StorageHandle, shared};
+use super::object::Object;
+use super::{Memory, RegisterFlags, Registration, Route, Storage, StorageHandle, shared};
 use crate::Result;
 use crate::cuda::{ExportableMemory, PrivateStream};
 use crate::gl::{Gl, GlObject, buffer};
@@ -21,8 +20,8 @@ impl Storage {
         stream: &Arc<PrivateStream>,
     ) -> Result<StorageHandle> {
         if route != Route::Shared {
-            let storage = Self::register(buffer::create(gl, bytes)?, route, bytes, 0, stream)?;
-            return Ok(Rc::new(Owner::new(storage)));
+            let object = buffer::create(gl, bytes)?;
+            return Self::register(object, route, bytes, RegisterFlags::NONE, stream);
         }
         let memory = Memory::exportable(ExportableMemory::new(bytes, stream)?)?;
         // SAFETY: the memory was just allocated.
@@ -43,33 +42,28 @@ impl Storage {
         let (object, imported) =
             unsafe { shared::buffer(gl, memory.as_exportable()?, bytes, stream.get()) }?;
         let storage = Self::new(Object::Buffer(object), memory.clone(), bytes, stream)?;
-        Ok(Rc::new(Owner::new(Self { imported: Some(imported), ..storage })))
+        Ok(Self { imported: Some(imported), ..storage }.into_handle())
     }
 
-    /// Puts an existing buffer on the Mapped or the host-copy route. Give the result to an [`Owner`].
+    /// Puts an existing buffer on the Mapped or the host-copy route.
     pub(crate) fn register(
         object: GlObject,
         route: Route,
         bytes: usize,
-        flags: u32,
+        flags: RegisterFlags,
         stream: &Arc<PrivateStream>,
-    ) -> Result<Self> {
+    ) -> Result<StorageHandle> {
+        let cuda = stream.cuda();
         let allocation = match route {
-            Route::HostCopy => {
-                Allocation::HostCopy(Mirror::new(stream.cuda(), bytes, stream.get())?)
-            }
+            Route::HostCopy => Allocation::HostCopy(Mirror::new(cuda, bytes, stream.get())?),
             _ => Allocation::Mapped,
         };
-        let mut storage = Self::new(
-            Object::Buffer(object),
-            Memory::new(stream.cuda(), allocation, bytes)?,
-            bytes,
-            stream,
-        )?;
+        let memory = Memory::new(cuda, allocation, bytes)?;
+        let mut storage = Self::new(Object::Buffer(object), memory, bytes, stream)?;
         if route != Route::HostCopy {
-            storage.registration =
-                Some(Registration::new(stream.cuda(), &storage.object, None, flags)?);
+            let registration = Registration::new(cuda, &storage.object, None, flags.bits())?;
+            storage.registration = Some(registration);
         }
-        Ok(storage)
+        Ok(storage.into_handle())
     }
 }

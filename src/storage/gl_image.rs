@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use super::StorageHandle;
 use crate::gl::{BoundImage, Gl, GlObject, ImageShape};
 use crate::layout::Pixel;
-use crate::{Result, RowOrder};
+use crate::{PictureLayout, Result, RowOrder};
 
 /// A GL texture of format `P` that is GL's for now: of a channel's frame or slot, a shared image or
 /// a render target.
@@ -16,12 +16,14 @@ use crate::{Result, RowOrder};
 pub struct GlImage<'a, P> {
     storage: &'a StorageHandle,
     shape: ImageShape,
+    picture: PictureLayout,
     pixel: PhantomData<P>,
 }
 
-impl<'a, P: Pixel> GlImage<'a, P> {
+impl<'a, P> GlImage<'a, P> {
     pub(crate) fn new(storage: &'a StorageHandle) -> Result<Self> {
-        Ok(Self { storage, shape: storage.image()?.shape, pixel: PhantomData })
+        let image = storage.image()?;
+        Ok(Self { storage, shape: image.shape, picture: image.picture(), pixel: PhantomData })
     }
 
     fn object(&self) -> &'a GlObject {
@@ -35,6 +37,11 @@ impl<'a, P: Pixel> GlImage<'a, P> {
     /// The kind, size and levels.
     pub fn shape(&self) -> ImageShape {
         self.shape
+    }
+
+    /// The format, size and row order of level 0.
+    pub fn picture(&self) -> PictureLayout {
+        self.picture
     }
 
     /// The GL name, for any GL binding.
@@ -51,10 +58,13 @@ impl<'a, P: Pixel> GlImage<'a, P> {
     pub fn bind(&self, unit: u32) -> Result<BoundImage<'a>> {
         BoundImage::new(self.enter()?, self.object(), self.shape.target.binding(), unit)
     }
+}
 
+impl<P: Pixel> GlImage<'_, P> {
     /// Copies one layer of one level to the host, through GL.
     pub fn read(&self, level: u32, layer: u32, order: RowOrder) -> Result<Vec<P::Element>> {
-        let (gl, image) = (self.enter()?, self.storage.image()?);
+        let gl = self.enter()?;
+        let image = self.storage.image()?;
         image.read_elements((level, layer), order, |part, data| image.read(gl, part, data))
     }
 }

@@ -1,187 +1,186 @@
-//! A GL object and its CUDA memory, and the GL thread's part of each hand-over.
+//! The GL thread's part of a hand-over, for a batch of storages on any routes.
+//!
+//! | Route | To CUDA | To GL |
+//! | --- | --- | --- |
+//! | Shared | Nothing | GL's caches are refreshed |
+//! | Mapped | One map for the batch | One unmap for the batch |
+//! | Host copy | GL reads into pinned memory | GL writes from it |
+//!
+//! CUDA's part, which may be on another thread, is [`Memory::load`] and [`Memory::store`].
 #![allow(unsafe_code)]
 
-use std::cell::RefCell;
-use std::ops::Deref;
-use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use super::mapped::{map_all, unmap_all};
 use super::memory::Allocation;
-use super::{Contents, Memory, Owner, Registration, Route, Unregister};
-use crate::cuda::{PrivateStream, Stream};
-use crate::gl::{Gl, GlObject, Image, ImportedMemory, Progress};
-use crate::{Error, Result};
+use super::{Contents, Memory, Route, Storage};
+use crate::Result;
+use crate::cuda::Stream;
+use crate::gl::{Gl, buffer};
 
-#[derive(Debug)]
-pub(crate) enum Object {
-    Buffer(GlObject),
-    Image(Image),
-}
+/// Storages, each with whether the other side needs what is in it.
+pub(super) trait Members<'a>: Iterator<Item = (&'a Storage, Contents)> + Clone {}
 
-impl Deref for Object {
-    type Target = GlObject;
+impl<'a, I: Iterator<Item = (&'a Storage, Contents)> + Clone> Members<'a> for I {}
 
-    fn deref(&self) -> &GlObject {
-        let (Self::Buffer(object) | Self::Image(Image { object, .. })) = self;
-        object
+/// # Safety
+/// No CUDA work on the memory is started during this call. None is queued either, unless it comes
+/// before `stream` on the Mapped route. On the Shared route, GL has finished with the object.
+pub(super) unsafe fn to_cuda<'a>(
+    gl: Gl<'_>,
+    batch: impl Members<'a>,
+    stream: Stream<'_>,
+) -> Result<()> {
+    for (storage, contents) in batch.clone() {
+        if let (Some(packed), Contents::Keep) = (&storage.packed, contents) {
+            storage.image()?.read_into(gl, packed)?;
+        }
     }
+    map_all(batch.clone().filter_map(|(storage, _)| storage.registration.as_ref()), stream)?;
+    for (storage, contents) in batch {
+        // SAFETY: the caller makes the same promise.
+        unsafe { storage.give_to_cuda(gl, &storage.memory, contents) }?;
+    }
+    Ok(())
 }
 
-/// It starts on GL's side.
-#[derive(Debug)]
-pub(crate) struct Storage {
-    // The GL objects are deleted in this order.
-    pub(super) buffer_textures: RefCell<Vec<(u32, GlObject)>>,
-    pub object: Object,
-    pub(super) imported: Option<ImportedMemory>,
-    pub registration: Option<Registration>,
-    pub memory: Arc<Memory>,
-    pub bytes: usize,
-    /// Idle, so that a hand-over never queues behind a worker's kernels.
-    pub(super) stream: Arc<PrivateStream>,
+/// This can be repeated.
+///
+/// # Safety
+/// All CUDA work on the memory has finished. On the Mapped route it may instead be on `stream`.
+pub(super) unsafe fn to_gl<'a>(
+    gl: Gl<'_>,
+    batch: impl Members<'a>,
+    stream: Stream<'_>,
+) -> Result<()> {
+    let registrations = batch.clone().filter_map(|(storage, _)| storage.registration.as_ref());
+    // SAFETY: the caller's promise covers the work on the mappings.
+    unsafe { unmap_all(registrations, stream) }?;
+    for (storage, contents) in batch {
+        if let Some(witness) = storage.witness.get() {
+            // NVIDIA's `glBufferSubData` overtakes kernels that were queued before the unmap,
+            // unless GL has used the buffer on the GPU since.
+            buffer::copy_first_byte(gl, &storage.object, witness);
+        }
+        if contents == Contents::Keep {
+            // SAFETY: the caller promises that the copies have finished.
+            unsafe { storage.take_from_cuda(gl) }?;
+        }
+    }
+    Ok(())
 }
 
-pub(crate) type StorageHandle = Rc<Owner<Storage>>;
+/// Ends the turn that these storages are in. After an error, this can be repeated for each.
+pub(super) fn end_turn<'a>(
+    gl: Gl<'_>,
+    storages: impl Iterator<Item = &'a Storage> + Clone,
+) -> Result<()> {
+    let batch = storages.filter_map(|storage| Some((storage, storage.lent.get()?.for_gl)));
+    let mut must_wait = false;
+    let mut home = None;
+    for (storage, contents) in batch.clone() {
+        let Some(order) = storage.order.borrow().clone() else { continue };
+        order.end()?;
+        let is_on_mapped_route = storage.route() == Route::Mapped;
+        // An earlier attempt may have got as far as the unmap.
+        if !is_on_mapped_route || storage.is_mapped() {
+            storage.reached().try_for_each(|memory| memory.store(order.stream(), contents))?;
+        }
+        // Only an unmap makes GL wait for a stream.
+        must_wait |= !is_on_mapped_route;
+        home = Some(order);
+    }
+    let Some(home) = home else { return Ok(()) };
+    if must_wait {
+        home.stream().synchronize()?;
+    }
+    // SAFETY: the turn's one home stream waits for all its work, and has been waited for unless
+    // all are on the Mapped route.
+    unsafe { to_gl(gl, batch.clone(), home.stream()) }?;
+    batch.for_each(|(storage, _)| storage.set_lent(None));
+    Ok(())
+}
 
 impl Storage {
-    pub(super) fn new(
-        mut object: Object,
-        memory: Arc<Memory>,
-        bytes: usize,
-        stream: &Arc<PrivateStream>,
-    ) -> Result<Self> {
-        let (Object::Buffer(named) | Object::Image(Image { object: named, .. })) = &mut object;
-        named.claim()?;
-        let (buffer_textures, imported, registration) = Default::default();
-        Ok(Self {
-            buffer_textures,
-            object,
-            imported,
-            registration,
-            memory,
-            bytes,
-            stream: stream.clone(),
-        })
-    }
-
-    pub(crate) fn image(&self) -> Result<&Image> {
-        match &self.object {
-            Object::Image(image) => Ok(image),
-            Object::Buffer(_) => Err(Error::Internal("a buffer was taken for an image")),
-        }
-    }
-
-    pub(crate) fn route(&self) -> Route {
-        match (&self.imported, &self.registration) {
-            (Some(_), _) => Route::Shared,
-            (_, Some(_)) => Route::Mapped,
-            _ => Route::HostCopy,
-        }
-    }
-
-    /// Hands it to CUDA, for an [`Access`](super::memory::Access) on any thread.
+    /// Hands a frame to CUDA, for an [`Access`](super::Access) on any thread.
     ///
-    /// # Safety
-    /// As for [`to_cuda_on`](Self::to_cuda_on).
-    pub(crate) unsafe fn to_cuda(&self, gl: Gl<'_>, contents: Contents) -> Result<()> {
-        // SAFETY: the caller makes the same promise.
-        unsafe { self.to_cuda_on(gl, self.stream.get(), contents) }?;
-        // Only a map leaves work on the stream.
-        self.registration.as_ref().map_or(Ok(()), |_| self.memory.mark(self.stream.get()))
-    }
-
     /// # Safety
     /// No CUDA work on the memory is queued, or is started during this call. On the Shared route,
     /// GL has finished with the object.
-    pub(crate) unsafe fn to_cuda_on(
-        &self,
-        gl: Gl<'_>,
-        stream: Stream<'_>,
-        contents: Contents,
-    ) -> Result<()> {
-        if let Some(registration) = &self.registration {
-            registration.map(stream)?;
-            if let Allocation::Image(arrays) = &self.memory.allocation {
-                return arrays.note_mapping(registration, self.object.name());
-            }
-            let pointer = registration.resource.pointer(self.object.name(), self.bytes)?;
-            self.memory.pointer.store(pointer, Ordering::Relaxed);
-            return Ok(());
+    pub(crate) unsafe fn to_cuda(&self, gl: Gl<'_>, contents: Contents) -> Result<()> {
+        // SAFETY: the caller makes the same promise.
+        unsafe { to_cuda(gl, [(self, contents)].into_iter(), self.stream.get()) }?;
+        // Only a map leaves work on the stream.
+        if self.registration.is_some() {
+            self.memory.mark(self.stream.get())?;
         }
-        // SAFETY: the caller promises that no copy is queued.
-        unsafe {
-            match (&self.memory.allocation, contents) {
-                (Allocation::HostCopy(mirror), Contents::Keep) => {
-                    mirror.gl_to_host(gl, &self.object)
-                }
-                (Allocation::Image(arrays), Contents::Keep) => arrays.gl_to_host(gl, self.image()?),
-                _ => Ok(()),
-            }
-        }
+        Ok(())
     }
 
-    /// Hands it to GL. This can be repeated.
+    /// Hands a frame to GL. This can be repeated.
     ///
     /// # Safety
     /// The memory's `done` has passed, and no CUDA work is started until it is handed back.
     pub(crate) unsafe fn to_gl(&self, gl: Gl<'_>, contents: Contents) -> Result<()> {
         // SAFETY: all work has finished.
-        unsafe { self.to_gl_on(gl, self.stream.get(), contents) }
-    }
-
-    /// # Safety
-    /// All CUDA work on the memory has finished. On the Mapped route it may instead be on `stream`.
-    pub(crate) unsafe fn to_gl_on(
-        &self,
-        gl: Gl<'_>,
-        stream: Stream<'_>,
-        contents: Contents,
-    ) -> Result<()> {
-        if let Some(registration) = &self.registration {
-            // SAFETY: the caller's promise covers the work on the mapping.
-            return unsafe { registration.unmap(stream) };
-        } else if contents == Contents::Discard {
-            return Ok(());
-        }
-        self.refresh(gl);
-        // SAFETY: the caller promises that the copies have finished.
-        unsafe {
-            match &self.memory.allocation {
-                Allocation::HostCopy(mirror) => mirror.host_to_gl(gl, &self.object),
-                Allocation::Image(arrays) => arrays.host_to_gl(gl, self.image()?),
-                _ => Ok(()),
-            }
-        }
+        unsafe { to_gl(gl, [(self, contents)].into_iter(), self.stream.get()) }
     }
 
     /// Makes GL see what CUDA has written, on the Shared route.
     pub(crate) fn refresh(&self, gl: Gl<'_>) {
-        self.imported.iter().for_each(|memory| memory.refresh(gl, &self.object));
-    }
-
-    /// Whether no slot, loan or access has the memory any more.
-    pub(crate) fn is_unused(&self) -> bool {
-        Arc::strong_count(&self.memory) == 1
-    }
-}
-
-impl Unregister for Storage {
-    fn object(&self) -> &GlObject {
-        &self.object
-    }
-
-    fn unregister(&self, _: Gl<'_>) -> Result<Progress> {
-        let Some(registration) = &self.registration else { return Ok(Progress::Done) };
-        // Mapped memory is GL's, so it must stay mapped while another thread can reach it.
-        if !self.is_unused() {
-            return Ok(Progress::Later);
+        if let Some(imported) = &self.imported {
+            imported.refresh(gl, &self.object);
         }
-        // Pairs with the other thread's drop of its `Arc`, which came after it recorded `done`.
-        std::sync::atomic::fence(Ordering::Acquire);
-        self.memory.done.finish()?;
-        // SAFETY: all work on the memory has just been waited for.
-        unsafe { registration.unmap(self.stream.get()) }?;
-        registration.resource.unregister().map(|()| Progress::Done)
+    }
+
+    /// What follows the map, for one of its memories.
+    ///
+    /// # Safety
+    /// As for [`to_cuda`].
+    pub(super) unsafe fn give_to_cuda(
+        &self,
+        gl: Gl<'_>,
+        memory: &Memory,
+        contents: Contents,
+    ) -> Result<()> {
+        let name = self.object.name();
+        match (&self.registration, memory.allocation.arrays()) {
+            (Some(registration), Some(arrays)) => arrays.note_mapping(registration, name),
+            (Some(registration), None) => {
+                let pointer = registration.resource.pointer(name, self.bytes)?;
+                memory.pointer.store(pointer, Ordering::Relaxed);
+                Ok(())
+            }
+            (None, _) if contents == Contents::Discard => Ok(()),
+            // SAFETY: the caller promises that no copy is queued.
+            (None, Some(arrays)) => unsafe { arrays.gl_to_host(gl, self.image()?) },
+            (None, None) => match &memory.allocation {
+                // SAFETY: as above.
+                Allocation::HostCopy(mirror) => unsafe { mirror.gl_to_host(gl, &self.object) },
+                _ => Ok(()),
+            },
+        }
+    }
+
+    /// What follows the unmap, where CUDA may have written.
+    ///
+    /// # Safety
+    /// CUDA's copies to the host have finished.
+    unsafe fn take_from_cuda(&self, gl: Gl<'_>) -> Result<()> {
+        self.refresh(gl);
+        if let Some(packed) = &self.packed {
+            return self.image()?.write_from(gl, packed);
+        }
+        for memory in self.reached() {
+            // SAFETY: the caller makes the same promise.
+            unsafe {
+                match &memory.allocation {
+                    Allocation::HostCopy(mirror) => mirror.host_to_gl(gl, &self.object)?,
+                    Allocation::Image(arrays) => arrays.host_to_gl(gl, self.image()?)?,
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
     }
 }

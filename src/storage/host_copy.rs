@@ -19,9 +19,11 @@ pub(super) struct Mirror {
 
 impl Mirror {
     pub(super) fn new(cuda: &Arc<CudaContext>, bytes: usize, stream: Stream<'_>) -> Result<Self> {
-        let (device, host) = (DeviceMemory::new(cuda, bytes)?, PinnedMemory::new(cuda, bytes)?);
+        let device = DeviceMemory::new(cuda, bytes)?;
+        let host = PinnedMemory::new(cuda, bytes)?;
         // SAFETY: it was just allocated, at that size.
-        unsafe { zero(device.pointer(), bytes, stream) }.map(|()| Self { device, host })
+        unsafe { zero(device.pointer(), bytes, stream) }?;
+        Ok(Self { device, host })
     }
 
     pub(super) fn host_to_device(&self, stream: Stream<'_>) -> Result<()> {

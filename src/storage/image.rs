@@ -3,16 +3,19 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::rc::Rc;
 use std::sync::Arc;
 
-use super::arrays::{Backing, descriptor, kind};
-use super::handover::Object;
+use super::backing::{Backing, descriptor, new_chain};
 use super::memory::Allocation;
-use super::{Arrays, Contents, Memory, Owner, Registration, Route, Storage, StorageHandle, shared};
-use crate::cuda::{ExportableArray, PrivateStream, RowKernels};
+use super::object::Object;
+use super::parts::Parts;
+use super::{
+    Arrays, Contents, Memory, RegisterFlags, Registration, Route, Storage, StorageHandle, shared,
+};
+use crate::cuda::array::TEXTURE_GATHER;
+use crate::cuda::{DeviceMemory, ExportableArray, PrivateStream, RowKernels};
 use crate::gl::image::check_size;
-use crate::gl::{Gl, Image, ImageShape, ImageTarget, ImportedMemory};
+use crate::gl::{Gl, Image, ImageShape, ImageTarget, ImportedMemory, Part, buffer};
 use crate::layout::PixelFormat;
 use crate::{Error, Result};
 
@@ -49,22 +52,82 @@ impl ImageMaker {
         } else if shape.target == ImageTarget::Renderbuffer {
             return Err(Error::invalid("shape", "it must be a texture's, not a renderbuffer's"));
         }
-        let (image, cuda) = (Image::create(gl, shape, format)?, self.stream.cuda());
+        let image = Image::create(gl, shape, format)?;
+        let memory = Memory::of_image(&image, None, route, 0, &self.kernels)?;
         if route == Route::HostCopy {
-            let arrays =
-                Arrays::new((shape, format), Backing::host_copy(cuda, &image, 0)?, &self.kernels)?;
-            let storage = self.storage(image, arrays)?;
             // The pinned memory is zero.
-            storage
-                .memory
-                .load(self.stream.get(), Contents::Keep)
-                .and(self.stream.get().finish())?;
-            return Ok(Rc::new(Owner::new(storage)));
+            let loaded = memory.load(self.stream.get(), Contents::Keep);
+            self.stream.get().finish()?;
+            loaded?;
         }
-        let arrays = Arrays::new((shape, format), Backing::mapped(cuda, &image)?, &self.kernels)?;
-        let mut storage = self.storage(image, arrays)?;
-        storage.registration = Some(Registration::of_image(cuda, storage.image()?, 0)?);
-        Ok(Rc::new(Owner::new(storage)))
+        Ok(self.on_route(image, memory, route, RegisterFlags::NONE)?.into_handle())
+    }
+
+    /// Puts an existing image on the Mapped or the host-copy route. A turn starts with its first
+    /// layer of its first level, and reaches the others as it asks for them.
+    pub(crate) fn register(
+        &self,
+        gl: Gl<'_>,
+        image: Image,
+        route: Route,
+        flags: RegisterFlags,
+    ) -> Result<StorageHandle> {
+        let shape = image.shape;
+        let gathers = flags.contains(RegisterFlags::TEXTURE_GATHER);
+        if gathers && shape.target != ImageTarget::Texture2d {
+            return Err(Error::invalid("flags", "TEXTURE_GATHER is for 2D textures"));
+        }
+        let array_flags = if gathers { TEXTURE_GATHER } else { 0 };
+        if image.is_converted() {
+            return self.register_converted(gl, image, route, array_flags);
+        }
+        let first = Some(Part::default());
+        let memory = Memory::of_image(&image, first, route, array_flags, &self.kernels)?;
+        let mut storage = self.on_route(image, memory, route, flags)?;
+        storage.parts = (!shape.is_one_part()).then(|| Parts::new(shape, array_flags));
+        Ok(storage.into_handle())
+    }
+
+    /// For a texture whose format CUDA cannot map. GL converts all of it at each hand-over.
+    fn register_converted(
+        &self,
+        gl: Gl<'_>,
+        image: Image,
+        route: Route,
+        array_flags: u32,
+    ) -> Result<StorageHandle> {
+        let Image { shape, format, .. } = image;
+        // The driver's copies on the device want rows that start at a multiple of four bytes.
+        if route == Route::HostCopy || format.pixel_bytes() < 4 {
+            let route = Route::HostCopy;
+            let memory = Memory::of_image(&image, None, route, array_flags, &self.kernels)?;
+            return Ok(self.storage(image, memory)?.into_handle());
+        }
+        let cuda = self.stream.cuda();
+        let backing = Backing::Packed(new_chain(cuda, shape, format, array_flags)?);
+        let arrays = Arrays::new(Part::default(), shape, format, backing, &self.kernels)?;
+        let packed = buffer::create(gl, arrays.bytes)?;
+        let mut storage = self.storage(image, Memory::of_arrays(arrays)?)?;
+        storage.registration = Some(Registration::new(cuda, &packed, None, 0)?);
+        storage.packed = Some(packed);
+        Ok(storage.into_handle())
+    }
+
+    /// A new texture on the Mapped route, which CUDA gets as tight rows.
+    pub(crate) fn create_as_rows(
+        &self,
+        gl: Gl<'_>,
+        shape: ImageShape,
+        format: PixelFormat,
+    ) -> Result<StorageHandle> {
+        let cuda = self.stream.cuda();
+        let image = Image::create(gl, shape, format)?;
+        let arrays = Arrays::new(Part::default(), shape, format, Backing::Mapped, &self.kernels)?;
+        let bytes = arrays.bytes;
+        let rows = DeviceMemory::new(cuda, bytes)?;
+        let allocation = Allocation::Rows { arrays: arrays.into(), rows, turns_over: false.into() };
+        let memory = Memory::new(cuda, allocation, bytes)?;
+        Ok(self.on_route(image, memory, Route::Mapped, RegisterFlags::READ_ONLY)?.into_handle())
     }
 
     /// A new, zeroed texture on the Shared route, or `None` if that cannot serve it.
@@ -74,7 +137,8 @@ impl ImageMaker {
         shape: ImageShape,
         format: PixelFormat,
     ) -> Result<Option<StorageHandle>> {
-        check_size(gl, shape).and(gl.check_no_display_list())?;
+        check_size(gl, shape)?;
+        gl.check_no_display_list()?;
         let key = (shape, format.internal);
         let known = self.proofs.borrow().get(&key).copied();
         let is_plain = !matches!(shape.target, ImageTarget::Rectangle | ImageTarget::Renderbuffer);
@@ -82,7 +146,7 @@ impl ImageMaker {
             return Ok(None);
         }
         let storage = match self.import(gl, shape, format, known.is_none()) {
-            Ok(storage) => Some(Rc::new(Owner::new(storage))),
+            Ok(storage) => Some(storage.into_handle()),
             Err(error) if error.stops_every_route() => return Err(error),
             Err(error) => {
                 log::info!("a {} {shape} is mapped, not shared: {error}", format.name);
@@ -104,10 +168,11 @@ impl ImageMaker {
         format: PixelFormat,
         must_prove: bool,
     ) -> Result<Storage> {
-        let array = descriptor(kind(shape.target), shape.level_extent(0), format);
+        let array = descriptor(shape, 0, format);
         let array = ExportableArray::new(array, shape.levels, &self.stream)?;
         let exported = (array.memory.export()?, array.memory.bytes());
-        let arrays = Arrays::new((shape, format), Backing::Shared(array), &self.kernels)?;
+        let backing = Backing::Shared(array);
+        let arrays = Arrays::new(Part::default(), shape, format, backing, &self.kernels)?;
         let (image, imported) = ImportedMemory::texture(gl, exported, shape, format)?;
         if let (true, Backing::Shared(ExportableArray { memory, .. })) =
             (must_prove, &arrays.backing)
@@ -117,12 +182,28 @@ impl ImageMaker {
                 shared::prove(gl, (&image, &imported), (&arrays, memory), self.stream.get())
             }?;
         }
-        Ok(Storage { imported: Some(imported), ..self.storage(image, arrays)? })
+        let storage = self.storage(image, Memory::of_arrays(arrays)?)?;
+        Ok(Storage { imported: Some(imported), ..storage })
     }
 
-    fn storage(&self, image: Image, arrays: Arrays) -> Result<Storage> {
-        let bytes = arrays.bytes;
-        let memory = Memory::new(self.stream.cuda(), Allocation::Image(Box::new(arrays)), bytes)?;
+    fn storage(&self, image: Image, memory: Arc<Memory>) -> Result<Storage> {
+        let bytes = memory.bytes;
         Storage::new(Object::Image(image), memory, bytes, &self.stream)
+    }
+
+    fn on_route(
+        &self,
+        image: Image,
+        memory: Arc<Memory>,
+        route: Route,
+        flags: RegisterFlags,
+    ) -> Result<Storage> {
+        let mut storage = self.storage(image, memory)?;
+        if route != Route::HostCopy {
+            let cuda = self.stream.cuda();
+            storage.registration =
+                Some(Registration::of_image(cuda, storage.image()?, flags.bits())?);
+        }
+        Ok(storage)
     }
 }

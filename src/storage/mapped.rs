@@ -15,10 +15,9 @@ use crate::{CudaCode, Error, Result};
 
 /// Every call needs the object's GL context to be current.
 #[derive(Debug)]
-pub(crate) struct Registration {
+pub(super) struct Registration {
     pub resource: GraphicsResource,
-    /// Public, because a batch maps many with one driver call.
-    pub is_mapped: Cell<bool>,
+    is_mapped: Cell<bool>,
 }
 
 impl Registration {
@@ -52,8 +51,8 @@ impl Registration {
         })
     }
 
-    pub(crate) fn handle(&self) -> Handle {
-        self.resource.handle()
+    pub(crate) fn is_mapped(&self) -> bool {
+        self.is_mapped.get()
     }
 
     pub(crate) fn map(&self, stream: Stream<'_>) -> Result<()> {
@@ -71,8 +70,8 @@ impl Registration {
 fn handles<'a>(
     all: impl Iterator<Item = &'a Registration>,
     is_mapped: bool,
-) -> SmallVec<[Handle; 4]> {
-    all.filter(|it| it.is_mapped.get() == is_mapped).map(Registration::handle).collect()
+) -> SmallVec<[Handle; 8]> {
+    all.filter(|it| it.is_mapped.get() == is_mapped).map(|it| it.resource.handle()).collect()
 }
 
 /// Maps those that are not yet mapped, with one driver call.

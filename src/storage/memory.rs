@@ -1,20 +1,21 @@
 //! Storage as CUDA sees it, from any thread.
 #![allow(unsafe_code)]
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use cudarc::driver::CudaContext;
+use parking_lot::{Mutex, MutexGuard};
 
-use super::Arrays;
-use super::Contents;
+use super::backing::Backing;
 use super::host_copy::Mirror;
-use crate::cuda::RowKernels;
+use super::{Arrays, Contents, Route};
 use crate::cuda::context::log_failure;
 use crate::cuda::stream::synchronize_context;
-use crate::cuda::{DeviceMemory, Event, ExportableMemory, Span, Stream, StreamOrder, memory};
+use crate::cuda::{DeviceMemory, Event, ExportableMemory, RowKernels, Stream, memory};
+use crate::gl::{Image, Part};
 use crate::sys::cuda_types::DevicePointer;
-use crate::{Error, PictureLayout, Result};
+use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(super) enum Allocation {
@@ -25,7 +26,22 @@ pub(super) enum Allocation {
     HostCopy(Mirror),
     /// Only CUDA has it.
     Plain(DeviceMemory),
-    Image(Box<Arrays>),
+    Image(Arc<Arrays>),
+    /// A mapped image that each hand-over copies into tight rows.
+    Rows {
+        arrays: Arc<Arrays>,
+        rows: DeviceMemory,
+        turns_over: AtomicBool,
+    },
+}
+
+impl Allocation {
+    pub(super) fn arrays(&self) -> Option<&Arc<Arrays>> {
+        match self {
+            Self::Image(arrays) | Self::Rows { arrays, .. } => Some(arrays),
+            _ => None,
+        }
+    }
 }
 
 /// Dropping it waits for the work on it.
@@ -62,16 +78,18 @@ impl Memory {
         let pointer = AtomicU64::new(match &allocation {
             Allocation::Exportable(memory) => memory.pointer(),
             Allocation::Mapped | Allocation::Image(_) => 0,
-            Allocation::HostCopy(Mirror { device, .. }) | Allocation::Plain(device) => {
-                device.pointer()
-            }
+            Allocation::HostCopy(Mirror { device, .. })
+            | Allocation::Plain(device)
+            | Allocation::Rows { rows: device, .. } => device.pointer(),
         });
-        let (id, done) = (IDS.fetch_add(1, Ordering::Relaxed), Event::new(cuda)?);
+        let id = IDS.fetch_add(1, Ordering::Relaxed);
+        let done = Event::new(cuda)?;
         Ok(Arc::new(Self { id, bytes, done, pointer, allocation, flips: Mutex::default() }))
     }
 
     pub(crate) fn exportable(memory: ExportableMemory) -> Result<Arc<Self>> {
-        let (cuda, bytes) = (memory.cuda().clone(), memory.bytes());
+        let cuda = memory.cuda().clone();
+        let bytes = memory.bytes();
         Self::new(&cuda, Allocation::Exportable(memory), bytes)
     }
 
@@ -80,28 +98,80 @@ impl Memory {
         Self::new(cuda, Allocation::Plain(DeviceMemory::new(cuda, bytes)?), bytes)
     }
 
+    pub(super) fn of_arrays(arrays: Arrays) -> Result<Arc<Self>> {
+        let cuda = arrays.kernels.cuda().clone();
+        let bytes = arrays.bytes;
+        Self::new(&cuda, Allocation::Image(Arc::new(arrays)), bytes)
+    }
+
+    /// For one part of a GL image, or with `None` all of it, on the Mapped or the host-copy route.
+    pub(super) fn of_image(
+        image: &Image,
+        part: Option<Part>,
+        route: Route,
+        array_flags: u32,
+        kernels: &Arc<RowKernels>,
+    ) -> Result<Arc<Self>> {
+        let shape = part.map_or(image.shape, |part| image.shape.of_part(part.level));
+        let backing = match route {
+            Route::HostCopy => {
+                Backing::host_copy(kernels.cuda(), shape, image.format, array_flags)?
+            }
+            _ => Backing::mapped(kernels.cuda(), shape, image.format)?,
+        };
+        let first = part.unwrap_or_default();
+        Self::of_arrays(Arrays::new(first, shape, image.format, backing, kernels)?)
+    }
+
     /// Memory with the same contents that needs no GL object: this, or else a copy of it.
     pub(crate) fn without_gl(self: &Arc<Self>, stream: Stream<'_>) -> Result<Arc<Self>> {
         let cuda = self.done.cuda();
         stream.wait(&self.done)?;
         let copy = match &self.allocation {
             Allocation::Mapped => Self::plain(cuda, self.bytes)?,
-            Allocation::Image(arrays) if arrays.backing.is_mapped() => {
-                let copy = Box::new(arrays.duplicate(stream)?);
-                return Self::new(cuda, Allocation::Image(copy), self.bytes);
+            Allocation::Image(arrays) if arrays.backing.needs_gl() => {
+                return Self::of_arrays(arrays.duplicate(stream)?);
             }
             _ => return Ok(self.clone()),
         };
         *copy.flips() = self.flips().clone();
         // SAFETY: both have that size, and the copy is waited for.
         unsafe { memory::copy(self.pointer(), copy.pointer(), self.bytes, stream) }?;
-        stream.finish().map(|()| copy)
+        stream.finish()?;
+        Ok(copy)
     }
 
     pub(crate) fn as_exportable(&self) -> Result<&ExportableMemory> {
         match &self.allocation {
             Allocation::Exportable(memory) => Ok(memory),
             _ => Err(Error::Internal("memory that cannot be exported was about to be")),
+        }
+    }
+
+    pub(crate) fn arrays(&self) -> Result<&Arc<Arrays>> {
+        self.allocation.arrays().ok_or(Error::Internal("a buffer was taken for an image"))
+    }
+
+    /// Whether queued work may use something that dropping this would free.
+    pub(super) fn has_own_objects(&self) -> bool {
+        match &self.allocation {
+            Allocation::Mapped => false,
+            Allocation::Image(arrays) => arrays.has_own_objects(),
+            _ => true,
+        }
+    }
+
+    pub(super) fn destroy_objects(&self) {
+        if let Some(arrays) = self.allocation.arrays() {
+            arrays.destroy_objects();
+        }
+    }
+
+    /// Says whether the copy into tight rows turns an image over.
+    pub(crate) fn set_turns_over(&self, value: bool) {
+        if let Allocation::Rows { turns_over, .. } = &self.allocation {
+            // Only the GL thread uses such memory.
+            turns_over.store(value, Ordering::Relaxed);
         }
     }
 
@@ -114,18 +184,26 @@ impl Memory {
         match (&self.allocation, contents) {
             (Allocation::HostCopy(mirror), Contents::Keep) => mirror.host_to_device(stream),
             (Allocation::Image(arrays), _) => arrays.load(stream, contents),
+            (Allocation::Rows { arrays, rows, turns_over }, _) => {
+                arrays.load(stream, contents)?;
+                let turns_over = turns_over.load(Ordering::Relaxed);
+                // SAFETY: the rows hold the image, and this stream comes after their last readers.
+                unsafe { arrays.copy_to_rows(rows.pointer(), turns_over, stream) }
+            }
             _ => self.turn_over(stream),
         }
     }
 
     /// Only the holder of the memory touches this. Host copies are never flipped.
     pub(crate) fn flips(&self) -> MutexGuard<'_, Vec<Flip>> {
-        self.flips.lock().unwrap_or_else(PoisonError::into_inner)
+        self.flips.lock()
     }
 
-    /// Does each [`Flip`] outside any [`Access`], after the memory's work has finished.
+    /// Does each [`Flip`] outside any access, after the memory's work has finished.
     pub(crate) fn flip_on(&self, stream: Stream<'_>) -> Result<()> {
-        self.turn_over(stream).and(self.mark(stream))
+        let turned = self.turn_over(stream);
+        self.mark(stream)?;
+        turned
     }
 
     fn turn_over(&self, stream: Stream<'_>) -> Result<()> {
@@ -156,78 +234,5 @@ impl Memory {
 impl Drop for Memory {
     fn drop(&mut self) {
         log_failure(self.done.finish());
-    }
-}
-
-/// A stretch of CUDA work on a [`Memory`]. It starts after the one before, and once it has ended
-/// the memory's `done` covers it, on whichever streams it ran.
-#[derive(Debug)]
-pub(crate) struct Access {
-    pub pointer: DevicePointer,
-    pub len: usize,
-    pub order: StreamOrder,
-    /// What the first `len` elements are, if they are one whole picture.
-    pub picture: Option<PictureLayout>,
-    memory: Arc<Memory>,
-    has_ended: bool,
-}
-
-impl Access {
-    /// To the first `len` elements, which the memory holds. An error leaves no work of its own queued.
-    pub(crate) fn begin(
-        memory: &Arc<Memory>,
-        len: usize,
-        order: StreamOrder,
-        contents: Contents,
-    ) -> Result<Self> {
-        order.stream().wait(&memory.done)?;
-        let pointer = memory.pointer();
-        let access =
-            Self { pointer, len, order, picture: None, memory: memory.clone(), has_ended: false };
-        if let Err(error) = memory.load(access.order.stream(), contents) {
-            // Part of the load may be queued, and with no access the memory can go straight to GL.
-            drop(access);
-            log_failure(memory.done.finish());
-            return Err(error);
-        }
-        Ok(access)
-    }
-
-    pub(crate) fn arrays(&self) -> Result<&Arrays> {
-        match &self.memory.allocation {
-            Allocation::Image(arrays) => Ok(arrays),
-            _ => Err(Error::Internal("a buffer was taken for an image")),
-        }
-    }
-
-    pub(crate) fn span(&self) -> Span<'_> {
-        Span { pointer: self.pointer, len: self.len, order: &self.order, picture: self.picture }
-    }
-
-    /// `len` elements from byte `offset` on, anywhere in the memory.
-    pub(crate) fn span_at<T>(&self, offset: usize, len: usize) -> Result<Span<'_>> {
-        let pointer = self.pointer + offset as u64;
-        if offset + len * size_of::<T>() > self.memory.bytes {
-            Err(Error::Internal("a plane lies outside its frame"))
-        } else if !pointer.is_multiple_of(align_of::<T>() as u64) {
-            Err(Error::invalid("name", "the plane is not aligned for that type"))
-        } else {
-            Ok(Span { pointer, len, order: &self.order, picture: None })
-        }
-    }
-
-    /// After an error `done` covers the work all the same, and this can be repeated.
-    pub(crate) fn end(&mut self, contents: Contents) -> Result<()> {
-        self.has_ended = true;
-        let stream = self.order.stream();
-        self.order.end().and(self.memory.store(stream, contents)).and(self.memory.mark(stream))
-    }
-}
-
-impl Drop for Access {
-    fn drop(&mut self) {
-        if !self.has_ended {
-            log_failure(self.end(Contents::Discard));
-        }
     }
 }

@@ -1,33 +1,46 @@
-//! One buffer or image under both APIs, on any [`Route`].
+//! The one hand-over engine: a buffer or an image under both APIs, on any [`Route`].
 //!
-//! A [`Storage`] stays on the GL thread and does the hand-overs; `buffer` and `image` make one. Its
-//! [`Memory`] is what CUDA sees, for an image as `arrays`, and can go to any thread, where an
-//! [`Access`] orders the work on it. What each route needs is in `shared`, `mapped` and `host_copy`,
-//! and `self_test` finds out which of them work. `turns` hands storage over on one thread, `owner`
-//! frees it when its GL context is current, and `gl_buffer` and `gl_image` are its public GL side.
+//! A [`Storage`] (in `object`) stays on the GL thread; `buffer` and `image` make one, and its `owner`
+//! frees it. Its [`Memory`] is what CUDA sees, and can go to any thread. For an image that is
+//! `arrays` on some `backing`, and a mapped image has more of them in `parts`.
+//!
+//! `handover` has the GL thread's steps for a batch, with each route written once; `shared`, `mapped`
+//! and `host_copy` have what those steps need. There are two ways to order them. A guard takes a
+//! `turn`, which a stream orders. A frame is handed over once the host has seen the other side
+//! finish, and is then used through an `access`.
 
-pub(crate) mod arrays;
+mod access;
+mod arrays;
+mod backing;
 mod buffer;
+pub(crate) mod flags;
 pub(crate) mod gl_buffer;
 pub(crate) mod gl_image;
 mod handover;
 mod host_copy;
 mod image;
-pub(crate) mod mapped;
+mod mapped;
 pub(crate) mod memory;
-pub(crate) mod owner;
+mod object;
+mod owner;
+mod parts;
+mod resource;
 pub(crate) mod route;
 pub(crate) mod self_test;
 mod shared;
-mod turns;
+mod turn;
 
+pub(crate) use self::access::Access;
 pub(crate) use self::arrays::Arrays;
+pub(crate) use self::flags::{RegisterFlags, Usage};
 pub(crate) use self::gl_buffer::GlBuffer;
 pub(crate) use self::gl_image::GlImage;
-pub(crate) use self::handover::{Storage, StorageHandle};
 pub(crate) use self::image::ImageMaker;
-pub(crate) use self::mapped::Registration;
-pub(crate) use self::memory::{Access, Flip, Memory};
-pub(crate) use self::owner::{Owner, Unregister};
+use self::mapped::Registration;
+pub(crate) use self::memory::{Flip, Memory};
+pub(crate) use self::object::Storage;
+pub(crate) use self::owner::StorageHandle;
+pub(crate) use self::parts::Reach;
+pub(crate) use self::resource::Resource;
 pub(crate) use self::route::{Contents, Route};
-pub(crate) use self::turns::Turns;
+pub(crate) use self::turn::{Batch, Turn};

@@ -89,7 +89,13 @@ fn a_barrier_comes_before_each_read_and_write() {
         check(calls_in(|| buffer.read()));
         check(calls_in(|| buffer.write(0, &[1])));
         let mapped = buffer.map(&rig.stream).unwrap();
-        check(calls_in(|| mapped.unmap()));
+        let unmapping = calls_in(|| mapped.unmap());
+        if interop.route() == Route::Mapped {
+            // GL copies out one byte, whose value nobody reads.
+            assert_eq!(unmapping, [("glCopyBufferSubData", glow::COPY_READ_BUFFER as usize)]);
+        } else {
+            check(unmapping);
+        }
         check(calls_in(|| buffer.resize(4)));
         let mut image =
             interop.create_image::<Rgba8>(ImageShape::texture_2d(1, 1), Flags::NONE).unwrap();

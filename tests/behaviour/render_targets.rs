@@ -168,10 +168,14 @@ fn no_capture_reads_a_target_that_cuda_has() {
         let mut target = rig.create_render_target::<Rgba8>(shape, TargetParts::DEPTH).unwrap();
         let layer = target.framebuffer(1).unwrap();
         let capture = |source| gl::capture::<Rgba8>(rig, source, [2, 2], RowOrder::TopFirst);
-        for _ in 0..2 {
-            target.for_cuda(&rig.stream).unwrap();
+        for is_dropped in [true, false] {
+            let views = target.for_cuda(&rig.stream).unwrap();
             assert_error!(capture(Attachment::color(layer, 0)), Error::InvalidArgument { .. });
-            target.framebuffer(0).unwrap();
+            if is_dropped {
+                drop(views);
+            } else {
+                target.framebuffer(0).unwrap();
+            }
             capture(Attachment::color(layer, 0)).unwrap();
         }
     });

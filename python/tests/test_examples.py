@@ -12,7 +12,7 @@ from pathlib import Path
 import cuda_gl_interop as cgl
 import numpy as np
 import pytest
-from libraries import program, without_display
+from libraries import on_devices, program, without_display
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 PATIENCE = 120
@@ -66,10 +66,19 @@ def test_a_network_learns_its_picture():
     assert "explains" in output_of(command, env=without_display())
 
 
-@pytest.mark.gpu
+@on_devices
 @pytest.mark.display
-def test_a_moderngl_window_draws_the_tensor():
-    assert "within" in output_of(example("moderngl_window", "--frames", "10"))
+@pytest.mark.parametrize(
+    "window",
+    [
+        "moderngl_window",
+        pytest.param("pyglet_window", marks=pytest.mark.needs("pyglet")),
+        pytest.param("qt_widget", marks=pytest.mark.needs("PyQt6")),
+        pytest.param("vispy_image", marks=pytest.mark.needs("vispy", "PyQt6")),
+    ],
+)
+def test_each_toolkit_draws_the_tensor(window, device):
+    assert "within" in output_of(example(window, "--frames", "10", "--device", device))
 
 
 @pytest.mark.gpu

@@ -107,6 +107,14 @@ impl GlContext {
         Ok(context)
     }
 
+    /// This thread's contexts in which something was dropped while they were not current.
+    #[cfg(feature = "headless")]
+    pub(super) fn with_postponed_disposals() -> Vec<Rc<Self>> {
+        let known = KNOWN.try_with(|known| known.borrow().clone()).unwrap_or_default();
+        let alive = known.iter().filter_map(Weak::upgrade);
+        alive.filter(|context| !context.postponed.borrow().is_empty()).collect()
+    }
+
     pub(crate) fn glow(&self) -> &Arc<glow::Context> {
         &self.glow
     }

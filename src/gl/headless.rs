@@ -20,6 +20,26 @@ pub struct HeadlessContext {
     native: Rc<OffscreenContext>,
 }
 
+/// Frees what was dropped in this thread's earlier headless contexts while they were not current.
+///
+/// A program that replaces its context never makes the old one current again, so its objects, and
+/// with them the context, would stay for ever. `next` is current before and after.
+fn free_in_earlier_contexts(next: &OffscreenContext) -> Result<()> {
+    let earlier = GlContext::with_postponed_disposals();
+    if earlier.is_empty() {
+        return Ok(());
+    }
+    for context in earlier {
+        let native = context.owner.get().and_then(|owner| owner.downcast_ref::<OffscreenContext>());
+        if native.is_some_and(|native| native.make_current().is_ok())
+            && let Ok(gl) = context.current()
+        {
+            gl.run_postponed();
+        }
+    }
+    next.make_current()
+}
+
 impl HeadlessContext {
     /// A core context on the first device that gives one, which may be a software renderer.
     pub fn any() -> Result<Self> {
@@ -44,6 +64,7 @@ impl HeadlessContext {
     }
 
     fn attach(native: OffscreenContext) -> Result<Self> {
+        free_in_earlier_contexts(&native)?;
         let native = Rc::new(native);
         // SAFETY: the context's own loader, and it is current.
         let gl = unsafe { GlContext::attach(&mut |name| native.get_proc_address(name)) }?;

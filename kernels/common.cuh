@@ -13,8 +13,8 @@ INLINE u32 thread_x() { return blockIdx.x * blockDim.x + threadIdx.x; }
 INLINE u32 thread_y() { return blockIdx.y * blockDim.y + threadIdx.y; }
 INLINE u32 thread_z() { return blockIdx.z * blockDim.z + threadIdx.z; }
 
-// As `Number` in src/cuda/convert/job.rs.
-enum Number : u32 { UNSIGNED, SIGNED, HALF, BRAIN, SINGLE };
+// As `Number` in src/convert/job.rs.
+enum Number : u32 { UNSIGNED, SIGNED, HALF, BFLOAT, FLOAT };
 
 // NVRTC has no cuda_fp16.h. The test driver has its own forms of these.
 #ifdef __CUDACC__

@@ -5,33 +5,36 @@
 
 typedef long long i64;
 
-enum Kind : u32 { LINEAR, SURFACE_2D, LAYERED, CUBEMAP, VOLUME };
+// As the enums of the same names in src/convert/job.rs.
+enum Addressing : u32 { LINEAR, SURFACE_2D, LAYERED, CUBEMAP, VOLUME };
 // INTERLEAVED and PLANAR promise that four pixels, or a channel of them, are adjacent and aligned.
 enum Packing : u32 { STRIDED, INTERLEAVED, PLANAR };
-enum Arithmetic : u32 { COPY, CLAMP, AFFINE };
-enum Projection : u32 { NO_DEPTH, PERSPECTIVE, ORTHOGRAPHIC };
+enum Arithmetic : u32 { COPY, CLAMP, AFFINE, PRECISE };
+enum Depth : u32 { NO_DEPTH, PERSPECTIVE, ORTHOGRAPHIC };
 
 struct TensorSide {
     u64 base;                          // an address, or a surface object
     i64 column, row, layer, channel;   // strides, in bytes
-    Kind kind;
+    Addressing addressing;
     Packing packing;
     Number number;
     u32 bytes, channels;
-    u32 shift, top;                    // an integer's unused low bits, and its greatest value
+    u32 top;                           // an integer's greatest value; 1 for a bool
 };
 
 struct TensorJob {
     TensorSide image, tensor;
+    Arithmetic arithmetic;
+    float factor[4], term[4];
+    Depth depth;
+    float pivot, slope, intercept;
+    float near_code, far_code;         // what a depth buffer holds at its two planes
+    double precise_factor[4], precise_term[4];
     u32 width, height;                 // of one picture
     u32 origin[3];                     // in the image, of the tensor's first pixel
     int row_step;                      // in the image, for each row of the tensor
     u32 columns, tiles;                // in each layer
     u32 pairs_rows, swaps_red_blue, is_grey, is_opaque, opaque;
-    Arithmetic arithmetic;
-    float factor[4], term[4];
-    Projection projection;
-    float pivot, slope, intercept;
 };
 
 // `count` pixels, from a position on.
@@ -67,10 +70,10 @@ INLINE u64 address(const TensorSide& side, Run run) {
 template <bool STORE, bool IS_SURFACE, class T> INLINE void access(const TensorSide& side, Run run, int offset, T& held) {
     if (!IS_SURFACE) return move<STORE>(address(side, run) + offset, held);
     int x = run.x * side.bytes * side.channels + offset, y = run.y, z = run.z;
-    if (side.kind == SURFACE_2D) STORE ? surf2Dwrite(held, side.base, x, y) : surf2Dread(&held, side.base, x, y);
-    else if (side.kind == VOLUME) STORE ? surf3Dwrite(held, side.base, x, y, z) : surf3Dread(&held, side.base, x, y, z);
+    if (side.addressing == SURFACE_2D) STORE ? surf2Dwrite(held, side.base, x, y) : surf2Dread(&held, side.base, x, y);
+    else if (side.addressing == VOLUME) STORE ? surf3Dwrite(held, side.base, x, y, z) : surf3Dread(&held, side.base, x, y, z);
 #ifndef __CUDACC__  // On the GPU, faces and layers take the same instruction.
-    else if (side.kind == CUBEMAP) STORE ? surfCubemapwrite(held, side.base, x, y, z) : surfCubemapread(&held, side.base, x, y, z);
+    else if (side.addressing == CUBEMAP) STORE ? surfCubemapwrite(held, side.base, x, y, z) : surfCubemapread(&held, side.base, x, y, z);
 #endif
     else STORE ? surf2DLayeredwrite(held, side.base, x, y, z) : surf2DLayeredread(&held, side.base, x, y, z);
 }
@@ -127,7 +130,7 @@ template <bool STORE> INLINE void move_surface_words(const TensorSide& side, Run
 
 template <bool STORE> INLINE void move_words(const TensorSide& side, Run run, Words& words) {
     u32 count = side.bytes * side.channels;
-    if (side.kind != LINEAR) move_surface_words<STORE>(side, run, words);
+    if (side.addressing != LINEAR) move_surface_words<STORE>(side, run, words);
     else if (count % 4 == 0) move_pieces<STORE, false, 4, 4>(side, run, count / 4, words);
     else if (count % 2 == 0) move_pieces<STORE, false, 2, 3>(side, run, count / 2, words);
     else move_pieces<STORE, false, 1, 3>(side, run, count, words);
@@ -174,7 +177,7 @@ template <bool STORE, class T> INLINE void move_channels(TensorSide side, Run ru
 }
 
 template <bool STORE> INLINE void move_values(const TensorSide& side, Run run, Values& values) {
-    if (side.kind == LINEAR && (side.packing != INTERLEAVED || run.count < 4)) {
+    if (side.addressing == LINEAR && (side.packing != INTERLEAVED || run.count < 4)) {
         bool is_planar = side.packing == PLANAR && run.count == 4;
         if (side.bytes == 1) move_channels<STORE, u8>(side, run, is_planar, values);
         else if (side.bytes == 2) move_channels<STORE, u16>(side, run, is_planar, values);
@@ -189,14 +192,15 @@ template <bool STORE> INLINE void move_values(const TensorSide& side, Run run, V
     if (STORE) move_words<true>(side, run, words);
 }
 
-INLINE u32 float_to_brain(float value) {
+INLINE u32 float_to_bfloat(float value) {
     u32 bits = __float_as_uint(value);
     return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-INLINE u32 to_unsigned(const TensorSide& side, u32 bits) { return bits >> side.shift & side.top; }
 INLINE int to_signed(const TensorSide& side, u32 bits) { return (int)((bits ^ (side.top + 1)) - (side.top + 1)); }
 template <class T> INLINE T at_most(T value, T top) { return value < top ? value : top; }
+// Any byte but 0 is a true bool.
+INLINE u32 to_unsigned(const TensorSide& side, u32 bits) { return at_most(bits, side.top); }
 INLINE int clamp_signed(int value, int top) { return at_most(value < ~top ? ~top : value, top); }
 
 #define EACH_PIXEL _Pragma("unroll") for (int i = 0; i < 4; i++)
@@ -217,11 +221,11 @@ INLINE void scale_channel(const TensorJob& job, const TensorSide& from, const Te
     if (from.number == UNSIGNED) { EACH_PIXEL real[i] = to_unsigned(from, values.at[i][c]); }
     else if (from.number == SIGNED) { EACH_PIXEL real[i] = to_signed(from, values.at[i][c]); }
     else if (from.number == HALF) { EACH_PIXEL real[i] = half_to_float(values.at[i][c]); }
-    else { EACH_PIXEL real[i] = __uint_as_float(values.at[i][c] << (from.number == BRAIN ? 16 : 0)); }
+    else { EACH_PIXEL real[i] = __uint_as_float(values.at[i][c] << (from.number == BFLOAT ? 16 : 0)); }
 
-    if (c == 0 && job.projection != NO_DEPTH) {
+    if (c == 0 && job.depth != NO_DEPTH) {
         EACH_PIXEL real[i] = (real[i] - job.pivot) * job.slope + job.intercept;
-        if (job.projection == PERSPECTIVE) { EACH_PIXEL real[i] = 1.0f / real[i]; }
+        if (job.depth == PERSPECTIVE) { EACH_PIXEL real[i] = 1.0f / real[i]; }
     }
     EACH_PIXEL real[i] = real[i] * job.factor[c] + job.term[c];
 
@@ -229,7 +233,7 @@ INLINE void scale_channel(const TensorJob& job, const TensorSide& from, const Te
     if (to.number == UNSIGNED) { EACH_PIXEL values.at[i][c] = at_most(__float2uint_rn(real[i]), to.top); }
     else if (to.number == SIGNED) { EACH_PIXEL values.at[i][c] = clamp_signed(__float2int_rn(real[i]), to.top); }
     else if (to.number == HALF) { EACH_PIXEL values.at[i][c] = float_to_half(real[i]); }
-    else if (to.number == BRAIN) { EACH_PIXEL values.at[i][c] = float_to_brain(real[i]); }
+    else if (to.number == BFLOAT) { EACH_PIXEL values.at[i][c] = float_to_bfloat(real[i]); }
     else { EACH_PIXEL values.at[i][c] = __float_as_uint(real[i]); }
 }
 
@@ -269,30 +273,39 @@ template <bool IS_WIDE> INLINE void store_values(const TensorSide& side, Run run
     else move_values<true>(side, run, values);
 }
 
+// These two take and give the channels in the tensor's order.
+INLINE void read_image(const TensorJob& job, Run run, Values& values) {
+    move_values<false>(job.image, run, values);
+    if (job.is_opaque) { EACH_PIXEL values.at[i][3] = job.opaque; }
+    if (job.swaps_red_blue) swap_red_blue(values);
+}
+
+template <bool IS_WIDE> INLINE void write_image(const TensorJob& job, Run run, Values& values) {
+    if (job.swaps_red_blue) swap_red_blue(values);
+    if (job.is_grey) { EACH_PIXEL values.at[i][1] = values.at[i][2] = values.at[i][0]; }
+    if (job.is_opaque) { EACH_PIXEL values.at[i][3] = job.opaque; }
+    store_values<IS_WIDE>(job.image, run, values);
+}
+
 template <bool TO_TENSOR, bool IS_WHOLE, bool IS_WIDE = false> INLINE void convert_run(TensorJob job) {
     u32 x = (IS_WIDE ? 1 : 4) * thread_column(job), y = thread_row(job);
     if (x >= job.width || y >= job.height) return;
     Run in_tensor = {x, y, thread_z(), IS_WIDE ? 1 : IS_WHOLE ? 4 : at_most(job.width - x, 4u)}, in_image = locate(job, in_tensor);
 
     // The host never sets these otherwise. Saying so leaves out the code for the other cases.
-    job.tensor.kind = LINEAR, job.tensor.shift = 0;
+    job.tensor.addressing = LINEAR;
     if (job.image.packing != INTERLEAVED) job.image.packing = STRIDED;
-    if (!TO_TENSOR) job.projection = NO_DEPTH;
+    if (!TO_TENSOR) job.depth = NO_DEPTH;
 
     Values values = {};
     if (TO_TENSOR) {
-        move_values<false>(job.image, in_image, values);
-        if (job.is_opaque) { EACH_PIXEL values.at[i][3] = job.opaque; }
-        if (job.swaps_red_blue) swap_red_blue(values);
+        read_image(job, in_image, values);
         convert_values(job, job.image, job.tensor, values);
         store_values<IS_WIDE>(job.tensor, in_tensor, values);
     } else {
         move_values<false>(job.tensor, in_tensor, values);
         convert_values(job, job.tensor, job.image, values);
-        if (job.swaps_red_blue) swap_red_blue(values);
-        if (job.is_grey) { EACH_PIXEL values.at[i][1] = values.at[i][2] = values.at[i][0]; }
-        if (job.is_opaque) { EACH_PIXEL values.at[i][3] = job.opaque; }
-        store_values<IS_WIDE>(job.image, in_image, values);
+        write_image<IS_WIDE>(job, in_image, values);
     }
 }
 
@@ -301,13 +314,101 @@ KERNEL tensor_to_image(TensorJob job) { convert_run<false, false>(job); }
 KERNEL image_to_wide_tensor(TensorJob job) { convert_run<true, false, true>(job); }
 KERNEL tensor_to_wide_image(TensorJob job) { convert_run<false, false, true>(job); }
 
+// The PRECISE arithmetic, for what a float cannot do: 64-bit scalars, scaled 32-bit integers, bools
+// from signed values, and distances into a depth buffer. A thread takes one pixel.
+INLINE double to_double(const TensorSide& side, u64 bits) {
+    bool is_long = side.bytes == 8;
+    if (side.number == UNSIGNED) return is_long ? bits : to_unsigned(side, bits);
+    if (side.number == SIGNED) return is_long ? (i64)bits : to_signed(side, bits);
+    if (side.number == HALF) return half_to_float(bits);
+    return is_long ? __longlong_as_double(bits) : __uint_as_float(bits << (side.number == BFLOAT ? 16 : 0));
+}
+
+// An inexact result is made odd, so that rounding it again to 16 bits gives what one rounding would.
+INLINE float to_odd_float(double value) {
+    float nearest = value;
+    u32 bits = __float_as_uint(nearest);
+    if (value != value || nearest == value || bits & 1) return nearest;
+    return __uint_as_float(fabs((double)nearest) < fabs(value) ? bits + 1 : bits - 1);
+}
+
+INLINE u64 from_double(const TensorSide& side, double value) {
+    bool is_long = side.bytes == 8;
+    if (side.number == HALF) return float_to_half(to_odd_float(value));
+    if (side.number == BFLOAT) return float_to_bfloat(to_odd_float(value));
+    if (side.number == FLOAT) return is_long ? __double_as_longlong(value) : __float_as_uint(value);
+    if (side.top == 1) return value != 0;
+    // From a double, the GPU's conversions do not give 0 for NaN.
+    if (value != value) return 0;
+    if (side.number == UNSIGNED) return at_most<u64>(__double2ull_rn(value), is_long ? ~0ull : side.top);
+    return is_long ? __double2ll_rn(value) : clamp_signed(__double2int_rn(value), side.top);
+}
+
+template <bool STORE, class T> INLINE void move_as(u64 address, u64& bits) {
+    T held = bits;
+    move<STORE>(address, held);
+    bits = held;
+}
+
+template <bool STORE> INLINE void move_scalar(const TensorSide& side, u64 address, u64& bits) {
+    if (side.bytes == 1) move_as<STORE, u8>(address, bits);
+    else if (side.bytes == 2) move_as<STORE, u16>(address, bits);
+    else if (side.bytes == 4) move_as<STORE, u32>(address, bits);
+    else move_as<STORE, u64>(address, bits);
+}
+
+INLINE double distance_of(const TensorJob& job, double code) {
+    double value = (code - job.pivot) * job.slope + job.intercept;
+    return job.depth == PERSPECTIVE ? 1 / value : value;
+}
+
+// What lies before the near plane is put on it, and what lies past the far one, or is NaN, on that.
+INLINE double code_of(const TensorJob& job, double distance) {
+    if (distance != distance) return job.far_code;
+    if (job.depth == PERSPECTIVE && distance <= 0) return job.near_code;
+    double value = job.depth == PERSPECTIVE ? 1 / distance : distance;
+    double code = (value - job.intercept) / job.slope + job.pivot;
+    double least = fminf(job.near_code, job.far_code), greatest = fmaxf(job.near_code, job.far_code);
+    return fmin(fmax(code, least), greatest);
+}
+
+template <bool TO_TENSOR> INLINE void convert_precisely(TensorJob job) {
+    Run in_tensor = {thread_column(job), thread_row(job), thread_z(), 1};
+    if (in_tensor.x >= job.width || in_tensor.y >= job.height) return;
+    Run in_image = locate(job, in_tensor);
+    job.image.packing = STRIDED;
+
+    Values values = {};
+    if (TO_TENSOR) read_image(job, in_image, values);
+#pragma unroll
+    for (int c = 0; c < 4; c++) {
+        if (c > 0 && (u32)c >= job.tensor.channels) break;
+        bool is_depth = c == 0 && job.depth != NO_DEPTH;
+        u64 at = address(job.tensor, in_tensor) + c * job.tensor.channel, bits = 0;
+        if (TO_TENSOR) {
+            double value = to_double(job.image, values.at[0][c]);
+            if (is_depth) value = distance_of(job, value);
+            bits = from_double(job.tensor, value * job.precise_factor[c] + job.precise_term[c]);
+            move_scalar<true>(job.tensor, at, bits);
+        } else {
+            move_scalar<false>(job.tensor, at, bits);
+            double value = to_double(job.tensor, bits) * job.precise_factor[c] + job.precise_term[c];
+            values.at[0][c] = from_double(job.image, is_depth ? code_of(job, value) : value);
+        }
+    }
+    if (!TO_TENSOR) write_image<false>(job, in_image, values);
+}
+
+KERNEL image_to_precise_tensor(TensorJob job) { convert_precisely<true>(job); }
+KERNEL precise_tensor_to_image(TensorJob job) { convert_precisely<false>(job); }
+
 // A pixel of RGBA8 has too few bytes to hide the branches behind. So the commonest jobs, with whole
 // and aligned runs, have the same code compiled with their fields as constants.
 template <bool TO_TENSOR> INLINE void convert_rgba8(TensorJob job, Number number, u32 bytes) {
     job.image.packing = INTERLEAVED, job.image.number = UNSIGNED, job.image.column = 4;
-    job.image.bytes = 1, job.image.channels = 4, job.image.shift = 0, job.image.top = 255;
+    job.image.bytes = 1, job.image.channels = 4, job.image.top = 255;
     job.tensor.number = number, job.tensor.bytes = bytes;
-    job.arithmetic = bytes == 1 ? COPY : AFFINE, job.projection = NO_DEPTH;
+    job.arithmetic = bytes == 1 ? COPY : AFFINE, job.depth = NO_DEPTH;
     job.tensor.packing = job.tensor.packing == PLANAR ? PLANAR : INTERLEAVED;
     convert_run<TO_TENSOR, true>(job);
 }
@@ -324,14 +425,14 @@ KERNEL rgba8_to_bgra(TensorJob job) { convert_packed<true, 4>(job); }
 KERNEL bgra_to_rgba8(TensorJob job) { convert_packed<false, 4>(job); }
 KERNEL rgba8_to_bytes(TensorJob job) { convert_rgba8<true>(job, UNSIGNED, 1); }
 KERNEL bytes_to_rgba8(TensorJob job) { convert_rgba8<false>(job, UNSIGNED, 1); }
-KERNEL rgba8_to_halves(TensorJob job) { convert_rgba8<true>(job, job.tensor.number == HALF ? HALF : BRAIN, 2); }
-KERNEL halves_to_rgba8(TensorJob job) { convert_rgba8<false>(job, job.tensor.number == HALF ? HALF : BRAIN, 2); }
-KERNEL rgba8_to_floats(TensorJob job) { convert_rgba8<true>(job, SINGLE, 4); }
-KERNEL floats_to_rgba8(TensorJob job) { convert_rgba8<false>(job, SINGLE, 4); }
+KERNEL rgba8_to_halves(TensorJob job) { convert_rgba8<true>(job, job.tensor.number == HALF ? HALF : BFLOAT, 2); }
+KERNEL halves_to_rgba8(TensorJob job) { convert_rgba8<false>(job, job.tensor.number == HALF ? HALF : BFLOAT, 2); }
+KERNEL rgba8_to_floats(TensorJob job) { convert_rgba8<true>(job, FLOAT, 4); }
+KERNEL floats_to_rgba8(TensorJob job) { convert_rgba8<false>(job, FLOAT, 4); }
 
 KERNEL planar_to_rgba8(TensorJob job) {
     job.tensor.packing = PLANAR, job.tensor.channels = 3, job.is_grey = false, job.is_opaque = true;
-    convert_rgba8<false>(job, SINGLE, 4);
+    convert_rgba8<false>(job, FLOAT, 4);
 }
 
 // With four pixels of 3 or 4 floats to a thread, each store of a warp would fill only part of each
@@ -368,6 +469,6 @@ template <bool IS_SURFACE> INLINE void spread_pieces(const TensorJob& job, Run r
 KERNEL rgba8_to_packed_floats(TensorJob job) {
     Run row = {0, thread_row(job), thread_z(), 0};
     if (row.y >= job.height) return;
-    if (job.image.kind == LINEAR) spread_pieces<false>(job, row);
+    if (job.image.addressing == LINEAR) spread_pieces<false>(job, row);
     else spread_pieces<true>(job, row);
 }

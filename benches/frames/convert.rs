@@ -58,32 +58,52 @@ pub fn run(bench: &Bench) -> Vec<Row> {
     let back = |pair: &mut Pair| stream.memcpy_dtod(&pair.1.slice(..words), &mut pair.0).unwrap();
     let mut routes =
         vec![route("device-copy", |stamp| time(stamp, 4 * words, [&there, &back], true))];
+    let size = (bench.width, bench.height);
+    let [width, height] = [size.0 as usize, size.1 as usize];
+    let hwc = Conversion::new(Axes::Hwc);
+    let planar = Conversion::new(Axes::Chw).with_scale([2.0; 4]).with_offset([-1.0; 4]);
+    let converter = &converter;
+    let time = &time;
+    for (names, scalar, shape, how) in [
+        (["rgba-to-rgb", "rgb-to-rgba"], Scalar::U8, [height, width, 3], hwc),
+        (["rgba-to-bgra", "bgra-to-rgba"], Scalar::U8, [height, width, 4], hwc.with_bgr()),
+        (["rgba-to-planar", "planar-to-rgba"], Scalar::F32, [3, height, width], planar),
+    ] {
+        let layout = TensorLayout::new(scalar, &shape).unwrap();
+        let there = move |(rgba, tensor): &mut Pair| {
+            converter
+                .to_tensor((&*rgba, Rgba8, size, order), tensor, &layout, &how, stream)
+                .unwrap()
+        };
+        let back = move |(rgba, tensor): &mut Pair| {
+            converter
+                .from_tensor(tensor, &layout, (rgba, Rgba8, size, order), &how, stream)
+                .unwrap()
+        };
+        for (name, times_there) in names.into_iter().zip([true, false]) {
+            let bytes = layout.byte_len();
+            routes.push(route(name, move |stamp| time(stamp, bytes, [&there, &back], times_there)));
+        }
+    }
     for (names, encoding) in [
-        (["rgba-to-rgb", "rgb-to-rgba"], Encoding::Rgb8),
-        (["rgba-to-bgra", "bgra-to-rgba"], Encoding::Bgra8),
-        (
-            ["rgba-to-planar", "planar-to-rgba"],
-            Encoding::PlanarF32 { scale: [2.0; 3], offset: [-1.0; 3] },
-        ),
         (["rgba-to-nv12", "nv12-to-rgba"], Encoding::Nv12(Matrix::Bt709, Range::Full)),
         (["rgba-to-p010", "p010-to-rgba"], Encoding::P010(Matrix::Bt2020, Range::Limited)),
         (["rgba-to-i420", "i420-to-rgba"], Encoding::I420(Matrix::Bt709, Range::Full)),
+        (["rgba-to-i444", "i444-to-rgba"], Encoding::I444(Matrix::Bt709, Range::Full)),
     ] {
-        let (layout, converter, time) =
-            (Layout::new(encoding, bench.width, bench.height, order), &converter, &time);
-        let there = move |pair: &mut Pair| {
-            converter.from_rgba((&pair.0, order), &mut pair.1, &layout, stream).unwrap()
+        let layout = Layout::new(encoding, size.0, size.1, order);
+        let there = move |(rgba, video): &mut Pair| {
+            converter.from_rgba((&*rgba, Rgba8, size, order), video, &layout, stream).unwrap()
         };
-        let back = move |pair: &mut Pair| {
-            converter.to_rgba(&pair.1, &layout, (&mut pair.0, order), stream).unwrap()
+        let back = move |(rgba, video): &mut Pair| {
+            converter.to_rgba(video, &layout, (rgba, Rgba8, size, order), stream).unwrap()
         };
         for (name, times_there) in names.into_iter().zip([true, false]) {
-            routes.push(route(name, move |stamp| {
-                time(stamp, layout.byte_len().unwrap(), [&there, &back], times_there)
-            }));
+            let bytes = layout.byte_len().unwrap();
+            routes.push(route(name, move |stamp| time(stamp, bytes, [&there, &back], times_there)));
         }
     }
-    let case = TensorCase { bench, converter: &converter, tensors: &tensors };
+    let case = TensorCase { bench, converter, tensors: &tensors };
     for axes in [Axes::Hwc, Axes::Chw] {
         for scalar in [Scalar::U8, Scalar::F16, Scalar::F32] {
             routes.extend(case.routes(("rgba", Rgba8), false, axes, scalar));

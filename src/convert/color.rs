@@ -29,10 +29,10 @@ pub enum Range {
 pub enum Siting {
     /// Between the two columns, as in JPEG. Chroma is the mean of its pixels, and is repeated over
     /// them on the way to RGBA.
-    #[default]
     Center,
     /// On the left column, as H.264 and HEVC assume. Chroma weighs three columns 1:2:1, and on the
     /// way to RGBA an odd column takes the mean of the samples on both sides.
+    #[default]
     Left,
 }
 
@@ -44,6 +44,8 @@ pub(super) struct Samples {
     inverse: Linear,
     scale: [f64; 3],
     offset: [f64; 3],
+    /// The greatest sample.
+    top: f64,
 }
 
 pub(super) fn video(matrix: Matrix, range: Range, bits: u32) -> Samples {
@@ -53,11 +55,13 @@ pub(super) fn video(matrix: Matrix, range: Range, bits: u32) -> Samples {
         Matrix::Bt2020 => (0.2627, 0.0593),
     };
     let green = 1.0 - red - blue;
-    let (cb, cr) = (2.0 * (1.0 - blue), 2.0 * (1.0 - red));
+    let cb = 2.0 * (1.0 - blue);
+    let cr = 2.0 * (1.0 - red);
     let step = f64::from(1 << (bits - 8));
+    let top = 256.0 * step - 1.0;
     let (scale, black) = match range {
         Range::Limited => ([219.0 * step, 224.0 * step, 224.0 * step], 16.0 * step),
-        Range::Full => ([256.0 * step - 1.0; 3], 0.0),
+        Range::Full => ([top; 3], 0.0),
     };
     Samples {
         forward: [
@@ -68,19 +72,21 @@ pub(super) fn video(matrix: Matrix, range: Range, bits: u32) -> Samples {
         inverse: [[1.0, 0.0, cr], [1.0, -blue * cb / green, -red * cr / green], [1.0, cb, 0.0]],
         scale,
         offset: [black, 128.0 * step, 128.0 * step],
+        top,
     }
 }
 
-/// The map that a kernel applies, for RGBA channels that run from 0 to `rgba_max`.
+/// The map that a kernel applies: from the source's codes to the target's, as fractions of its
+/// greatest. RGBA channels run from 0 to `rgba_max`.
 pub(super) fn code_matrix(samples: Samples, way: Way, rgba_max: f64) -> [[f32; 4]; 3] {
-    let Samples { forward, inverse, scale, offset } = samples;
+    let Samples { forward, inverse, scale, offset, top } = samples;
     [0, 1, 2].map(|row| {
         let factors = [0, 1, 2].map(|column| match way {
-            Way::FromImage => scale[row] * forward[row][column] / rgba_max,
-            Way::ToImage => rgba_max * inverse[row][column] / scale[column],
+            Way::FromImage => scale[row] * forward[row][column] / rgba_max / top,
+            Way::ToImage => inverse[row][column] / scale[column],
         });
         let constant = match way {
-            Way::FromImage => offset[row],
+            Way::FromImage => offset[row] / top,
             Way::ToImage => {
                 -factors.iter().zip(offset).map(|(factor, offset)| factor * offset).sum::<f64>()
             }

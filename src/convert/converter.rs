@@ -5,42 +5,44 @@ use std::sync::Arc;
 
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, DevicePtrMut};
 
-use super::layout::Layout;
+use super::layout::{Layout, VideoPlanes};
+use super::memory::{as_known, check_element, check_rows, check_tensor};
 use super::options::Conversion;
-use super::pixels::{PixelSource, PixelTarget, Pixels, Storage, Way};
-use super::rgba::sealed::Rgba;
-use super::rgba::{RgbaChannel, RgbaSource, RgbaTarget};
-use super::tensor::TensorKernels;
-use super::video::VideoKernels;
-use crate::cuda::lease::Lease;
+use super::pixels::{PixelSide, PixelSource, PixelTarget, Way};
+use super::plan::plan;
+use super::video::VideoJob;
+use crate::cuda::module::embedded_ptx;
 use crate::cuda::rows::check_room;
-use crate::cuda::stream::Stream;
-use crate::error::Result;
-use crate::layout::TensorLayout;
-use crate::layout::element::Element;
+use crate::cuda::{Lease, Module, Stream};
+use crate::error::{Error, Result};
+use crate::layout::{Element, TensorLayout};
 use crate::sys::cuda_types::DevicePointer;
 
-/// The conversion kernels, loaded into one CUDA context. Needs no GL.
+/// The conversion kernels, for one CUDA context. Needs no GL.
 ///
-/// Sizes are checked before anything is written. Dropping it waits for its queued conversions.
+/// Everything is checked before anything is written. Each kernel is compiled and loaded at its
+/// first use, so keep the converter. Dropping it waits for its queued conversions.
+///
+/// The memory of a tensor or a video holds the layout's own scalars, or bytes; half floats may also
+/// be `u16`s, and a tensor's pixels of four bytes `u32`s.
 #[derive(Debug)]
-pub struct Converter(Kernels);
-
-#[derive(Debug)]
-struct Kernels {
-    tensor: TensorKernels,
-    video: VideoKernels,
+pub struct Converter {
+    tensor_kernels: Module,
+    video_kernels: Module,
 }
 
 impl Converter {
-    /// Loads the kernels. Do it once, not for each frame.
+    /// Make one for a context, not one for each frame.
     pub fn new(cuda: &Arc<CudaContext>) -> Result<Self> {
-        Ok(Self(Kernels { tensor: TensorKernels::load(cuda)?, video: VideoKernels::load(cuda)? }))
+        Ok(Self {
+            tensor_kernels: Module::new(cuda, embedded_ptx!("convert")),
+            video_kernels: Module::new(cuda, embedded_ptx!("convert_video")),
+        })
     }
 
-    /// Converts an image of any format into the tensor that `layout` describes.
+    /// Converts a picture of any format into the tensor that `layout` describes.
     ///
-    /// `target` may have any element type. What lies between the tensor's scalars is left as it is.
+    /// What lies between the tensor's scalars is left as it is.
     pub fn to_tensor<T: Element>(
         &self,
         source: impl PixelSource,
@@ -49,20 +51,15 @@ impl Converter {
         conversion: &Conversion,
         stream: &CudaStream,
     ) -> Result<()> {
-        check_room::<T>("target", target.len(), layout.byte_len())?;
-        let on = Stream::within(stream, self.0.tensor.cuda())?;
+        check_tensor::<T>("target", target.len(), layout)?;
         let target = Lease::write(target, stream)?;
-        source.with_pixels(stream, |pixels| {
-            let tensor = (target.pointer, layout);
-            // SAFETY: the target holds the layout, and both sides are lent for work on this stream.
-            unsafe { self.0.tensor.launch(Way::FromImage, pixels, tensor, conversion, on) }
-        })
+        // SAFETY: the target holds the layout, and may be written.
+        unsafe { self.launch_tensor(Way::FromImage, source, &target, layout, conversion, stream) }
     }
 
-    /// Converts the tensor that `layout` describes into an image of any format.
+    /// Converts the tensor that `layout` describes into a picture of any format.
     ///
-    /// It undoes [`to_tensor`](Self::to_tensor) with the same `conversion`. `source` may have any
-    /// element type.
+    /// It undoes [`to_tensor`](Self::to_tensor) with the same `conversion`.
     pub fn from_tensor<T: Element>(
         &self,
         source: &impl DevicePtr<T>,
@@ -71,145 +68,189 @@ impl Converter {
         conversion: &Conversion,
         stream: &CudaStream,
     ) -> Result<()> {
-        check_room::<T>("source", source.len(), layout.byte_len())?;
-        let on = Stream::within(stream, self.0.tensor.cuda())?;
+        check_tensor::<T>("source", source.len(), layout)?;
         let source = Lease::read(source, stream)?;
-        target.with_pixels(stream, |pixels| {
-            let tensor = (source.pointer, layout);
-            // SAFETY: the source holds the layout, a `PixelTarget` may be written, and both sides
-            // are lent for work on this stream.
-            unsafe { self.0.tensor.launch(Way::ToImage, pixels, tensor, conversion, on) }
-        })
+        // SAFETY: the source holds the layout, and a `PixelTarget` may be written.
+        unsafe { self.launch_tensor(Way::ToImage, target, &source, layout, conversion, stream) }
     }
 
-    /// Converts `source`, which holds a picture as `layout` says, to RGBA.
-    pub fn to_rgba<T: Element, C: RgbaChannel>(
+    /// Converts the video frame that `layout` describes into an RGB or RGBA picture.
+    ///
+    /// Its channels are `u8` or `u16` over their full range, or floats from 0 to 1.
+    pub fn to_rgba<T: Element>(
         &self,
         source: &impl DevicePtr<T>,
         layout: &Layout,
-        target: impl RgbaTarget<C>,
+        target: impl PixelTarget,
         stream: &CudaStream,
     ) -> Result<()> {
-        let offsets = layout.plane_offsets::<T>("source", source.len())?;
+        let planes = joined_planes::<T>(layout, "source", source.len())?;
         let source = Lease::read(source, stream)?;
-        let planes = offsets.map(|offset| source.pointer + offset as u64);
-        target.with_rgba(layout.size(), stream, |rgba| {
-            self.launch::<C>(Way::ToImage, layout, planes, rgba, stream)
-        })
+        let starts = planes.starts.map(|start| source.pointer + start as u64);
+        // SAFETY: the source holds the planes, and a `PixelTarget` may be written.
+        unsafe { self.launch_video(Way::ToImage, target, layout, &planes, starts, stream) }
     }
 
-    /// Converts RGBA into `target`, as `layout` says. Padding between rows is left as it is.
-    pub fn from_rgba<T: Element, C: RgbaChannel>(
+    /// Converts an RGB or RGBA picture into the video frame that `layout` describes.
+    ///
+    /// Float channels are clamped to 0 to 1. Padding between rows is left as it is.
+    pub fn from_rgba<T: Element>(
         &self,
-        source: impl RgbaSource<C>,
+        source: impl PixelSource,
         target: &mut impl DevicePtrMut<T>,
         layout: &Layout,
         stream: &CudaStream,
     ) -> Result<()> {
-        let offsets = layout.plane_offsets::<T>("target", target.len())?;
+        let planes = joined_planes::<T>(layout, "target", target.len())?;
         let target = Lease::write(target, stream)?;
-        let planes = offsets.map(|offset| target.pointer + offset as u64);
-        source.with_rgba(layout.size(), stream, |rgba| {
-            self.launch::<C>(Way::FromImage, layout, planes, rgba, stream)
-        })
+        let starts = planes.starts.map(|start| target.pointer + start as u64);
+        // SAFETY: the target holds the planes, and may be written.
+        unsafe { self.launch_video(Way::FromImage, source, layout, &planes, starts, stream) }
     }
 
     /// [`to_rgba`](Self::to_rgba) for NV12 or P010 whose luma and chroma are separate allocations.
-    pub fn planes_to_rgba<T: Element, C: RgbaChannel>(
+    pub fn planes_to_rgba<T: Element>(
         &self,
         (luma, chroma): (&impl DevicePtr<T>, &impl DevicePtr<T>),
         layout: &Layout,
-        target: impl RgbaTarget<C>,
+        target: impl PixelTarget,
         stream: &CudaStream,
     ) -> Result<()> {
-        layout.check_planes::<T>(&[("luma", luma.len()), ("chroma", chroma.len())])?;
-        let (luma, chroma) = (Lease::read(luma, stream)?, Lease::read(chroma, stream)?);
-        let planes = [luma.pointer, chroma.pointer, 0];
-        target.with_rgba(layout.size(), stream, |rgba| {
-            self.launch::<C>(Way::ToImage, layout, planes, rgba, stream)
-        })
+        let planes =
+            separate_planes::<T>(layout, &[("luma", luma.len()), ("chroma", chroma.len())])?;
+        let luma = Lease::read(luma, stream)?;
+        let chroma = Lease::read(chroma, stream)?;
+        let starts = [luma.pointer, chroma.pointer, 0];
+        // SAFETY: each allocation holds its plane, and a `PixelTarget` may be written.
+        unsafe { self.launch_video(Way::ToImage, target, layout, &planes, starts, stream) }
     }
 
     /// [`from_rgba`](Self::from_rgba) for NV12 or P010 whose luma and chroma are separate allocations.
-    pub fn planes_from_rgba<T: Element, C: RgbaChannel>(
+    pub fn planes_from_rgba<T: Element>(
         &self,
-        source: impl RgbaSource<C>,
+        source: impl PixelSource,
         (luma, chroma): (&mut impl DevicePtrMut<T>, &mut impl DevicePtrMut<T>),
         layout: &Layout,
         stream: &CudaStream,
     ) -> Result<()> {
-        layout.check_planes::<T>(&[("luma", luma.len()), ("chroma", chroma.len())])?;
-        let (luma, chroma) = (Lease::write(luma, stream)?, Lease::write(chroma, stream)?);
-        let planes = [luma.pointer, chroma.pointer, 0];
-        source.with_rgba(layout.size(), stream, |rgba| {
-            self.launch::<C>(Way::FromImage, layout, planes, rgba, stream)
-        })
+        let planes =
+            separate_planes::<T>(layout, &[("luma", luma.len()), ("chroma", chroma.len())])?;
+        let luma = Lease::write(luma, stream)?;
+        let chroma = Lease::write(chroma, stream)?;
+        let starts = [luma.pointer, chroma.pointer, 0];
+        // SAFETY: each allocation holds its plane, and may be written.
+        unsafe { self.launch_video(Way::FromImage, source, layout, &planes, starts, stream) }
     }
 
-    /// [`to_rgba`](Self::to_rgba) for I420 whose Y, Cb and Cr planes are separate allocations.
-    pub fn three_planes_to_rgba<T: Element, C: RgbaChannel>(
+    /// [`to_rgba`](Self::to_rgba) for I420 or I444 whose Y, Cb and Cr are separate allocations.
+    pub fn three_planes_to_rgba<T: Element>(
         &self,
         [luma, cb, cr]: [&impl DevicePtr<T>; 3],
         layout: &Layout,
-        target: impl RgbaTarget<C>,
+        target: impl PixelTarget,
         stream: &CudaStream,
     ) -> Result<()> {
-        layout.check_planes::<T>(&[("luma", luma.len()), ("cb", cb.len()), ("cr", cr.len())])?;
+        let lengths = [("luma", luma.len()), ("cb", cb.len()), ("cr", cr.len())];
+        let planes = separate_planes::<T>(layout, &lengths)?;
         let leases =
             [Lease::read(luma, stream)?, Lease::read(cb, stream)?, Lease::read(cr, stream)?];
-        let planes = leases.each_ref().map(|lease| lease.pointer);
-        target.with_rgba(layout.size(), stream, |rgba| {
-            self.launch::<C>(Way::ToImage, layout, planes, rgba, stream)
-        })
+        let starts = leases.each_ref().map(|lease| lease.pointer);
+        // SAFETY: each allocation holds its plane, and a `PixelTarget` may be written.
+        unsafe { self.launch_video(Way::ToImage, target, layout, &planes, starts, stream) }
     }
 
-    /// [`from_rgba`](Self::from_rgba) for I420 whose Y, Cb and Cr planes are separate allocations.
-    pub fn three_planes_from_rgba<T: Element, C: RgbaChannel>(
+    /// [`from_rgba`](Self::from_rgba) for I420 or I444 whose Y, Cb and Cr are separate allocations.
+    pub fn three_planes_from_rgba<T: Element>(
         &self,
-        source: impl RgbaSource<C>,
+        source: impl PixelSource,
         [luma, cb, cr]: [&mut impl DevicePtrMut<T>; 3],
         layout: &Layout,
         stream: &CudaStream,
     ) -> Result<()> {
-        layout.check_planes::<T>(&[("luma", luma.len()), ("cb", cb.len()), ("cr", cr.len())])?;
+        let lengths = [("luma", luma.len()), ("cb", cb.len()), ("cr", cr.len())];
+        let planes = separate_planes::<T>(layout, &lengths)?;
         let leases =
             [Lease::write(luma, stream)?, Lease::write(cb, stream)?, Lease::write(cr, stream)?];
-        let planes = leases.each_ref().map(|lease| lease.pointer);
-        source.with_rgba(layout.size(), stream, |rgba| {
-            self.launch::<C>(Way::FromImage, layout, planes, rgba, stream)
+        let starts = leases.each_ref().map(|lease| lease.pointer);
+        // SAFETY: each allocation holds its plane, and may be written.
+        unsafe { self.launch_video(Way::FromImage, source, layout, &planes, starts, stream) }
+    }
+
+    /// # Safety
+    /// `tensor` holds `layout` and is leased for `stream`. The side that `way` names may be written.
+    unsafe fn launch_tensor(
+        &self,
+        way: Way,
+        picture: impl PixelSide,
+        tensor: &Lease<'_>,
+        layout: &TensorLayout,
+        conversion: &Conversion,
+        stream: &CudaStream,
+    ) -> Result<()> {
+        let on = Stream::within(stream, self.tensor_kernels.cuda())?;
+        let argument = way.choose(("target", "source"));
+        let layout = as_known(argument, layout, tensor.picture)?;
+        picture.with_pixels(stream, |pixels| {
+            if layout.row_order().is_some() || conversion.region.is_some() {
+                pixels.check_has_top()?;
+            }
+            let fit = conversion.fit(way, &pixels.picture, &layout)?;
+            check_rows(argument, &layout, &fit, tensor.picture)?;
+            let [_, _, pictures] = fit.batch;
+            let job = plan(way, fit, pixels, (tensor.pointer, &layout), conversion)?;
+            let (kernel, threads) = job.kernel(way, pictures);
+            // SAFETY: the job stays within the two sides, which are lent for work on this stream.
+            unsafe { self.tensor_kernels.launch(kernel, threads, &job, on) }
         })
     }
 
-    /// The callers have checked that the planes hold the layout, and that `rgba` has its size.
-    fn launch<C: RgbaChannel>(
+    /// # Safety
+    /// `planes` are the layout's, and lie at `starts` in memory that is leased for `stream`. The
+    /// side that `way` names may be written.
+    unsafe fn launch_video(
         &self,
         way: Way,
+        picture: impl PixelSide,
         layout: &Layout,
-        planes: [DevicePointer; 3],
-        rgba: Rgba,
+        planes: &VideoPlanes,
+        starts: [DevicePointer; 3],
         stream: &CudaStream,
     ) -> Result<()> {
-        let stream = Stream::within(stream, self.0.tensor.cuda())?;
-        let planes = layout.visible_planes(planes)?;
-        if layout.encoding.is_video() {
-            // SAFETY: both sides were checked against the layout, and are ordered on this stream.
-            return unsafe { self.0.video.launch::<C>(way, layout, planes, rgba, stream) };
-        }
-        let pitch = layout.size()[0] as usize * size_of::<[C; 4]>();
-        let pixels = Pixels {
-            handle: rgba.handle,
-            storage: if rgba.is_surface { Storage::Surface2d } else { Storage::Linear { pitch } },
-            // Integer images have always been taken as normalised here.
-            channel: C::KIND,
-            channels: 4,
-            is_opaque: false,
-            size: layout.size(),
-            layers: 1,
-            order: rgba.order,
-        };
-        let (tensor, conversion) = layout.as_tensor(planes, C::KIND)?;
-        // SAFETY: the tensor is the visible part of the planes, and both sides are ordered on this
-        // stream.
-        unsafe { self.0.tensor.launch(way, &pixels, (planes[0], &tensor), &conversion, stream) }
+        let on = Stream::within(stream, self.video_kernels.cuda())?;
+        picture.with_pixels(stream, |pixels| {
+            let job = VideoJob::new(way, pixels, layout, planes, starts)?;
+            let (kernel, threads) = job.kernel(way, layout);
+            // SAFETY: the job stays within the two sides, which are lent for work on this stream.
+            unsafe { self.video_kernels.launch(kernel, threads, &job, on) }
+        })
     }
+}
+
+/// The layout's planes, if `len` elements hold them all.
+fn joined_planes<T: Element>(
+    layout: &Layout,
+    argument: &'static str,
+    len: usize,
+) -> Result<VideoPlanes> {
+    let planes = layout.planes()?;
+    check_element::<T>(argument, layout.encoding.scalar())?;
+    check_room::<T>(argument, len, planes.end)?;
+    Ok(planes)
+}
+
+/// The layout's planes, if each fits an allocation of the given name and length.
+fn separate_planes<T: Element>(
+    layout: &Layout,
+    allocations: &[(&'static str, usize)],
+) -> Result<VideoPlanes> {
+    if layout.encoding.planes() != allocations.len() {
+        let problem = "NV12 and P010 have a luma and a chroma plane, and I420 and I444 have three";
+        return Err(Error::invalid("layout", problem));
+    }
+    let planes = layout.planes()?;
+    for (&(name, len), size) in allocations.iter().zip(planes.sizes) {
+        check_element::<T>(name, layout.encoding.scalar())?;
+        check_room::<T>(name, len, size)?;
+    }
+    Ok(planes)
 }

@@ -1,5 +1,6 @@
-//! From a depth buffer's values to distances.
+//! Between a depth buffer's values and distances.
 
+use super::job::{Depth, DepthMap};
 use crate::error::{Error, Result};
 
 /// The projection that a depth buffer was drawn with.
@@ -8,7 +9,7 @@ use crate::error::{Error, Result};
 /// its range stores the same values in both.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Projection {
-    pub(super) is_perspective: bool,
+    is_perspective: bool,
     near: f32,
     far: f32,
     range: [f32; 2],
@@ -41,13 +42,13 @@ impl Projection {
         Self { range: [least, greatest], ..self }
     }
 
-    /// `[pivot, slope, intercept]`, where `(code - pivot) * slope + intercept` is the distance, or
-    /// under perspective its reciprocal. `full_code` stands for 1.
+    /// The map between the buffer's codes and distances. `full_code` stands for 1.
     ///
-    /// The pivot is the plane at which that value is least. So both terms have one sign, and the
-    /// only difference that is taken is of two nearby codes, which is exact.
-    pub(super) fn line(&self, full_code: f64) -> Result<[f32; 3]> {
-        let [near, far] = [self.near, self.far].map(f64::from);
+    /// The pivot is the plane at which the line's value is least. So both terms have one sign, and
+    /// the only difference that is taken is of two nearby codes, which is exact.
+    pub(super) fn map(&self, full_code: f64) -> Result<DepthMap> {
+        let near = f64::from(self.near);
+        let far = f64::from(self.far);
         let [least, greatest] = self.range.map(|value| f64::from(value) * full_code);
         let [at_near, at_far] =
             if self.is_reversed { [greatest, least] } else { [least, greatest] };
@@ -56,14 +57,14 @@ impl Projection {
         } else {
             [at_near, (far - near) / (at_far - at_near), near]
         };
-        let line = line.map(|value| value as f32);
+        let map = DepthMap {
+            depth: if self.is_perspective { Depth::Perspective } else { Depth::Orthographic },
+            line: line.map(|value| value as f32),
+            plane_codes: [at_near as f32, at_far as f32],
+        };
         let is_ordered = near < far && least < greatest && (near > 0.0 || !self.is_perspective);
-        if is_ordered
-            && greatest.is_finite()
-            && least.is_finite()
-            && line.iter().all(|value| value.is_finite())
-        {
-            return Ok(line);
+        if is_ordered && map.line.iter().chain(&map.plane_codes).all(|value| value.is_finite()) {
+            return Ok(map);
         }
         Err(Error::invalid(
             "projection",

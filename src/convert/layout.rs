@@ -1,78 +1,14 @@
-//! How a picture that is not RGBA lies in memory.
+//! How a video frame lies in memory.
 
-use super::color::{Matrix, Range, Siting};
-use super::options::{Axes, Conversion};
-use super::pixels::Channel;
-use crate::cuda::rows::{check_room, pitched_size};
+use super::color::Siting;
+use super::encoding::Encoding;
+use super::pixels::MAX_WIDTH;
+use crate::cuda::rows::pitched_size;
 use crate::error::{Error, Result};
 use crate::layout::element::element_count;
-use crate::layout::{RowOrder, Scalar, TensorLayout};
+use crate::layout::{PictureLayout, RowOrder, Scalar, TensorLayout};
 
-/// What the samples of a picture are. Alpha is opaque where an encoding has none.
-#[derive(Debug, Clone, Copy, PartialEq)]
-#[non_exhaustive]
-pub enum Encoding {
-    /// Three bytes a pixel: red, green, blue.
-    Rgb8,
-    /// Four bytes a pixel: blue, green, red, alpha.
-    Bgra8,
-    /// Three planes of `f32`, red first (CHW). A sample is `channel * scale + offset`, where the
-    /// channel runs from 0 to 1; for a mean and a deviation, use `1 / std` and `-mean / std`.
-    PlanarF32 {
-        /// One factor for each plane; not 0.
-        scale: [f32; 3],
-        /// One offset for each plane.
-        offset: [f32; 3],
-    },
-    /// A plane of 8-bit luma, then one of Cb, Cr pairs for each 2×2 pixels.
-    Nv12(Matrix, Range),
-    /// As NV12, with 10 bits at the top of each 16-bit sample.
-    P010(Matrix, Range),
-    /// A plane of 8-bit luma, then one of Cb and one of Cr, each with a sample for 2×2 pixels.
-    I420(Matrix, Range),
-}
-
-impl Encoding {
-    pub(super) fn is_video(self) -> bool {
-        matches!(self, Self::Nv12(..) | Self::P010(..) | Self::I420(..))
-    }
-
-    pub(super) fn sample_bytes(self) -> usize {
-        match self {
-            Self::Rgb8 | Self::Bgra8 | Self::Nv12(..) | Self::I420(..) => 1,
-            Self::P010(..) => 2,
-            Self::PlanarF32 { .. } => 4,
-        }
-    }
-
-    pub(super) fn planes(self) -> usize {
-        match self {
-            Self::Rgb8 | Self::Bgra8 => 1,
-            Self::Nv12(..) | Self::P010(..) => 2,
-            Self::PlanarF32 { .. } | Self::I420(..) => 3,
-        }
-    }
-
-    /// The bytes of `width` pixels in a row of `plane`.
-    fn row_bytes(self, plane: usize, width: u32) -> usize {
-        let width = width as usize;
-        let samples = match self {
-            Self::Rgb8 => 3 * width,
-            Self::Bgra8 => 4 * width,
-            Self::Nv12(..) | Self::P010(..) if plane > 0 => width.next_multiple_of(2),
-            Self::I420(..) if plane > 0 => width.div_ceil(2),
-            _ => width,
-        };
-        samples * self.sample_bytes()
-    }
-
-    /// The rows of `plane` for `height` rows of pixels.
-    fn rows(self, plane: usize, height: u32) -> usize {
-        (if plane > 0 && self.is_video() { height.div_ceil(2) } else { height }) as usize
-    }
-}
-
-/// A picture's encoding, size, row order and padding. Rows and planes are tight unless set otherwise.
+/// A video frame's encoding, size, row order and padding. Rows and planes are tight unless set otherwise.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Layout {
     pub(super) encoding: Encoding,
@@ -84,21 +20,24 @@ pub struct Layout {
     pitch: Option<usize>,
     chroma_pitch: Option<usize>,
     plane_rows: Option<u32>,
+    /// Whether two rows of I420's chroma lie side by side in each pitch, as in a padded tensor.
+    pairs_chroma_rows: bool,
 }
 
 impl Layout {
-    /// A tight layout. Video of an odd size has its chroma, and so its rows, rounded up to whole pairs.
+    /// A tight layout. 4:2:0 of an odd size has its chroma, and so its rows, rounded up to whole pairs.
     pub fn new(encoding: Encoding, width: u32, height: u32, order: RowOrder) -> Self {
         Self {
             encoding,
             order,
-            siting: Siting::Center,
+            siting: Siting::default(),
             coded: [width, height],
             origin: [0; 2],
             visible: [width, height],
             pitch: None,
             chroma_pitch: None,
             plane_rows: None,
+            pairs_chroma_rows: false,
         }
     }
 
@@ -109,7 +48,7 @@ impl Layout {
         Self { pitch: Some(bytes), ..self }
     }
 
-    /// The bytes from one row of a video's chroma to the next, where the pitch does not imply it.
+    /// The bytes from one row of chroma to the next, where the pitch does not imply it.
     #[must_use]
     pub fn with_chroma_pitch(self, bytes: usize) -> Self {
         Self { chroma_pitch: Some(bytes), ..self }
@@ -122,16 +61,16 @@ impl Layout {
         Self { plane_rows: Some(rows), ..self }
     }
 
-    /// Converts only this rectangle of the coded picture; the RGBA side has the rectangle's size.
+    /// Converts only this rectangle of the coded picture; the other side has the rectangle's size.
     ///
-    /// `y` counts rows from the start of the memory, whatever the row order. For video, `x` and `y`
+    /// `y` counts rows from the start of the memory, whatever the row order. For 4:2:0, `x` and `y`
     /// are even. Samples outside the rectangle are neither read nor written.
     #[must_use]
     pub fn with_visible(self, x: u32, y: u32, width: u32, height: u32) -> Self {
         Self { origin: [x, y], visible: [width, height], ..self }
     }
 
-    /// Where a video's chroma lies. The default is [`Siting::Center`].
+    /// Where 4:2:0 chroma lies. The default is [`Siting::Left`].
     #[must_use]
     pub fn with_siting(self, siting: Siting) -> Self {
         Self { siting, ..self }
@@ -140,142 +79,216 @@ impl Layout {
     /// The bytes from the first sample to just past the last: the least that a conversion needs.
     /// An encoder may also want the padding after the last row.
     pub fn byte_len(&self) -> Result<usize> {
-        self.extent().map(|(_, end)| end)
+        Ok(self.planes()?.end)
     }
 
-    /// The size of the RGBA side.
-    pub(super) fn size(&self) -> [u32; 2] {
-        self.visible
+    /// Refuses what a conversion to or from `picture` would, before anything is mapped. Only the
+    /// memory's length, alignment and element type are left to check.
+    ///
+    /// The picture has three or four channels: of floats, `u8` or `u16`.
+    pub fn check(&self, picture: &PictureLayout) -> Result<()> {
+        self.planes()?;
+        self.check_picture(picture)
     }
 
-    /// The pitch of the first plane, and of the others.
-    pub(super) fn pitches(&self) -> Result<[usize; 2]> {
-        let (encoding, width) = (self.encoding, self.coded[0]);
-        // Keeps a row's bytes within the 32-bit arithmetic of the kernels.
-        Error::check_limit("the width", width.into(), 1 << 24)?;
+    pub(super) fn check_picture(&self, picture: &PictureLayout) -> Result<()> {
+        use Scalar::{BF16, F16, F32, U8, U16};
+        let format = picture.format;
+        let [width, height] = self.visible;
+        if format.channels() < 3 || !matches!(format.scalar(), U8 | U16 | F16 | BF16 | F32) {
+            let advice = "Video needs RGB or RGBA, with channels of floats, u8 or u16";
+            return Err(format.refuse(advice));
+        }
+        if picture.extent() != [width, height, 1] {
+            let problem = format!(
+                "it is one picture of {width}×{height}, but the other side is {} of {}×{}",
+                picture.layers, picture.width, picture.height
+            );
+            return Err(Error::invalid("layout", problem));
+        }
+        Ok(())
+    }
+
+    /// The contiguous tensor that holds a tight frame, in the shape that decoders give it.
+    ///
+    /// 4:2:0 has its planes below each other, as `[height * 3 / 2, width]`, and 4:4:4 is
+    /// `[3, height, width]`. I420 of an odd size has no such rows, and is flat.
+    pub fn tensor(&self) -> Result<TensorLayout> {
+        if *self != self.tight() {
+            return Err(Error::invalid("layout", "only a tight, whole frame is a tensor"));
+        }
+        let scalar = self.encoding.scalar();
+        let samples = self.byte_len()? / scalar.size();
+        let [width, height] = self.coded.map(|side| side as usize);
+        let columns = width.next_multiple_of(2);
+        match self.encoding {
+            Encoding::I444(..) => TensorLayout::new(scalar, &[3, height, width]),
+            Encoding::I420(..) if width % 2 + height % 2 > 0 => {
+                TensorLayout::new(scalar, &[samples])
+            }
+            _ => TensorLayout::new(scalar, &[samples / columns, columns]),
+        }
+    }
+
+    /// This frame with the pitch and the planes of `tensor`, which is such as a decoder gives.
+    ///
+    /// Its shape is that of [`tensor`](Self::tensor), or flat, or for 4:4:4 `[3 * height, width]`.
+    /// Dimensions of size 1 do not count. Rows may be padded, and 4:4:4's planes by whole rows.
+    pub fn in_tensor(&self, tensor: &TensorLayout) -> Result<Self> {
+        let wanted = self.tensor()?;
+        let scalar = wanted.scalar();
+        // DLPack had no `uint16` in many libraries, so P010 also comes as `int16`.
+        if tensor.scalar() != scalar && (tensor.scalar(), scalar) != (Scalar::I16, Scalar::U16) {
+            let problem = format!("it holds {}, but this video is {scalar}", tensor.scalar());
+            return Err(Error::invalid("tensor", problem));
+        }
+        let sizes = || tensor.dimensions().map(|(size, _)| size);
+        let has_shape =
+            |shape: &[usize]| sizes().eq(shape.iter().copied().filter(|&size| size > 1));
+        let [width, height] = self.coded.map(|side| side as usize);
+        let is_stacked = !self.encoding.is_subsampled() && has_shape(&[3 * height, width]);
+        let is_flat = has_shape(&[wanted.byte_len() / scalar.size()]);
+        if !has_shape(wanted.shape()) && !is_stacked && !is_flat {
+            let problem = format!(
+                "its shape is {:?}, but this video at {width}×{height} is {:?}",
+                tensor.shape(),
+                wanted.shape()
+            );
+            return Err(Error::invalid("tensor", problem));
+        }
+        if tensor.is_contiguous() {
+            return Ok(*self);
+        }
+        self.padded_as(tensor).ok_or_else(|| {
+            let problem =
+                format!("the strides {:?} are not those of rows of samples", tensor.strides());
+            Error::invalid("tensor", problem)
+        })
+    }
+
+    /// The tensor has the right shape, and is not contiguous.
+    fn padded_as(&self, tensor: &TensorLayout) -> Option<Self> {
+        let mut strides = tensor.dimensions().rev().map(|(_, stride)| usize::try_from(stride).ok());
+        if strides.next()?? != 1 || tensor.may_overlap() {
+            return None;
+        }
+        let row = strides.next()??;
+        let mut layout = self.with_pitch(row * tensor.scalar().size());
+        layout.pairs_chroma_rows = matches!(self.encoding, Encoding::I420(..));
+        if let Some(plane) = strides.next() {
+            let plane = plane.filter(|plane| plane.is_multiple_of(row))?;
+            layout.plane_rows = Some(u32::try_from(plane / row).ok()?);
+        }
+        (layout.byte_len().ok()? == tensor.byte_len()).then_some(layout)
+    }
+
+    fn tight(&self) -> Self {
+        let [width, height] = self.coded;
+        Self::new(self.encoding, width, height, self.order).with_siting(self.siting)
+    }
+
+    /// Checks the layout, and works out where its samples are.
+    pub(super) fn planes(&self) -> Result<VideoPlanes> {
+        let encoding = self.encoding;
+        let [width, height] = self.coded;
+        Error::check_limit("the width", width.into(), MAX_WIDTH)?;
         element_count::<u8>(&self.coded)?;
-        if self.chroma_pitch.is_some() && !encoding.is_video() {
-            return Err(Error::invalid("chroma_pitch", "only video has chroma"));
+        self.check_visible()?;
+        let padded_height = self.plane_rows.unwrap_or(height);
+        if padded_height < height {
+            let problem = format!("{padded_height} is less than the height, {height}");
+            return Err(Error::invalid("plane_rows", problem));
         }
-        let is_halved = matches!(encoding, Encoding::I420(..));
-        let tight = encoding.row_bytes(0, width).max(encoding.row_bytes(1, width));
-        let pitch = self.pitch.unwrap_or(tight);
-        Ok([pitch, self.chroma_pitch.unwrap_or(if is_halved { pitch.div_ceil(2) } else { pitch })])
-    }
 
-    /// 0 for a plane that the encoding lacks.
-    fn plane_sizes(&self) -> Result<[usize; 3]> {
-        let (encoding, pitches, [width, height]) = (self.encoding, self.pitches()?, self.coded);
-        let mut sizes = [0; 3];
-        for (plane, size) in sizes.iter_mut().enumerate().take(encoding.planes()) {
-            let (row, rows) = (encoding.row_bytes(plane, width), encoding.rows(plane, height));
-            *size = pitched_size(row, rows, pitches[plane.min(1)])?;
+        let pitches = self.pitches()?;
+        let mut planes = VideoPlanes { pitches, ..VideoPlanes::default() };
+        let mut start = 0usize;
+        for plane in 0..encoding.planes() {
+            let pitch = pitches[plane.min(1)];
+            let row_bytes = encoding.row_bytes(plane, width);
+            let size = pitched_size(row_bytes, encoding.rows(plane, height), pitch)?;
+            planes.starts[plane] = start;
+            planes.sizes[plane] = size;
+            planes.end = start.checked_add(size).ok_or(Error::SizeOverflow)?;
+            // The visible part lies within `size`, so this does not overflow.
+            planes.visible[plane] = encoding.rows(plane, self.origin[1]) * pitch
+                + encoding.row_bytes(plane, self.origin[0]);
+            start = start.saturating_add(pitch.saturating_mul(encoding.rows(plane, padded_height)));
         }
-        Ok(sizes)
-    }
-
-    /// Where each plane starts, and where the last ends.
-    fn extent(&self) -> Result<([usize; 3], usize)> {
-        let height = self.coded[1];
-        let rows = self.plane_rows.unwrap_or(height);
-        if rows < height {
-            return Err(Error::invalid(
-                "plane_rows",
-                format!("{rows} is less than the height, {height}"),
-            ));
-        }
-        let (sizes, pitches, last) =
-            (self.plane_sizes()?, self.pitches()?, self.encoding.planes() - 1);
-        let mut offsets = [0usize; 3];
-        for plane in 0..last {
-            let padded = pitches[plane.min(1)].checked_mul(self.encoding.rows(plane, rows));
-            let next = padded.and_then(|padded| padded.checked_add(offsets[plane]));
-            offsets[plane + 1] = next.ok_or(Error::SizeOverflow)?;
-        }
-        Ok((offsets, offsets[last].checked_add(sizes[last]).ok_or(Error::SizeOverflow)?))
-    }
-
-    /// Where each plane starts, if all fit in `len` elements.
-    pub(super) fn plane_offsets<T>(
-        &self,
-        argument: &'static str,
-        len: usize,
-    ) -> Result<[usize; 3]> {
-        let (offsets, end) = self.extent()?;
-        check_room::<T>(argument, len, end).map(|()| offsets)
-    }
-
-    /// Checks the lengths of a video's planes that are separate allocations.
-    pub(super) fn check_planes<T>(&self, planes: &[(&'static str, usize)]) -> Result<()> {
-        if !self.encoding.is_video() || self.encoding.planes() != planes.len() {
-            return Err(Error::invalid(
-                "layout",
-                "only NV12 and P010 have a luma and a chroma plane, and only I420 has three",
-            ));
-        }
-        let mut sizes = planes.iter().zip(self.plane_sizes()?);
-        sizes.try_for_each(|(&(name, len), size)| check_room::<T>(name, len, size))
-    }
-
-    /// From the address of each plane to that of its first visible sample. The planes hold the
-    /// coded picture, so nothing overflows.
-    pub(super) fn visible_planes(&self, mut planes: [u64; 3]) -> Result<[u64; 3]> {
-        let (encoding, pitches, [x, y]) = (self.encoding, self.pitches()?, self.origin);
-        let mut addresses = planes.into_iter().chain(pitches.map(|pitch| pitch as u64));
-        if addresses.any(|address| !address.is_multiple_of(encoding.sample_bytes() as u64)) {
-            return Err(Error::invalid(
-                "layout",
-                "the pitch and the planes must be aligned to one sample",
-            ));
-        } else if self.visible.contains(&0) {
-            return Err(Error::ZeroSize);
-        } else if (0..2)
-            .any(|axis| self.visible[axis] > self.coded[axis].saturating_sub(self.origin[axis]))
-        {
-            let Self { visible, origin, coded, .. } = self;
-            let problem = format!("{visible:?} at {origin:?} does not lie within {coded:?}");
-            return Err(Error::invalid("visible", problem));
-        } else if encoding.is_video() && (x | y) % 2 != 0 {
-            return Err(Error::invalid("visible", "in video it starts at an even row and column"));
-        }
-        for (plane, address) in planes.iter_mut().enumerate().take(encoding.planes()) {
-            let rows = encoding.rows(plane, y) * pitches[plane.min(1)];
-            *address += (rows + encoding.row_bytes(plane, x)) as u64;
+        planes.pair_pitch = pitches[1].saturating_mul(2);
+        planes.odd_row = [pitches[1]; 2];
+        if self.pairs_chroma_rows {
+            self.pair_chroma_rows(&mut planes)?;
         }
         Ok(planes)
     }
 
-    /// The visible part as a tensor, for an encoding that is not video. `rgba` is the other side's.
-    pub(super) fn as_tensor(
-        &self,
-        planes: [u64; 3],
-        rgba: Channel,
-    ) -> Result<(TensorLayout, Conversion)> {
-        let [width, height] = self.visible.map(|side| side as usize);
-        // A single row can have any pitch, which then need not fit a stride.
-        let pitch = if height > 1 { self.pitches()?[0] as isize } else { 0 };
-        let hwc = Conversion::new(Axes::Hwc);
-        // A tensor takes a float channel's own value, but these bytes stand for 0 to 1.
-        let bytes = if rgba.full_code().is_some() { hwc } else { hwc.with_scale([255.0; 4]) };
-        let (scalar, channels, strides, conversion) = match self.encoding {
-            Encoding::Rgb8 => (Scalar::U8, 3, [pitch, 3, 1], bytes),
-            Encoding::Bgra8 => (Scalar::U8, 4, [pitch, 4, 1], bytes.with_bgr()),
-            Encoding::PlanarF32 { scale, offset } => {
-                if !scale.iter().all(|factor| factor.is_normal())
-                    || !offset.iter().all(|term| term.is_finite())
-                {
-                    return Err(Error::invalid(
-                        "layout",
-                        "scale and offset must be finite, and scale not 0",
-                    ));
-                }
-                let ([r, g, b], [x, y, z]) = (scale, offset);
-                let scaled = hwc.with_scale([r, g, b, 1.0]).with_offset([x, y, z, 0.0]);
-                (Scalar::F32, 3, [pitch / 4, 1, (planes[1] - planes[0]) as isize / 4], scaled)
-            }
-            _ => return Err(Error::Internal("video was taken for a tensor")),
-        };
-        let layout = TensorLayout::strided(scalar, &[height, width, channels], &strides)?;
-        Ok((layout.with_row_order(self.order), conversion))
+    /// Moves I420's chroma to where a tensor of `[height * 3 / 2, width]` has it. Both are even.
+    fn pair_chroma_rows(&self, planes: &mut VideoPlanes) -> Result<()> {
+        let [pitch, _] = planes.pitches;
+        if *self != (Self { pairs_chroma_rows: true, ..self.tight().with_pitch(pitch) }) {
+            return Err(Error::invalid("layout", "a padded I420 tensor is converted as it is"));
+        }
+        let [width, height] = self.coded.map(|side| side as usize);
+        let chroma_rows = height / 2;
+        planes.end = pitched_size(width, height + chroma_rows, pitch)?;
+        planes.pair_pitch = pitch;
+        planes.odd_row = [width / 2; 2];
+        planes.starts[2] = (height + chroma_rows / 2) * pitch;
+        if chroma_rows % 2 == 1 {
+            // Cr starts in the second half of a row.
+            planes.starts[2] += width / 2;
+            planes.odd_row[1] = pitch - width / 2;
+        }
+        // No such plane can be an allocation of its own.
+        planes.sizes = [usize::MAX; 3];
+        Ok(())
     }
+
+    /// The pitch of luma, and of chroma.
+    fn pitches(&self) -> Result<[usize; 2]> {
+        let encoding = self.encoding;
+        let tight = encoding.row_bytes(0, self.coded[0]).max(encoding.row_bytes(1, self.coded[0]));
+        let pitch = self.pitch.unwrap_or(tight);
+        let implied =
+            if matches!(encoding, Encoding::I420(..)) { pitch.div_ceil(2) } else { pitch };
+        let pitches = [pitch, self.chroma_pitch.unwrap_or(implied)];
+        if pitches.iter().any(|pitch| !pitch.is_multiple_of(encoding.scalar().size())) {
+            return Err(Error::invalid("layout", "a pitch must be a whole number of samples"));
+        }
+        Ok(pitches)
+    }
+
+    fn check_visible(&self) -> Result<()> {
+        let Self { visible, origin, coded, .. } = self;
+        if visible.contains(&0) {
+            return Err(Error::ZeroSize);
+        }
+        if (0..2).any(|axis| visible[axis] > coded[axis].saturating_sub(origin[axis])) {
+            let problem = format!("{visible:?} at {origin:?} does not lie within {coded:?}");
+            return Err(Error::invalid("visible", problem));
+        }
+        if self.encoding.is_subsampled() && origin.iter().any(|start| start % 2 == 1) {
+            return Err(Error::invalid("visible", "in 4:2:0 it starts at an even row and column"));
+        }
+        Ok(())
+    }
+}
+
+/// Where the samples of a checked [`Layout`] are, in bytes. A plane that the encoding lacks has zeros.
+#[derive(Debug, Default)]
+pub(super) struct VideoPlanes {
+    /// Of each plane, where all are in one allocation.
+    pub starts: [usize; 3],
+    /// Just past the last sample of that allocation.
+    pub end: usize,
+    pub sizes: [usize; 3],
+    /// From the start of each plane to its first visible sample.
+    pub visible: [usize; 3],
+    /// Of luma, and of chroma.
+    pub pitches: [usize; 2],
+    /// In I420's chroma, from an even row to the next even one.
+    pub pair_pitch: usize,
+    /// In its Cb and its Cr, from an even row to the odd one.
+    pub odd_row: [usize; 2],
 }

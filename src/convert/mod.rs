@@ -1,9 +1,8 @@
-//! Conversions between images and the layouts of models, cameras and video codecs.
+//! Conversions between pictures and the layouts of models, cameras and video codecs.
 //!
-//! Each is one kernel launch of a [`Converter`]. Any image goes to or from a tensor, which a
-//! [`TensorLayout`](crate::TensorLayout) describes, as a [`Conversion`] says. RGBA also goes to or
-//! from an [`Encoding`], which a [`Layout`] describes. The RGBA side is a mapped image, or linear
-//! memory with its row order:
+//! Each is one kernel launch of a [`Converter`]. A picture goes to or from a tensor, which a
+//! [`TensorLayout`](crate::TensorLayout) describes, as a [`Conversion`] says; or to or from video,
+//! which a [`Layout`] describes. The picture is a [`PixelSource`] or a [`PixelTarget`].
 //!
 //! ```no_run
 //! # use cuda_gl_interop::{RegisteredImage, Result, RowOrder, cudarc::driver::CudaSlice, format::Rgba8};
@@ -18,26 +17,29 @@
 //! # Ok(()) }
 //! ```
 
-// `pixels` describes the image side in plain data, and `options` what the caller asks for. `plan`
-// checks both against the tensor, and with `values` makes the `job` that `tensor` launches. RGB,
-// BGRA and planar floats are tensors too; `video` has kernels of its own.
+// `options` is what the caller asks for. `fit` checks it against a picture and a tensor with no
+// GPU, by the rule in `values`. `plan` adds the addresses, which makes the kernel's `job`. Video has
+// an `encoding`, a `layout` and a `color` matrix, and its job is made in `video`.
+mod axes;
 mod color;
 mod converter;
 mod depth;
+mod encoding;
+mod fit;
 mod job;
 mod layout;
+mod memory;
 mod options;
 pub(crate) mod pixels;
 mod plan;
-pub(crate) mod rgba;
-pub(crate) mod tensor;
 mod values;
 mod video;
 
+pub use self::axes::Axes;
 pub use self::color::{Matrix, Range, Siting};
 pub use self::converter::Converter;
 pub use self::depth::Projection;
-pub use self::layout::{Encoding, Layout};
-pub use self::options::{Axes, Conversion};
+pub use self::encoding::Encoding;
+pub use self::layout::Layout;
+pub use self::options::Conversion;
 pub use self::pixels::{PixelSource, PixelTarget};
-pub use self::rgba::{RgbaChannel, RgbaSource, RgbaTarget};

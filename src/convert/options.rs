@@ -1,67 +1,72 @@
-//! What the caller asks of a conversion between an image and a tensor.
+//! What the caller asks of a conversion between a picture and a tensor.
 
+use super::axes::Axes;
 use super::depth::Projection;
 use crate::layout::Region;
 
-/// What a tensor's dimensions are, in order: N pictures, H rows, W columns and C channels.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Axes {
-    /// One picture with one channel.
-    Hw,
-    /// One picture, channels last.
-    Hwc,
-    /// One picture, channels first.
-    Chw,
-    /// A batch with one channel.
-    Nhw,
-    /// A batch, channels last.
-    Nhwc,
-    /// A batch, channels first.
-    Nchw,
-}
-
-impl Axes {
-    /// What each dimension is, as an index into [columns, rows, pictures, channels].
-    pub(super) fn roles(self) -> &'static [usize] {
-        match self {
-            Self::Hw => &[1, 0],
-            Self::Hwc => &[1, 0, 3],
-            Self::Chw => &[3, 1, 0],
-            Self::Nhw => &[2, 1, 0],
-            Self::Nhwc => &[2, 1, 0, 3],
-            Self::Nchw => &[2, 3, 1, 0],
-        }
-    }
-}
-
-/// How an image and a tensor correspond. The same value serves both directions.
+/// How a picture and a tensor correspond. The same value serves both directions.
 ///
-/// A tensor's value is `channel * scale + offset`. A normalised channel runs from 0 to 1, which in
-/// a `u8` or `u16` tensor is the full range, and in other integer tensors the image's own codes.
-/// Float and integer channels stand for themselves. Results are rounded to the nearest, and
-/// integers saturate. The same type with no scale or offset keeps every bit.
+/// # Values
+///
+/// A tensor's value is `channel * scale + offset`.
+///
+/// | Format | Float tensor | `u8` or `u16` tensor | Other integer tensor |
+/// | --- | --- | --- | --- |
+/// | Normalised | 0 to 1 | Its full range is 0 to 1 | The format's own codes |
+/// | Float | The value | Its full range is 0 to 1 | The value |
+/// | Integer, or metric depth | The value | The value | The value |
+///
+/// A true `bool` is 1, which fills a normalised channel; any channel that is not 0 is true.
+/// Results are rounded to the nearest, ties to even. Integers saturate, and take NaN as 0; a half
+/// float overflows to infinity. A value that both types can hold is kept exactly, and the same type
+/// with no scale or offset keeps every bit. sRGB is not decoded.
+///
+/// On the way to an integer tensor, a scale or offset is refused if the tensor could not hold the
+/// results for all of a normalised format, or for all of an integer format that it otherwise holds.
+///
+/// # Channels and rows
 ///
 /// The tensor has 1 to 4 channels. The side with fewer takes the first ones; on the side with more,
-/// colour is 0 and alpha is opaque. A single channel goes into RGBA as grey. The tensor's top row
-/// comes first, unless its layout has another row order.
+/// colour is 0 and alpha is opaque. A single channel goes into RGBA as grey.
+///
+/// The tensor's top row comes first, unless its layout has another row order. A volume and a cube
+/// map have no top, so there the rows keep their order unless the layout has one.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Conversion {
-    pub(super) axes: Axes,
+    pub(super) axes: Option<Axes>,
     pub(super) scale: [f32; 4],
     pub(super) offset: [f32; 4],
     pub(super) is_bgr: bool,
-    /// The origin and the extent, in GL's coordinates.
-    pub(super) region: Option<[[u32; 3]; 2]>,
+    pub(super) region: Option<Region>,
     pub(super) tiles: [u32; 2],
     pub(super) depth: Option<Projection>,
 }
 
+/// The whole picture. The tensor's shape tells its axes, and one that could mean two things is refused.
+impl Default for Conversion {
+    fn default() -> Self {
+        Self {
+            axes: None,
+            scale: [1.0; 4],
+            offset: [0.0; 4],
+            is_bgr: false,
+            region: None,
+            tiles: [1, 1],
+            depth: None,
+        }
+    }
+}
+
 impl Conversion {
-    /// The whole image, with its values and the order of its channels as they are.
+    /// The whole picture, to or from a tensor with these axes.
     pub fn new(axes: Axes) -> Self {
-        let (scale, offset) = ([1.0; 4], [0.0; 4]);
-        Self { axes, scale, offset, is_bgr: false, region: None, tiles: [1, 1], depth: None }
+        Self::default().with_axes(axes)
+    }
+
+    /// What the tensor's dimensions are.
+    #[must_use]
+    pub fn with_axes(self, axes: Axes) -> Self {
+        Self { axes: Some(axes), ..self }
     }
 
     /// A factor for each of the tensor's channels; not 0. To normalise for a model, it is `1 / std`.
@@ -91,18 +96,27 @@ impl Conversion {
         Self { tiles: [columns, rows], ..self }
     }
 
-    /// The image is a depth buffer, and the tensor gets the distance along the camera's axis.
+    /// The image is a depth buffer, and the tensor has the distance along the camera's axis.
     ///
     /// The tensor has one channel. Scale and offset apply to the distance, which stands for itself
-    /// in integer tensors too: a scale of 1000 gives millimetres in `u16`. Only on the way to a tensor.
+    /// in integer tensors too: a scale of 1000 gives millimetres in `u16`. On the way to the
+    /// image, a distance outside the two planes goes onto the nearer of them, and NaN onto the far one.
     #[must_use]
     pub fn with_metric_depth(self, projection: Projection) -> Self {
         Self { depth: Some(projection), ..self }
     }
 
     /// Only this region of the image. Its slices are the pictures of a batch.
+    ///
+    /// Its rows count as in `glTexSubImage`, and in linear memory from the picture's bottom.
     #[must_use]
     pub fn with_region(self, region: Region) -> Self {
-        Self { region: Some([region.origin, region.extent]), ..self }
+        Self { region: Some(region), ..self }
+    }
+
+    /// Whether any of the first `channels` has a scale or an offset.
+    pub(super) fn is_scaled(&self, channels: usize) -> bool {
+        let mut lines = self.scale.into_iter().zip(self.offset).take(channels);
+        lines.any(|line| line != (1.0, 0.0))
     }
 }

@@ -1,63 +1,43 @@
-//! The image side of a conversion to or from a tensor.
+//! The picture's side of a conversion.
 
-pub(crate) use self::sealed::{Channel, PixelSide, Pixels, Storage};
-use crate::layout::Scalar;
+use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
+
+pub(crate) use self::sealed::{PixelSide, Pixels};
+use crate::cuda::lease::{Lease, OwnMemory};
+use crate::error::{Error, Result};
+use crate::layout::{PictureLayout, Pixel, PixelFormat, RowOrder};
+
+/// Keeps a row's bytes within the 32-bit arithmetic of the kernels.
+pub(super) const MAX_WIDTH: u64 = 1 << 24;
 
 /// Which side a conversion writes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Way {
+pub(super) enum Way {
     ToImage,
     FromImage,
+}
+
+impl Way {
+    pub(super) fn choose<T>(self, (from_image, to_image): (T, T)) -> T {
+        if self == Self::FromImage { from_image } else { to_image }
+    }
 }
 
 mod sealed {
     use cudarc::driver::CudaStream;
 
+    use crate::cuda::ArrayKind;
     use crate::error::Result;
-    use crate::layout::{RowOrder, Scalar};
+    use crate::layout::PictureLayout;
 
-    /// What [`Pixels::handle`] is: an address, or a surface object on an array of some kind.
-    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-    pub enum Storage {
-        /// Rows that are `pitch` bytes apart. Layers follow each other with no further gap.
-        Linear {
-            pitch: usize,
-        },
-        Surface2d,
-        Layered,
-        Cubemap,
-        Volume,
-    }
-
-    /// How a channel's bits are read.
-    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-    pub enum Channel {
-        Unorm8,
-        Unorm16,
-        /// Depth in the top 24 bits of 32. Like the next two, it can only be read.
-        Unorm24High,
-        /// Depth in the low 24 bits of 32.
-        Unorm24Low,
-        Unorm32,
-        /// A float or an integer of at most 32 bits, which stands for itself.
-        Value(Scalar),
-    }
-
-    /// Pixels that CUDA can reach, in plain data.
+    /// A picture that CUDA can reach.
     #[derive(Debug, Clone, Copy)]
     pub struct Pixels {
-        pub handle: u64,
-        pub storage: Storage,
-        pub channel: Channel,
-        /// How many are stored: 1, 2 or 4, and in linear memory also 3.
-        pub channels: u32,
-        /// Whether the fourth channel is only padding, as in the array of an RGB texture.
-        pub is_opaque: bool,
-        pub size: [u32; 2],
-        /// The layers, faces or slices.
-        pub layers: u32,
-        /// Of row 0; for a GL image that is `BottomFirst`.
-        pub order: RowOrder,
+        pub(crate) picture: PictureLayout,
+        /// The address of tight rows, or a surface object.
+        pub(crate) handle: u64,
+        /// What kind of array the surface object is on, if it is one.
+        pub(crate) array: Option<ArrayKind>,
     }
 
     pub trait PixelSide {
@@ -70,54 +50,106 @@ mod sealed {
     }
 }
 
-/// Pixels of any format that a conversion reads: `&mapped_image`, `&image_view`, or
-/// `(&memory, format, (width, height), RowOrder)` for tight linear memory, such as a capture's.
+/// A picture that a conversion reads.
+///
+/// - `&mapped_image` or `&image_view`.
+/// - `&memory`, where it knows its picture: a capture's guard, a frame, or a view of a plane.
+/// - `(&memory, format, (width, height), RowOrder)`, for other memory of exactly these pixels. The
+///   format is one of the types in [`format`](crate::format), or for bytes a [`PixelFormat`].
 pub trait PixelSource: PixelSide {}
 
-/// Pixels of any format that a conversion writes: `&mapped_image`, `&image_view`, or
-/// `(&mut memory, format, (width, height), RowOrder)` for tight linear memory.
+/// A picture that a conversion writes: as a [`PixelSource`], with `&mut memory` for `&memory`.
 pub trait PixelTarget: PixelSide {}
 
-impl Channel {
-    /// The type that holds the bits.
-    pub(crate) fn scalar(self) -> Scalar {
-        match self {
-            Self::Unorm8 => Scalar::U8,
-            Self::Unorm16 => Scalar::U16,
-            Self::Unorm24High | Self::Unorm24Low | Self::Unorm32 => Scalar::U32,
-            Self::Value(scalar) => scalar,
-        }
+impl Pixels {
+    /// Memory that says itself which picture it holds.
+    fn known(lease: &Lease<'_>) -> Result<Self> {
+        let problem = "this memory does not know its picture; \
+                       give `(memory, format, (width, height), row_order)`";
+        let picture = lease.picture.ok_or_else(|| Error::invalid("pixels", problem))?;
+        Self::linear(lease, picture)
     }
 
-    /// The code that stands for 1, if the channel is normalised.
-    pub(super) fn full_code(self) -> Option<u32> {
-        match self {
-            Self::Unorm8 => Some(0xff),
-            Self::Unorm16 => Some(0xffff),
-            Self::Unorm24High | Self::Unorm24Low => Some(0xff_ffff),
-            Self::Unorm32 => Some(u32::MAX),
-            Self::Value(_) => None,
-        }
+    /// Memory that the caller says is `picture`.
+    fn linear(lease: &Lease<'_>, picture: PictureLayout) -> Result<Self> {
+        lease.check_is(&picture, "pixels")?;
+        Ok(Self { picture, handle: lease.pointer, array: None })
     }
 
-    /// The unused bits below the code.
-    pub(super) fn shift(self) -> u32 {
-        if self == Self::Unorm24High { 8 } else { 0 }
-    }
-
-    /// The bits of an opaque alpha, which is 1 in every format, as in GL.
-    pub(super) fn opaque(self) -> u32 {
-        match self {
-            Self::Value(Scalar::F16) => 0x3c00,
-            Self::Value(Scalar::BF16) => 0x3f80,
-            Self::Value(Scalar::F32) => 1f32.to_bits(),
-            _ => self.full_code().map_or(1, |code| code << self.shift()),
+    /// Refuses to look for the top of memory that never said which row that is.
+    pub(super) fn check_has_top(&self) -> Result<()> {
+        if self.array.is_none() && self.picture.row_order.is_none() {
+            let problem = "this memory does not say which row is its top; \
+                           give `(memory, format, (width, height), row_order)`";
+            return Err(Error::invalid("pixels", problem));
         }
+        Ok(())
     }
 }
 
-impl Pixels {
-    pub(crate) fn pixel_bytes(&self) -> usize {
-        self.channels as usize * self.channel.scalar().size()
+impl<M: OwnMemory + DevicePtr<M::Element>> PixelSource for &M {}
+
+impl<M: OwnMemory + DevicePtr<M::Element>> PixelSide for &M {
+    fn with_pixels(
+        self,
+        stream: &CudaStream,
+        launch: impl FnOnce(&Pixels) -> Result<()>,
+    ) -> Result<()> {
+        let lease = Lease::read(self, stream)?;
+        launch(&Pixels::known(&lease)?)
+    }
+}
+
+impl<M: OwnMemory + DevicePtrMut<M::Element>> PixelTarget for &mut M {}
+
+impl<M: OwnMemory + DevicePtrMut<M::Element>> PixelSide for &mut M {
+    fn with_pixels(
+        self,
+        stream: &CudaStream,
+        launch: impl FnOnce(&Pixels) -> Result<()>,
+    ) -> Result<()> {
+        let lease = Lease::write(self, stream)?;
+        launch(&Pixels::known(&lease)?)
+    }
+}
+
+/// A format in a tuple, and the elements of the memory beside it.
+pub trait Format: Into<PixelFormat> {
+    type Element;
+}
+
+impl<P: Pixel> Format for P {
+    type Element = P::Element;
+}
+
+impl Format for PixelFormat {
+    type Element = u8;
+}
+
+impl<F: Format, D: DevicePtr<F::Element>> PixelSource for (&D, F, (u32, u32), RowOrder) {}
+
+impl<F: Format, D: DevicePtr<F::Element>> PixelSide for (&D, F, (u32, u32), RowOrder) {
+    fn with_pixels(
+        self,
+        stream: &CudaStream,
+        launch: impl FnOnce(&Pixels) -> Result<()>,
+    ) -> Result<()> {
+        let (memory, format, (width, height), order) = self;
+        let lease = Lease::read(memory, stream)?;
+        launch(&Pixels::linear(&lease, PictureLayout::new(format, width, height, order))?)
+    }
+}
+
+impl<F: Format, D: DevicePtrMut<F::Element>> PixelTarget for (&mut D, F, (u32, u32), RowOrder) {}
+
+impl<F: Format, D: DevicePtrMut<F::Element>> PixelSide for (&mut D, F, (u32, u32), RowOrder) {
+    fn with_pixels(
+        self,
+        stream: &CudaStream,
+        launch: impl FnOnce(&Pixels) -> Result<()>,
+    ) -> Result<()> {
+        let (memory, format, (width, height), order) = self;
+        let lease = Lease::write(memory, stream)?;
+        launch(&Pixels::linear(&lease, PictureLayout::new(format, width, height, order))?)
     }
 }

@@ -1,103 +1,107 @@
-//! The kernels between RGBA and 4:2:0 video.
-#![allow(unsafe_code)]
+//! The argument of the kernels in `convert_video.cu`, field for field, and which of them takes it.
 
-use std::sync::Arc;
+use std::ffi::CStr;
 
-use cudarc::driver::CudaContext;
-
-use super::color::{self, Siting};
+use super::color::{Siting, code_matrix};
+use super::encoding::Encoding;
 use super::job::Number;
-use super::layout::{Encoding, Layout};
-use super::pixels::Way;
-use super::rgba::RgbaChannel;
-use super::rgba::sealed::Rgba;
-use super::values;
-use crate::cuda::module::{Module, embedded_ptx};
-use crate::cuda::stream::Stream;
+use super::layout::{Layout, VideoPlanes};
+use super::pixels::{Pixels, Way};
+use super::values::{full_code, number};
+use crate::cuda::ArrayKind;
 use crate::error::{Error, Result};
+use crate::layout::RowOrder;
 use crate::sys::cuda_types::DevicePointer;
 
-/// `Job` in `convert_video.cu`.
 #[repr(C)]
-struct Job {
+pub(super) struct VideoJob {
     rgba: u64,
     planes: [DevicePointer; 3],
     pitches: [u64; 2],
+    pair_pitch: u64,
+    odd_row: [u64; 2],
     width: u32,
     height: u32,
     is_surface: u32,
-    is_wide: u32,
+    channel_bytes: u32,
     flip: u32,
     is_planar: u32,
     is_left_sited: u32,
     is_aligned: u32,
-    /// From one side's code values to the other's: three rows of three factors and an offset.
+    /// Three rows of three factors and an offset.
     matrix: [[f32; 4]; 3],
-    /// Of a wide RGBA channel.
+    /// Of an RGBA channel.
     number: Number,
 }
 
-#[derive(Debug)]
-pub(super) struct VideoKernels(Module);
-
-impl VideoKernels {
-    pub(super) fn load(cuda: &Arc<CudaContext>) -> Result<Self> {
-        Module::load(cuda, embedded_ptx!("convert_video")).map(Self)
-    }
-
-    /// # Safety
-    /// `planes` are the layout's visible planes, `rgba` has their size, and both stay valid until
-    /// the stream gets there.
-    pub(super) unsafe fn launch<C: RgbaChannel>(
-        &self,
+impl VideoJob {
+    /// `starts` has the address of each of the layout's `planes`.
+    pub(super) fn new(
         way: Way,
+        pixels: &Pixels,
         layout: &Layout,
-        planes: [DevicePointer; 3],
-        rgba: Rgba,
-        stream: Stream<'_>,
-    ) -> Result<()> {
-        let samples = match layout.encoding {
-            Encoding::Nv12(matrix, range) | Encoding::I420(matrix, range) => {
-                color::video(matrix, range, 8)
-            }
-            Encoding::P010(matrix, range) => color::video(matrix, range, 10),
-            _ => return Err(Error::Internal("a tensor was taken for video")),
-        };
-        let [width, height] = layout.size();
-        let (pitches, sample_bytes) =
-            (layout.pitches()?.map(|pitch| pitch as u64), layout.encoding.sample_bytes());
-        let is_aligned = width.is_multiple_of(4)
-            && (rgba.is_surface || rgba.handle.is_multiple_of(16))
-            && planes
-                .iter()
-                .chain(&pitches)
-                .all(|start| start.is_multiple_of(4 * sample_bytes as u64));
-        let job = Job {
-            rgba: rgba.handle,
-            planes,
+        planes: &VideoPlanes,
+        starts: [DevicePointer; 3],
+    ) -> Result<Self> {
+        let picture = pixels.picture;
+        let channel = picture.format.scalar();
+        let sample_bytes = layout.encoding.scalar().size() as u64;
+        layout.check_picture(&picture)?;
+        pixels.check_has_top()?;
+        if pixels.array.is_some_and(|kind| kind != ArrayKind::Flat) {
+            return Err(Error::invalid(
+                "pixels",
+                "video needs a 2D image, or one layer of an array",
+            ));
+        }
+        if pixels.array.is_none() && !pixels.handle.is_multiple_of(channel.size() as u64) {
+            return Err(Error::invalid("pixels", "the memory is not aligned to one channel"));
+        }
+        if starts.iter().any(|start| !start.is_multiple_of(sample_bytes)) {
+            return Err(Error::invalid("layout", "the planes must be aligned to one sample"));
+        }
+
+        let visible = [0, 1, 2].map(|plane| starts[plane] + planes.visible[plane] as u64);
+        let pitches = planes.pitches.map(|pitch| pitch as u64);
+        let odd_row = planes.odd_row.map(|step| step as u64);
+        let mut steps = visible.iter().chain(&pitches).chain(&odd_row);
+        let is_aligned = picture.width.is_multiple_of(4)
+            && (pixels.array.is_some() || pixels.handle.is_multiple_of(16))
+            && steps.all(|step| step.is_multiple_of(4 * sample_bytes));
+        Ok(Self {
+            rgba: pixels.handle,
+            planes: visible,
             pitches,
-            width,
-            height,
-            is_surface: rgba.is_surface.into(),
-            is_wide: (size_of::<C>() == 2).into(),
-            flip: (rgba.order != layout.order).into(),
+            pair_pitch: planes.pair_pitch as u64,
+            odd_row,
+            width: picture.width,
+            height: picture.height,
+            is_surface: pixels.array.is_some().into(),
+            channel_bytes: channel.size() as u32,
+            flip: (picture.row_order.unwrap_or(RowOrder::BottomFirst) != layout.order).into(),
             is_planar: (layout.encoding.planes() == 3).into(),
             is_left_sited: (layout.siting == Siting::Left).into(),
             is_aligned: is_aligned.into(),
-            matrix: color::code_matrix(samples, way, C::MAX),
-            number: values::number(C::KIND.scalar())?.0,
+            matrix: code_matrix(layout.encoding.samples(), way, full_code(channel)),
+            number: number(channel),
+        })
+    }
+
+    /// The kernel and its threads. A thread converts four pixels of two rows.
+    pub(super) fn kernel(&self, way: Way, layout: &Layout) -> (&'static CStr, [u32; 3]) {
+        use Encoding::{I444, P010};
+        use Siting::{Center, Left};
+        let is_aligned_rgba8 = self.is_aligned == 1 && self.channel_bytes == 1;
+        let kernels = match (layout.encoding, is_aligned_rgba8, layout.siting) {
+            (I444(..), true, _) => (c"rgba8_to_video444", c"video444_to_rgba8"),
+            (I444(..), false, _) => (c"rgba_to_video444", c"video444_to_rgba"),
+            (P010(..), true, Left) => (c"rgba8_to_left_video10", c"left_video10_to_rgba8"),
+            (P010(..), true, Center) => (c"rgba8_to_centred_video10", c"centred_video10_to_rgba8"),
+            (P010(..), false, _) => (c"rgba_to_video10", c"video10_to_rgba"),
+            (_, true, Left) => (c"rgba8_to_left_video8", c"left_video8_to_rgba8"),
+            (_, true, Center) => (c"rgba8_to_centred_video8", c"centred_video8_to_rgba8"),
+            (_, false, _) => (c"rgba_to_video8", c"video8_to_rgba"),
         };
-        // A thread converts four pixels of two rows, which share their chroma.
-        let threads = [width.div_ceil(4), height.div_ceil(2), 1];
-        let is_common = is_aligned && job.is_wide == 0 && job.is_left_sited == 0;
-        let (to_rgba, from_rgba) = match (sample_bytes, is_common) {
-            (1, true) => (c"aligned_video8_to_rgba8", c"aligned_rgba8_to_video8"),
-            (1, false) => (c"video8_to_rgba", c"rgba_to_video8"),
-            (_, true) => (c"aligned_video10_to_rgba8", c"aligned_rgba8_to_video10"),
-            (_, false) => (c"video10_to_rgba", c"rgba_to_video10"),
-        };
-        let kernel = if way == Way::ToImage { to_rgba } else { from_rgba };
-        // SAFETY: the job is these kernels' argument, and the caller vouches for its memory.
-        unsafe { self.0.launch(kernel, threads, &job, stream) }
+        (way.choose(kernels), [self.width.div_ceil(4), self.height.div_ceil(2), 1])
     }
 }

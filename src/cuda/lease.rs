@@ -8,7 +8,7 @@ use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, SyncOnDrop};
 
 use super::context::log_failure;
 use super::{Bound, Event, Stream};
-use crate::Result;
+use crate::error::{Error, Result};
 use crate::layout::PictureLayout;
 use crate::sys::cuda as sys;
 use crate::sys::cuda_types::DevicePointer;
@@ -25,9 +25,16 @@ pub(super) fn announce(pointer: DevicePointer, picture: Option<PictureLayout>) {
     ANNOUNCED.set(picture.map(|picture| (pointer, picture)));
 }
 
+/// Memory of this crate, which may know its picture. No other crate can name this trait.
+pub trait OwnMemory {
+    /// What it is a `DevicePtr` of.
+    type Element;
+}
+
 /// Drop it once the work is queued.
 pub(crate) struct Lease<'a> {
     pub pointer: DevicePointer,
+    bytes: usize,
     /// What the memory says that it holds. Only this crate's frames, planes and captures say so.
     pub picture: Option<PictureLayout>,
     _queued: Queued<'a>,
@@ -38,18 +45,39 @@ pub(crate) struct Lease<'a> {
 
 impl<'a> Lease<'a> {
     pub(crate) fn read<T>(memory: &'a impl DevicePtr<T>, stream: &'a CudaStream) -> Result<Self> {
-        Self::new(memory.stream().clone(), stream, || memory.device_ptr(stream))
+        let bytes = memory.len().saturating_mul(size_of::<T>());
+        Self::new(memory.stream().clone(), bytes, stream, || memory.device_ptr(stream))
     }
 
     pub(crate) fn write<T>(
         memory: &'a mut impl DevicePtrMut<T>,
         stream: &'a CudaStream,
     ) -> Result<Self> {
-        Self::new(memory.stream().clone(), stream, || memory.device_ptr_mut(stream))
+        let bytes = memory.len().saturating_mul(size_of::<T>());
+        Self::new(memory.stream().clone(), bytes, stream, || memory.device_ptr_mut(stream))
+    }
+
+    /// Refuses memory that is not exactly the tight rows of `picture`.
+    pub(crate) fn check_is(&self, picture: &PictureLayout, argument: &'static str) -> Result<()> {
+        if let Some(own) = self.picture {
+            own.check_taken_as(picture, argument)?;
+        }
+        // With more bytes the width may be wrong, and every row but the first with it.
+        let needed = picture.byte_len()?;
+        if self.bytes != needed {
+            let PictureLayout { format, width, height, layers, .. } = picture;
+            let problem = format!(
+                "it has {} bytes, but {width}×{height}×{layers} pixels of {format} are {needed}",
+                self.bytes
+            );
+            return Err(Error::invalid(argument, problem));
+        }
+        Ok(())
     }
 
     fn new(
         owner: Arc<CudaStream>,
+        bytes: usize,
         stream: &'a CudaStream,
         access: impl FnOnce() -> (DevicePointer, SyncOnDrop<'a>),
     ) -> Result<Self> {
@@ -65,7 +93,7 @@ impl<'a> Lease<'a> {
             && !matches!(queued, SyncOnDrop::Record(None));
         let is_ordered = is_tracked || Stream::from(&*owner).handle() == user.handle();
         let _bridge = (!is_ordered).then(|| Bridge::new(owner, user)).transpose()?;
-        Ok(Self { pointer, picture, _queued: Queued(queued), _bridge, _bound })
+        Ok(Self { pointer, bytes, picture, _queued: Queued(queued), _bridge, _bound })
     }
 }
 
@@ -102,14 +130,17 @@ impl<'a> Bridge<'a> {
         user.wait(&event)?;
         Ok(Self { owner, user, event })
     }
+
+    fn hand_back(&self) -> Result<()> {
+        self.event.record(self.user)?;
+        Stream::from(&*self.owner).wait(&self.event)
+    }
 }
 
 impl Drop for Bridge<'_> {
     fn drop(&mut self) {
-        let on_gpu = self
-            .event
-            .record(self.user)
-            .and_then(|()| Stream::from(&*self.owner).wait(&self.event));
-        log_failure(on_gpu.or_else(|_| self.user.finish()));
+        if self.hand_back().is_err() {
+            log_failure(self.user.finish());
+        }
     }
 }

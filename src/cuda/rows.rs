@@ -1,7 +1,7 @@
 //! The copies that the driver cannot do: those that turn a picture over.
 #![allow(unsafe_code)]
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use cudarc::driver::CudaContext;
 
@@ -58,28 +58,16 @@ struct TurnJob {
     height: u32,
 }
 
-/// Loaded at their first use, on whichever thread that is.
 #[derive(Debug)]
-pub(crate) struct RowKernels {
-    module: OnceLock<Module>,
-    cuda: Arc<CudaContext>,
-}
+pub(crate) struct RowKernels(Module);
 
 impl RowKernels {
     pub(crate) fn new(cuda: &Arc<CudaContext>) -> Arc<Self> {
-        Arc::new(Self { module: OnceLock::new(), cuda: cuda.clone() })
+        Arc::new(Self(Module::new(cuda, embedded_ptx!("rows"))))
     }
 
     pub(crate) fn cuda(&self) -> &Arc<CudaContext> {
-        &self.cuda
-    }
-
-    fn module(&self) -> Result<&Module> {
-        if let Some(module) = self.module.get() {
-            return Ok(module);
-        }
-        let module = Module::load(&self.cuda, embedded_ptx!("rows"))?;
-        Ok(self.module.get_or_init(|| module))
+        self.0.cuda()
     }
 
     /// Reverses the order of tight rows, in place.
@@ -96,7 +84,7 @@ impl RowKernels {
         let job = TurnJob { rows, words: row_bytes / word_bytes, word_bytes, height };
         let threads = [job.words, height.div_ceil(2), 1];
         // SAFETY: the caller's promise.
-        unsafe { self.module()?.launch(c"turn_over", threads, &job, stream) }
+        unsafe { self.0.launch(c"turn_over", threads, &job, stream) }
     }
 
     /// # Safety
@@ -121,6 +109,6 @@ impl RowKernels {
             flip: (order == RowOrder::TopFirst).into(),
         };
         // SAFETY: the caller's promise.
-        unsafe { self.module()?.launch(c"copy_rows", copy.extent, &job, stream) }
+        unsafe { self.0.launch(c"copy_rows", copy.extent, &job, stream) }
     }
 }

@@ -73,13 +73,15 @@ impl PictureLayout {
     /// Refuses to take memory that holds this picture for `taken`, where that would misread it.
     pub(crate) fn check_taken_as(&self, taken: &Self, argument: &'static str) -> Result<()> {
         let rows = |picture: &Self| u64::from(picture.height) * u64::from(picture.layers);
-        // Without the `half` crate, a half float is its bits.
-        let is_bits = self.format.scalar() == Scalar::U16
-            && matches!(taken.format.scalar(), Scalar::F16 | Scalar::BF16);
+        let size = |picture: &Self| format!("{}×{}", picture.width, rows(picture));
+        // Many programs keep a pixel of four bytes in a `u32`.
+        let is_packed = self.format == PixelFormat::R32UI && taken.format.scalar() == Scalar::U8;
+        let has_the_scalars = is_packed || self.format.scalar().can_hold(taken.format.scalar());
+        let has_the_pixels =
+            has_the_scalars && self.format.pixel_bytes() == taken.format.pixel_bytes();
         let problem = if self.width != taken.width || rows(self) != rows(taken) {
-            let (width, height) = (taken.width, rows(taken));
-            format!("it is a picture of {}×{}, not {width}×{height}", self.width, rows(self))
-        } else if self.format.scalar() != taken.format.scalar() && !is_bits {
+            format!("it is a picture of {}, not {}", size(self), size(taken))
+        } else if !has_the_pixels {
             format!("its pixels are {}, not {}", self.format, taken.format)
         } else if let (Some(own), Some(given)) = (self.row_order, taken.row_order)
             && own != given
@@ -111,5 +113,18 @@ impl Region {
         self.origin[2] = z;
         self.extent[2] = depth;
         self
+    }
+
+    /// Refuses a region that is empty, or reaches outside the extent `whole`.
+    pub(crate) fn check_within(&self, whole: [u32; 3]) -> Result<()> {
+        let Self { origin, extent } = self;
+        if extent.contains(&0) {
+            return Err(Error::ZeroSize);
+        }
+        if (0..3).any(|axis| extent[axis] > whole[axis].saturating_sub(origin[axis])) {
+            let problem = format!("{extent:?} at {origin:?} does not lie within {whole:?}");
+            return Err(Error::invalid("region", problem));
+        }
+        Ok(())
     }
 }

@@ -1,6 +1,8 @@
 //! The type of one number.
 
-/// The type of one number, known at run time.
+use std::fmt;
+
+/// The type of one number, known at run time. As text it is Rust's name for it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Scalar {
@@ -41,5 +43,18 @@ impl Scalar {
             Self::U32 | Self::I32 | Self::F32 => 4,
             Self::U64 | Self::I64 | Self::F64 => 8,
         }
+    }
+
+    /// Whether memory of this type is a way to keep `other`s.
+    pub(crate) fn can_hold(self, other: Self) -> bool {
+        // Without the `half` crate a half float is its bits, and a `bool` is always a byte.
+        self == other
+            || matches!((self, other), (Self::U16, Self::F16 | Self::BF16) | (Self::U8, Self::Bool))
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
     }
 }

@@ -31,9 +31,11 @@ impl TensorLayout {
     /// A contiguous tensor, whose last dimension varies fastest. An empty shape is one scalar.
     pub fn new(scalar: Scalar, shape: &[usize]) -> Result<Self> {
         check_shape(scalar, shape)?;
-        let (mut strides, mut step) = ([0; Self::MAX_RANK], 1);
+        let mut strides = [0; Self::MAX_RANK];
+        let mut step = 1;
         for (stride, &size) in strides.iter_mut().zip(shape).rev() {
-            (*stride, step) = (step, step * size as isize);
+            *stride = step;
+            step *= size as isize;
         }
         Self::strided(scalar, shape, &strides[..shape.len()])
     }
@@ -120,7 +122,7 @@ impl TensorLayout {
     }
 
     /// The size and stride of each dimension whose stride matters.
-    fn dimensions(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
+    pub(crate) fn dimensions(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
         self.shape.into_iter().zip(self.strides).filter(|&(size, _)| size > 1)
     }
 }
@@ -142,7 +144,8 @@ fn check_shape(scalar: Scalar, shape: &[usize]) -> Result<()> {
     if shape.contains(&0) {
         return Err(Error::ZeroSize);
     }
-    bytes(scalar, shape.iter().try_fold(1usize, |len, &size| len.checked_mul(size))).map(drop)
+    bytes(scalar, shape.iter().try_fold(1usize, |len, &size| len.checked_mul(size)))?;
+    Ok(())
 }
 
 /// The size of `count` scalars, if it fits an `isize`.

@@ -7,7 +7,7 @@ mod streams;
 mod tensors;
 mod video;
 
-use cuda_gl_interop::convert::{Converter, Encoding, Layout, Matrix, Range};
+use cuda_gl_interop::convert::{Converter, Encoding, Layout, Matrix, Range, Siting};
 use cuda_gl_interop::format::{Rgba8, Rgba16};
 use cuda_gl_interop::{Error, ImageShape, RegisterFlags as Flags, RowOrder};
 
@@ -15,17 +15,30 @@ use crate::assert_error;
 use crate::support::{Rig, cuda, each_route};
 
 const TOP: RowOrder = RowOrder::TopFirst;
-const SIZES: [(usize, usize); 4] = [(1, 1), (7, 5), (16, 4), (262, 9)];
+const SIZES: [Size; 5] = [(1, 1), (7, 5), (16, 4), (264, 3), (262, 9)];
+
+type Size = (usize, usize);
+
+fn sides((width, height): Size) -> (u32, u32) {
+    (width as u32, height as u32)
+}
 
 fn picture(len: usize) -> Vec<[u8; 4]> {
     let mut random = fastrand::Rng::with_seed(len as u64);
     (0..len).map(|_| random.u32(..).to_le_bytes()).collect()
 }
 
-fn encode(rig: &Rig, converter: &Converter, rgba: &[[u8; 4]], layout: &Layout) -> Vec<u8> {
+fn encode(
+    rig: &Rig,
+    converter: &Converter,
+    rgba: &[[u8; 4]],
+    layout: &Layout,
+    size: Size,
+) -> Vec<u8> {
+    let pixels = rig.stream.clone_htod(rgba).unwrap();
     let mut target = rig.stream.clone_htod(&vec![0xee; layout.byte_len().unwrap()]).unwrap();
     converter
-        .from_rgba((&rig.stream.clone_htod(rgba).unwrap(), TOP), &mut target, layout, &rig.stream)
+        .from_rgba((&pixels, Rgba8, sides(size), TOP), &mut target, layout, &rig.stream)
         .unwrap();
     rig.stream.clone_dtoh(&target).unwrap()
 }
@@ -35,74 +48,18 @@ fn decode(
     converter: &Converter,
     bytes: &[u8],
     layout: &Layout,
-    len: usize,
+    size: Size,
 ) -> Vec<[u8; 4]> {
-    let mut rgba = rig.stream.alloc_zeros::<[u8; 4]>(len).unwrap();
+    let mut rgba = rig.stream.alloc_zeros::<[u8; 4]>(size.0 * size.1).unwrap();
     converter
-        .to_rgba(&rig.stream.clone_htod(bytes).unwrap(), layout, (&mut rgba, TOP), &rig.stream)
+        .to_rgba(
+            &rig.stream.clone_htod(bytes).unwrap(),
+            layout,
+            (&mut rgba, Rgba8, sides(size), TOP),
+            &rig.stream,
+        )
         .unwrap();
     rig.stream.clone_dtoh(&rgba).unwrap()
-}
-
-#[test]
-fn packed_bytes_are_exact_and_padding_is_kept() {
-    each_route(|rig| {
-        let converter = Converter::new(&cuda()).unwrap();
-        for ((width, height), padding) in SIZES.into_iter().zip([0, 3, 16, 2]) {
-            for (encoding, channels) in
-                [(Encoding::Rgb8, &[0, 1, 2][..]), (Encoding::Bgra8, &[2, 1, 0, 3])]
-            {
-                let (rgba, pitch) = (picture(width * height), width * channels.len() + padding);
-                let layout =
-                    Layout::new(encoding, width as u32, height as u32, RowOrder::BottomFirst)
-                        .with_pitch(pitch);
-                let rows = rgba.chunks(width).rev().map(|row| {
-                    row.iter().flat_map(|pixel| channels.iter().map(|&c| pixel[c])).collect()
-                });
-                let bytes = encode(rig, &converter, &rgba, &layout);
-                assert_eq!(bytes, rows.collect::<Vec<Vec<u8>>>().join(&vec![0xee; padding][..]));
-                let expected: Vec<_> = rgba
-                    .iter()
-                    .map(|&[r, g, b, a]| [r, g, b, if channels.len() == 3 { 255 } else { a }])
-                    .collect();
-                assert_eq!(decode(rig, &converter, &bytes, &layout, rgba.len()), expected);
-            }
-        }
-    });
-}
-
-#[test]
-fn planar_float_is_scaled_and_clamped() {
-    each_route(|rig| {
-        let converter = Converter::new(&cuda()).unwrap();
-        let (scale, offset) = ([4.4, 1.0, -255.0], [-2.1, 0.0, 3.0]);
-        for (width, height) in SIZES {
-            let rgba = picture(width * height);
-            let layout = Layout::new(
-                Encoding::PlanarF32 { scale, offset },
-                width as u32,
-                height as u32,
-                TOP,
-            );
-            let mut planes: Vec<f32> =
-                bytemuck::pod_collect_to_vec(&encode(rig, &converter, &rgba, &layout));
-            for (index, sample) in planes.iter().enumerate() {
-                let (plane, pixel) = (index / rgba.len(), rgba[index % rgba.len()]);
-                assert!(
-                    (sample - (f32::from(pixel[plane]) / 255.0 * scale[plane] + offset[plane]))
-                        .abs()
-                        < 1e-4
-                );
-            }
-            let mut expected: Vec<_> = rgba.iter().map(|&[r, g, b, _]| [r, g, b, 255]).collect();
-            (planes[0], planes[rgba.len()], planes[2 * rgba.len()], expected[0]) =
-                (1e9, -1e9, f32::NAN, [255, 0, 0, 255]);
-            assert_eq!(
-                decode(rig, &converter, bytemuck::cast_slice(&planes), &layout, rgba.len()),
-                expected
-            );
-        }
-    });
 }
 
 struct Standard {
@@ -163,8 +120,9 @@ fn check_video(
     (width, height): (usize, usize),
 ) {
     let sample_bytes = if standard.bits == 8 { 1 } else { 2 };
-    let (pitch, plane_rows) = (width.next_multiple_of(2) + 6, height + 3);
+    let (pitch, plane_rows) = (width.next_multiple_of(2) + 8, height + 3);
     let layout = Layout::new(encoding, width as u32, height as u32, TOP)
+        .with_siting(Siting::Center)
         .with_pitch(pitch * sample_bytes)
         .with_plane_rows(plane_rows as u32);
     let ycbcr = |bytes: &[u8], x: usize, y: usize| {
@@ -181,10 +139,10 @@ fn check_video(
                 .map(|c| f64::from(rgba[y.min(height - 1) * width + x.min(width - 1)][c]) / 255.0),
         )
     };
-    let encoded = encode(rig, converter, &rgba, &layout);
+    let encoded = encode(rig, converter, &rgba, &layout, (width, height));
     // Random samples reach the codes outside the legal range too.
     let samples: Vec<u8> = picture(encoded.len()).iter().map(|bytes| bytes[0]).collect();
-    let decoded = decode(rig, converter, &samples, &layout, rgba.len());
+    let decoded = decode(rig, converter, &samples, &layout, (width, height));
     for (x, y) in (0..height).flat_map(|y| (0..width).map(move |x| (x, y))) {
         let mean = |c: usize| {
             [(0, 0), (1, 0), (0, 1), (1, 1)]
@@ -247,12 +205,10 @@ fn an_image_converts_like_linear_memory() {
         let (converter, rgba) = (Converter::new(&cuda()).unwrap(), picture(7 * 5));
         let mut image =
             rig.create_image::<Rgba8>(ImageShape::texture_2d(7, 5), Flags::NONE).unwrap();
-        let planar = Encoding::PlanarF32 { scale: [1.0; 3], offset: [0.0; 3] };
-        for encoding in
-            [Encoding::Rgb8, Encoding::Bgra8, planar, Encoding::Nv12(Matrix::Bt709, Range::Limited)]
-        {
+        for encoding in [Encoding::Nv12, Encoding::P010, Encoding::I420, Encoding::I444] {
+            let encoding = encoding(Matrix::Bt709, Range::Limited);
             let layout = Layout::new(encoding, 7, 5, TOP);
-            let expected = encode(rig, &converter, &rgba, &layout);
+            let expected = encode(rig, &converter, &rgba, &layout, (7, 5));
             let mut bytes = rig.stream.clone_htod(&vec![0xeeu8; expected.len()]).unwrap();
             image.write(0, 0, &rgba, TOP).unwrap();
             let mapped = image.map(&rig.stream).unwrap();
@@ -262,7 +218,7 @@ fn an_image_converts_like_linear_memory() {
             assert_eq!(rig.stream.clone_dtoh(&bytes).unwrap(), expected);
             assert_eq!(
                 image.read(0, 0, TOP).unwrap(),
-                decode(rig, &converter, &expected, &layout, rgba.len())
+                decode(rig, &converter, &expected, &layout, (7, 5))
             );
         }
     });
@@ -272,7 +228,8 @@ fn an_image_converts_like_linear_memory() {
 fn p010_in_two_allocations_survives_a_16_bit_image() {
     each_route(|rig| {
         let converter = Converter::new(&cuda()).unwrap();
-        let layout = Layout::new(Encoding::P010(Matrix::Bt2020, Range::Limited), 6, 2, TOP);
+        let layout = Layout::new(Encoding::P010(Matrix::Bt2020, Range::Limited), 6, 2, TOP)
+            .with_siting(Siting::Center);
         let samples = [
             (0..12).map(|i| (401 + i) << 6).collect::<Vec<u16>>(),
             (0..6).map(|i| (499 + 5 * i) << 6).collect(),
@@ -312,8 +269,9 @@ fn a_bad_layout_is_refused_before_anything_is_written() {
             Encoding::Nv12(Matrix::Bt601, Range::Full),
             Encoding::P010(Matrix::Bt601, Range::Full),
         );
-        let mut convert =
-            |layout: Layout| converter.to_rgba(&source, &layout, (&mut rgba, TOP), &rig.stream);
+        let mut convert = |layout: Layout| {
+            converter.to_rgba(&source, &layout, (&mut rgba, Rgba8, (4, 4), TOP), &rig.stream)
+        };
         assert_error!(
             convert(layout(nv12, 4, 4).with_pitch(13)),
             Error::InvalidArgument { argument: "source", .. }
@@ -326,14 +284,13 @@ fn a_bad_layout_is_refused_before_anything_is_written() {
             convert(layout(nv12, 4, 4).with_plane_rows(3)),
             Error::InvalidArgument { argument: "plane_rows", .. }
         );
-        assert_error!(convert(layout(nv12, 6, 4)), Error::InvalidArgument { argument: "rgba", .. });
         assert_error!(
-            convert(layout(p010, 2, 2).with_pitch(5)),
+            convert(layout(nv12, 6, 4)),
             Error::InvalidArgument { argument: "layout", .. }
         );
         assert_error!(
-            convert(layout(Encoding::PlanarF32 { scale: [0.0; 3], offset: [0.0; 3] }, 1, 1)),
-            Error::InvalidArgument { .. }
+            convert(layout(p010, 4, 4).with_pitch(9)),
+            Error::InvalidArgument { argument: "layout", .. }
         );
         assert_error!(convert(layout(nv12, 0, 4)), Error::ZeroSize);
         assert_error!(convert(layout(nv12, 4, 4).with_pitch(usize::MAX / 2)), Error::SizeOverflow);

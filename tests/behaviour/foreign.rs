@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use cuda_gl_interop::convert::{Converter, Encoding, Layout};
+use cuda_gl_interop::convert::{Axes, Conversion, Converter};
 use cuda_gl_interop::cudarc::driver::{CudaStream, DevicePtr, result};
 use cuda_gl_interop::format::{R32Ui, Rgba8};
 use cuda_gl_interop::ipc::{IpcExport, IpcImport};
 use cuda_gl_interop::{
-    Error, ForeignSlice, ImageShape, OrderedBy, RegisterFlags as Flags, RowOrder,
-    borrow_cuda_context,
+    Error, ForeignSlice, ImageShape, OrderedBy, RegisterFlags as Flags, RowOrder, Scalar,
+    TensorLayout, borrow_cuda_context,
 };
 
 use crate::graph_capture::beside_a_capture;
@@ -133,16 +133,21 @@ fn conversions_read_and_write_it() {
         let (converter, other) = (Converter::new(&cuda()).unwrap(), cuda().new_stream().unwrap());
         let (source, target) = (decoder(), decoder());
         let mut image = rig.create_shared_image::<Rgba8>(ImageShape::texture_2d(100, 50)).unwrap();
-        let layout = Layout::new(Encoding::Bgra8, 100, 50, RowOrder::TopFirst);
+        let layout = TensorLayout::new(Scalar::U8, &[50, 100, 4]).unwrap();
+        let bgra = Conversion::new(Axes::Hwc).with_bgr();
         for (stamp, (stream, first)) in (1..).zip([(&rig.stream, &source.stream), (&other, &other)])
         {
             let view = image.for_cuda(&rig.stream).unwrap();
             source.fill(stamp, LATE);
-            converter.to_rgba(&source.lend(&rig.stream), &layout, &view, stream).unwrap();
+            converter
+                .from_tensor(&source.lend(&rig.stream), &layout, &view, &bgra, stream)
+                .unwrap();
             source.fill(0, 0);
             first.synchronize().unwrap();
             rig.kernels.spin(stream, LATE);
-            converter.from_rgba(&view, &mut target.lend_mut(&rig.stream), &layout, stream).unwrap();
+            converter
+                .to_tensor(&view, &mut target.lend_mut(&rig.stream), &layout, &bgra, stream)
+                .unwrap();
             assert!(target.read() == pattern(LEN, stamp));
         }
     });

@@ -3,11 +3,13 @@
 use std::sync::mpsc;
 
 use cuda_gl_interop::channel::{ChannelOptions, cuda_to_gl, gl_to_cuda};
-use cuda_gl_interop::convert::{Converter, Encoding, Layout};
+use cuda_gl_interop::convert::{Axes, Conversion, Converter};
 use cuda_gl_interop::cudarc::driver::{DevicePtr, DevicePtrMut};
 use cuda_gl_interop::format::Rgba8;
 use cuda_gl_interop::ipc::{GlExport, IpcBuffer, IpcExport, LegacyExport};
-use cuda_gl_interop::{ImageShape, RegisterFlags as Flags, Report, RowOrder, Sampling};
+use cuda_gl_interop::{
+    ImageShape, RegisterFlags as Flags, Report, RowOrder, Sampling, Scalar, TensorLayout,
+};
 
 use crate::fill;
 use crate::support::ipc::{Place, every, join, shape};
@@ -70,8 +72,9 @@ fn opening_images_and_conversions() {
                 let mapped = image.map(&rig.stream).unwrap();
                 mapped.texture(Sampling::default()).unwrap();
                 mapped.copy_from(&source, RowOrder::TopFirst).unwrap();
-                let layout = Layout::new(Encoding::Bgra8, 1, 2, RowOrder::TopFirst);
-                converter.to_rgba(&source, &layout, &mapped, &other).unwrap();
+                let layout = TensorLayout::new(Scalar::U8, &[2, 1, 4]).unwrap();
+                let bgra = Conversion::new(Axes::Hwc).with_bgr();
+                converter.from_tensor(&source, &layout, &mapped, &bgra, &other).unwrap();
             }
             let report =
                 unsafe { Report::for_current_context(|f| rig.context.get_proc_address(f)) };

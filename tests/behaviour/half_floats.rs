@@ -1,14 +1,16 @@
 //! `f16` and `bf16` as elements, as pixels and as the channels of a conversion.
 
 use cuda_gl_interop::convert::{
-    Axes, Conversion, Converter, Encoding, Layout, Matrix, Range, RgbaChannel, Siting,
+    Axes, Conversion, Converter, Encoding, Layout, Matrix, Range, Siting,
 };
-use cuda_gl_interop::cudarc::driver::{DeviceRepr, ValidAsZeroBits};
+use cuda_gl_interop::cudarc::driver::DeviceRepr;
 use cuda_gl_interop::format::{
     R16Bfloat, R16Half, Rg16Bfloat, Rg16Half, Rgba16Bfloat, Rgba16F, Rgba16Half,
 };
 use cuda_gl_interop::half::{bf16, f16};
-use cuda_gl_interop::{ImageShape, Pixel, RegisterFlags as Flags, RowOrder, Scalar, TensorLayout};
+use cuda_gl_interop::{
+    ImageShape, Pixel, PixelFormat, RegisterFlags as Flags, RowOrder, Scalar, TensorLayout,
+};
 
 use crate::support::{Rig, cuda, each_channel_route, each_route};
 
@@ -61,47 +63,48 @@ fn images_hold_them() {
     });
 }
 
-fn decode<C: RgbaChannel + DeviceRepr + ValidAsZeroBits>(
+/// Linear pixels of `format`, whose channels are `C`s.
+type Picture = (PixelFormat, (u32, u32));
+
+fn decode<C: bytemuck::Pod>(
     (rig, converter): (&Rig, &Converter),
     (encoded, layout): (&[u8], &Layout),
-    len: usize,
+    (format, size): Picture,
 ) -> Vec<C> {
-    let mut rgba = rig.stream.alloc_zeros::<[C; 4]>(len).unwrap();
+    let bytes = (size.0 * size.1) as usize * format.pixel_bytes();
+    let mut rgba = rig.stream.alloc_zeros::<u8>(bytes).unwrap();
     let encoded = rig.stream.clone_htod(encoded).unwrap();
-    converter.to_rgba(&encoded, layout, (&mut rgba, TOP), &rig.stream).unwrap();
-    rig.stream.clone_dtoh(&rgba).unwrap().into_flattened()
+    converter.to_rgba(&encoded, layout, (&mut rgba, format, size, TOP), &rig.stream).unwrap();
+    bytemuck::pod_collect_to_vec(&rig.stream.clone_dtoh(&rgba).unwrap())
 }
 
-fn encode<C: RgbaChannel + DeviceRepr>(
+fn encode<C: bytemuck::Pod>(
     (rig, converter): (&Rig, &Converter),
     rgba: &[C],
+    (format, size): Picture,
     layout: &Layout,
 ) -> Vec<u8> {
-    let rgba = rig.stream.clone_htod(rgba.as_chunks::<4>().0).unwrap();
+    let rgba = rig.stream.clone_htod(bytemuck::cast_slice::<C, u8>(rgba)).unwrap();
     let mut encoded = rig.stream.alloc_zeros::<u8>(layout.byte_len().unwrap()).unwrap();
-    converter.from_rgba((&rgba, TOP), &mut encoded, layout, &rig.stream).unwrap();
+    converter.from_rgba((&rgba, format, size, TOP), &mut encoded, layout, &rig.stream).unwrap();
     rig.stream.clone_dtoh(&encoded).unwrap()
 }
 
 /// `u16` channels, which other tests compare with the standards, are the reference.
-fn agrees_with_u16<C>(rig: &Rig, from_f32: fn(f32) -> C, epsilon: f32)
+fn agrees_with_u16<C>(rig: &Rig, format: PixelFormat, from_f32: fn(f32) -> C, epsilon: f32)
 where
-    C: RgbaChannel + DeviceRepr + ValidAsZeroBits + Into<f32>,
+    C: bytemuck::Pod + Into<f32>,
 {
     let on = (rig, &Converter::new(&cuda()).unwrap());
-    let encodings = [
-        (NV12, Siting::Center),
-        (P010, Siting::Left),
-        (Encoding::Rgb8, Siting::Center),
-        (Encoding::Bgra8, Siting::Center),
-    ];
+    let i444 = Encoding::I444(Matrix::Bt601, Range::Full);
+    let encodings = [(NV12, Siting::Center), (P010, Siting::Left), (i444, Siting::Left)];
     for ((encoding, siting), (width, height)) in
         encodings.into_iter().flat_map(|it| [(it, (7, 5)), (it, (16, 4))])
     {
-        let (layout, len) = (
-            Layout::new(encoding, width, height, TOP).with_siting(siting),
-            (width * height) as usize,
-        );
+        let layout = Layout::new(encoding, width, height, TOP).with_siting(siting);
+        let len = (width * height) as usize;
+        let ours = (format, (width, height));
+        let reference = (PixelFormat::RGBA16, (width, height));
         // Some lie outside 0 to 1, and must be clamped.
         let mut random = fastrand::Rng::with_seed(len as u64);
         let floats: Vec<C> = (0..4 * len).map(|_| from_f32(1.2 * random.f32() - 0.1)).collect();
@@ -117,14 +120,14 @@ where
                 bytes.iter().map(|&byte| byte.into()).collect()
             }
         };
-        let encoded = encode(on, &codes, &layout);
+        let encoded = encode(on, &codes, reference, &layout);
         for (seen, wanted) in
-            samples(&encode(on, &floats, &layout)).into_iter().zip(samples(&encoded))
+            samples(&encode(on, &floats, ours, &layout)).into_iter().zip(samples(&encoded))
         {
             assert!(seen.abs_diff(wanted) <= 1, "{seen} for {wanted}, to {layout:?}");
         }
-        let wanted = decode::<u16>(on, (&encoded, &layout), len);
-        for (seen, wanted) in decode::<C>(on, (&encoded, &layout), len).into_iter().zip(wanted) {
+        let wanted = decode::<u16>(on, (&encoded, &layout), reference);
+        for (seen, wanted) in decode::<C>(on, (&encoded, &layout), ours).into_iter().zip(wanted) {
             let (seen, wanted): (f32, f32) = (seen.into(), f32::from(wanted) / 65_535.0);
             assert!(
                 (seen - wanted).abs() <= epsilon / 4.0 + 2e-5,
@@ -137,8 +140,9 @@ where
 #[test]
 fn they_are_channels_of_rgba_from_0_to_1() {
     each_route(|rig| {
-        agrees_with_u16(rig, f16::from_f32, f16::EPSILON.into());
-        agrees_with_u16(rig, bf16::from_f32, bf16::EPSILON.into());
+        agrees_with_u16(rig, PixelFormat::RGBA32F, |value| value, f32::EPSILON);
+        agrees_with_u16(rig, PixelFormat::RGBA16F, f16::from_f32, f16::EPSILON.into());
+        agrees_with_u16(rig, Rgba16Bfloat::FORMAT, bf16::from_f32, bf16::EPSILON.into());
     });
 }
 

@@ -81,10 +81,10 @@ fn layers_faces_and_slices_become_a_batch() {
     for shape in [ImageShape::array_2d(7, 7, 6), ImageShape::cube_map(7)] {
         on_both_kinds(shape, |rig, view| {
             let converter = Converter::new(rig.cuda()).unwrap();
-            let layout = TensorLayout::new(Scalar::U8, &[3, 2, 7, 7]).unwrap();
+            let layout = TensorLayout::new(Scalar::I8, &[3, 2, 7, 7]).unwrap();
             let last_three =
                 Conversion::new(Axes::Nchw).with_region(Region::new(0, 0, 7, 7).with_slices(3, 3));
-            let mut batch = rig.stream.alloc_zeros::<u8>(layout.byte_len()).unwrap();
+            let mut batch = rig.stream.alloc_zeros::<i8>(layout.byte_len()).unwrap();
             converter.to_tensor(view, &mut batch, &layout, &last_three, &rig.stream).unwrap();
             assert_eq!(
                 rig.stream.clone_dtoh(&batch).unwrap(),

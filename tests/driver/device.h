@@ -45,6 +45,16 @@ inline float __uint_as_float(unsigned bits) { float value; memcpy(&value, &bits,
 inline unsigned __float_as_uint(float value) { unsigned bits; memcpy(&bits, &value, 4); return bits; }
 inline unsigned __float2uint_rn(float value) { return value > 0 ? fmin(rint(value), 4294967295.0) : 0; }
 inline int __float2int_rn(float value) { return value == value ? fmax(fmin(rint(value), 2147483647.0), -2147483648.0) : 0; }
+inline double __longlong_as_double(long long bits) { double value; memcpy(&value, &bits, 8); return value; }
+inline long long __double_as_longlong(double value) { long long bits; memcpy(&bits, &value, 8); return bits; }
+// From a double, NaN gives the top bit alone, as on the GPU.
+inline int __double2int_rn(double value) { return value == value ? fmax(fmin(rint(value), 2147483647.0), -2147483648.0) : -2147483648.0; }
+inline long long __double2ll_rn(double value) { return value >= 0x1p63 ? ~0ull >> 1 : (long long)fmax(rint(value), -0x1p63); }
+inline unsigned long long __double2ull_rn(double value) {
+    if (value != value) return 1ull << 63;
+    return value >= 0x1p64 ? ~0ull : (unsigned long long)fmax(rint(value), 0.0);
+}
+inline float __saturatef(float value) { return fminf(fmaxf(value, 0), 1); }
 // On the GPU, each of these two is one instruction.
 inline float half_to_float(unsigned short bits) {
     int exponent = bits >> 10 & 31, fraction = bits & 1023;

@@ -1,7 +1,6 @@
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
 
-use cuda_gl_interop::convert::Converter;
 use cuda_gl_interop::cudarc::driver::result::ctx;
 use cuda_gl_interop::glow;
 use cuda_gl_interop::{
@@ -174,6 +173,17 @@ fn low_memory_is_named_passes_and_locks_nothing_in() {
     });
 }
 
+/// It loads a kernel.
+fn first_conversion(rig: &crate::support::Rig) -> cuda_gl_interop::Result<()> {
+    use cuda_gl_interop::convert::{Conversion, Converter};
+    use cuda_gl_interop::{RowOrder, Scalar, TensorLayout, format::R8};
+    let [pixel, mut tensor] = [(); 2].map(|()| rig.stream.alloc_zeros::<u8>(1).unwrap());
+    let layout = TensorLayout::new(Scalar::U8, &[1, 1])?;
+    let source = (&pixel, R8, (1, 1), RowOrder::TopFirst);
+    let converter = Converter::new(&cuda())?;
+    converter.to_tensor(source, &mut tensor, &layout, &Conversion::default(), &rig.stream)
+}
+
 #[test]
 fn no_device_an_old_driver_a_broken_context_and_an_unknown_code() {
     on_route("mapped", |rig| {
@@ -183,7 +193,7 @@ fn no_device_an_old_driver_a_broken_context_and_an_unknown_code() {
         driver.reset();
         assert_error!(cuda_context(1), Error::InvalidArgument { .. });
         driver.fail(c"cuModuleLoadData", 0, 1, 222);
-        text_of(Converter::new(&cuda()), Cause::DriverTooOld);
+        text_of(first_conversion(rig), Cause::DriverTooOld);
 
         let mut buffer = rig.create_buffer::<u8>(4, Flags::NONE).unwrap();
         driver.fail(c"cuGraphicsMapResources", 0, 1, 700);

@@ -1,11 +1,12 @@
 //! Each driver call fails in turn. Every step is then repeated, and must still give the right result.
 
 use cuda_gl_interop::channel::{cuda_to_gl, cuda_to_gl_images, gl_to_cuda, gl_to_cuda_images};
-use cuda_gl_interop::convert::{Converter, Encoding, Layout};
+use cuda_gl_interop::convert::{Axes, Conversion, Converter};
 use cuda_gl_interop::format::{R32F, Rgba8};
 use cuda_gl_interop::glow::HasContext;
 use cuda_gl_interop::{
-    Attachment, Error, ImageShape, RegisterFlags as Flags, RowOrder, Sampling, TargetParts, glow,
+    Attachment, Error, ImageShape, RegisterFlags as Flags, RowOrder, Sampling, Scalar, TargetParts,
+    TensorLayout, glow,
 };
 
 use crate::support::driver::TestDriver;
@@ -76,10 +77,11 @@ fn images_captures_and_conversions() {
                 RowOrder::BottomFirst,
             )?;
             mapped.copy_from(&source, RowOrder::TopFirst)?;
-            converter.to_rgba(
+            converter.from_tensor(
                 &source,
-                &Layout::new(Encoding::Bgra8, 2, 2, RowOrder::TopFirst),
+                &TensorLayout::new(Scalar::U8, &[2, 2, 4])?,
                 &mapped.at(0, 1)?,
+                &Conversion::new(Axes::Hwc).with_bgr(),
                 &rig.stream,
             )
         });

@@ -164,7 +164,10 @@ fn gl_keeps_cube_maps_across_a_resize() {
                 assert!(persist(|| receiver.try_recv().map(|frame| frame.is_none())));
                 persist(|| {
                     let Some(mut slot) = sender.try_acquire(&rig.stream)? else { return Ok(None) };
-                    fill(rig, &slot.image()?, &[stamp; 24])?;
+                    let image = slot.image()?;
+                    let pixels = image.extent().iter().product::<u32>() as usize;
+                    fill(rig, &image, &[stamp; 24][..pixels])?;
+                    drop(image);
                     slot.publish(()).map(Some)
                 })
             });

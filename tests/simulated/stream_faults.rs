@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
 use cuda_gl_interop::channel::{cuda_to_gl, gl_to_cuda};
-use cuda_gl_interop::convert::{Converter, Encoding, Layout};
+use cuda_gl_interop::convert::{Axes, Conversion, Converter};
 use cuda_gl_interop::cudarc::driver::{CudaStream, DevicePtr};
 use cuda_gl_interop::format::{R32F, R32Ui, Rgba8};
 use cuda_gl_interop::ipc::{FrameShape, GlExport, IpcBuffer, IpcExport, IpcImport};
 use cuda_gl_interop::{
     Attachment, ForeignSlice, ForeignSliceMut, ImageShape, OrderedBy, RegisterFlags as Flags,
-    RowOrder, borrow_cuda_context,
+    RowOrder, Scalar, TensorLayout, borrow_cuda_context,
 };
 
 use crate::support::driver::TestDriver;
@@ -93,8 +93,9 @@ fn borrowed_memory_is_converted_on_another_stream() {
             let (source, target, other) = unharmed(|| {
                 (Owner::new(theirs(), 2), Owner::new(theirs(), 2), cuda().new_stream().unwrap())
             });
-            let (converter, layout) =
-                (persist(|| Converter::new(&cuda())), Layout::new(Encoding::Bgra8, 1, 2, TOP));
+            let converter = persist(|| Converter::new(&cuda()));
+            let layout = TensorLayout::new(Scalar::U8, &[2, 1, 4]).unwrap();
+            let bgra = Conversion::new(Axes::Hwc).with_bgr();
             let mut image =
                 persist(|| rig.create_shared_image::<Rgba8>(ImageShape::texture_2d(1, 2)));
             let written = unharmed(|| {
@@ -105,7 +106,13 @@ fn borrowed_memory_is_converted_on_another_stream() {
                 persist(|| {
                     let frame =
                         unsafe { ForeignSlice::<u32>::new(source.pointer, 2, owner, &rig.stream) }?;
-                    converter.to_rgba(&frame, &layout, &image.for_cuda(&rig.stream)?, &other)?;
+                    converter.from_tensor(
+                        &frame,
+                        &layout,
+                        &image.for_cuda(&rig.stream)?,
+                        &bgra,
+                        &other,
+                    )?;
                     frame.release()
                 });
             }
@@ -117,7 +124,13 @@ fn borrowed_memory_is_converted_on_another_stream() {
                 let mut frame = unsafe {
                     ForeignSliceMut::<u32>::new(target.pointer, 2, &target.stream, &rig.stream)
                 }?;
-                converter.from_rgba(&image.for_cuda(&rig.stream)?, &mut frame, &layout, &other)?;
+                converter.to_tensor(
+                    &image.for_cuda(&rig.stream)?,
+                    &mut frame,
+                    &layout,
+                    &bgra,
+                    &other,
+                )?;
                 on_a_thread(|| frame.release())
             });
             unharmed(|| {

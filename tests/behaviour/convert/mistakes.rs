@@ -1,6 +1,6 @@
 //! A tensor that does not fit its image is refused before anything is written.
 
-use cuda_gl_interop::Scalar::{F32, F64, U8};
+use cuda_gl_interop::Scalar::{Bool, F32, U8};
 use cuda_gl_interop::convert::{Axes, Conversion, Converter, Projection};
 use cuda_gl_interop::format::{Rgba8, Rgba8Ui};
 use cuda_gl_interop::{Error, Region, TensorLayout};
@@ -34,7 +34,8 @@ fn a_tensor_that_does_not_fit_is_refused() {
         assert_invalid!(convert(grey, hwc), "layout");
         assert_invalid!(convert(new(U8, &[2, 4, 5]), hwc), "layout");
         assert_invalid!(convert(new(U8, &[1, 2]), hw.with_tiles(2, 2)), "layout");
-        assert_invalid!(convert(new(F64, &[2, 4]), hw), "layout");
+        assert_invalid!(convert(new(Bool, &[2, 4]), hw.with_offset([-0.5; 4])), "conversion");
+        assert_invalid!(convert(grey, hw.with_scale([2.0; 4])), "conversion");
         assert_invalid!(convert(strided(&[3, 1]), hw), "layout");
         assert_invalid!(convert(strided(&[0, 1]), hw), "layout");
         assert_invalid!(convert(strided(&[97, 1]), hw), "target");
@@ -76,7 +77,7 @@ fn a_tensor_that_does_not_fit_is_refused() {
         let mut back = |layout, how| {
             converter.from_tensor(&tensor, &layout, (&mut pixels, Rgba8, (4, 2), TOP), &how, stream)
         };
-        assert_invalid!(back(grey, depth(1.0, 2.0)), "conversion");
+        assert_invalid!(back(grey, depth(2.0, 1.0)), "projection");
         assert_invalid!(back(strided(&[97, 1]), hw), "source");
         assert_eq!(stream.clone_dtoh(&tensor).unwrap(), [0; 100]);
         assert_eq!(stream.clone_dtoh(&pixels).unwrap(), [[9; 4]; 8]);

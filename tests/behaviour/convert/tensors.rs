@@ -4,7 +4,7 @@ use cuda_gl_interop::Scalar::{self, *};
 use cuda_gl_interop::convert::{Axes, Conversion, Converter};
 use cuda_gl_interop::cudarc::driver::{CudaSlice, DeviceRepr};
 use cuda_gl_interop::{
-    ImageShape, Pixel, Region, RegisterFlags, RowOrder, TensorLayout, format::*,
+    ImageShape, Pixel, Region, RegisterFlags, Result, RowOrder, TensorLayout, format::*,
 };
 use fastrand::Rng;
 
@@ -84,8 +84,9 @@ impl Case {
         let layout = TensorLayout::strided(scalar, &sizes, &steps).unwrap();
         let layout =
             [layout, layout.with_row_order(TOP), layout.with_row_order(BOTTOM)][random.usize(..3)];
-        let (scale, offset) = match random.u8(..3) {
+        let (scale, offset) = match random.u8(..4) {
             0 => ([4.4, 0.5, -3.0, 2.0], [-2.1, 0.25, 1.0, 0.0]),
+            1 => ([0.5, -0.25, 0.75, 1.0], [0.25, 0.5, 0.0, 0.0]),
             _ => ([1.0; 4], [0.0; 4]),
         };
         let [[x, y, z], [width, height, depth]] = [origin, extent].map(|all| all.map(|n| n as u32));
@@ -122,7 +123,9 @@ impl Case {
             let (n, y, x) = (index / width / height, index / width % height, index % width);
             let Image { extent, order, channels, scalar, .. } = self.image;
             let row = n / columns % rows * height + y;
-            let is_bottom_first = self.layout.row_order() == Some(BOTTOM);
+            // A volume has no top, so by default its rows keep their order.
+            let usual = if extent[2] > 1 { BOTTOM } else { TOP };
+            let is_bottom_first = self.layout.row_order().unwrap_or(usual) == BOTTOM;
             let up = self.origin[1] + if is_bottom_first { row } else { rows * height - 1 - row };
             let row = if order == BOTTOM { up } else { extent[1] - 1 - up };
             let slice = self.origin[2] + n / columns / rows;
@@ -143,14 +146,43 @@ impl Case {
 
     /// What stands for 1 in the image, and in the tensor.
     fn ones(&self) -> (f64, f64) {
-        let Some((_, full)) = limits(self.image.scalar).filter(|_| self.image.is_normalised) else {
-            return (1.0, 1.0);
+        let full = match limits(self.image.scalar) {
+            None => 1.0,
+            Some((_, full)) if self.image.is_normalised => full,
+            Some(_) => return (1.0, 1.0),
         };
         match self.layout.scalar() {
             U8 => (full, 255.0),
             U16 => (full, 65_535.0),
-            F16 | BF16 | F32 => (full, 1.0),
+            F16 | BF16 | F32 | F64 | Bool => (full, 1.0),
             _ => (full, full),
+        }
+    }
+
+    /// Whether the tensor could not hold what the scale and offset make of the image's codes.
+    fn would_clamp(&self) -> bool {
+        let scalar = self.layout.scalar();
+        let is_scaled = self.scale != [1.0; 4];
+        let (Some((least, greatest)), Some(codes)) = (limits(scalar), limits(self.image.scalar))
+        else {
+            return is_scaled && scalar == Bool;
+        };
+        let (image_one, tensor_one) = self.ones();
+        let is_too_narrow = !self.image.is_normalised && (codes.0 < least || codes.1 > greatest);
+        let leaves_range = (0..self.shape[3]).any(|c| {
+            [codes.0, codes.1].into_iter().any(|code| {
+                let value = code / image_one * f64::from(self.scale[c]) + f64::from(self.offset[c]);
+                !(least - 0.5..greatest + 0.5).contains(&(value * tensor_one))
+            })
+        });
+        is_scaled && (scalar == Bool || leaves_range && !is_too_narrow)
+    }
+
+    /// Checks that `to_tensor` was refused if, and only if, it had to be.
+    fn check_outcome(&self, result: Result<()>) {
+        match result {
+            Ok(()) => assert!(!self.would_clamp(), "it was not refused: {self:?}"),
+            Err(error) => assert!(self.would_clamp(), "{error}: {self:?}"),
         }
     }
 
@@ -170,7 +202,11 @@ impl Case {
         let (image_one, tensor_one) = self.ones();
         let is_exact =
             self.scale == [1.0; 4] && image_one == tensor_one && limits(scalar).is_some();
-        let (got, slack) = (value(scalar, &after[at..]), if is_exact { 0.0 } else { 2e-7 * size });
+        let is_wide = |scalar: Scalar| scalar.size() == 8 || matches!(scalar, U32 | I32);
+        let in_doubles = is_wide(self.image.scalar) || is_wide(self.layout.scalar());
+        let precision = if in_doubles { 1e-15 } else { 2e-7 };
+        let slack = if is_exact { 0.0 } else { precision * size };
+        let got = value(scalar, &after[at..]);
         assert!(
             is_nearest(scalar, got, exact, slack),
             "{got}, not {exact}, at byte {at}: {self:?}"
@@ -179,6 +215,9 @@ impl Case {
     }
 
     fn check_tensor(&self, image: &[u8], mut after: Vec<u8>, mut before: Vec<u8>) {
+        if self.would_clamp() {
+            return assert!(after == before, "a refused call wrote: {self:?}");
+        }
         let (Image { scalar, channels, .. }, (image_one, tensor_one)) = (self.image, self.ones());
         for (pixel, places) in self.places() {
             for (c, &at) in places.iter().enumerate().take(self.shape[3]) {
@@ -270,15 +309,14 @@ fn check_format<P: Pixel<Element: DeviceRepr>>(
             let Case { layout, conversion, lead, .. } = case;
             let mut pixels =
                 stream.clone_htod(&bytemuck::pod_collect_to_vec::<u8, P::Element>(bytes)).unwrap();
-            converter
-                .to_tensor(
-                    (&pixels, format, size, order),
-                    &mut target.slice_mut(lead..),
-                    layout,
-                    conversion,
-                    stream,
-                )
-                .unwrap();
+            let result = converter.to_tensor(
+                (&pixels, format, size, order),
+                &mut target.slice_mut(lead..),
+                layout,
+                conversion,
+                stream,
+            );
+            case.check_outcome(result);
             converter
                 .from_tensor(
                     &source.slice(lead..),
@@ -304,9 +342,14 @@ fn check_format<P: Pixel<Element: DeviceRepr>>(
             let mut pixels =
                 stream.clone_htod(&bytemuck::pod_collect_to_vec::<u8, P::Element>(bytes)).unwrap();
             mapped.copy_from(&pixels, BOTTOM).unwrap();
-            converter
-                .to_tensor(&mapped, &mut target.slice_mut(lead..), layout, conversion, stream)
-                .unwrap();
+            let result = converter.to_tensor(
+                &mapped,
+                &mut target.slice_mut(lead..),
+                layout,
+                conversion,
+                stream,
+            );
+            case.check_outcome(result);
             converter
                 .from_tensor(&source.slice(lead..), layout, &*mapped, conversion, stream)
                 .unwrap();
@@ -374,7 +417,11 @@ fn floats_keep_their_bits_or_round_to_even() {
             values.collect::<Vec<_>>().join(" ")
         };
         assert_eq!(convert(F32), bytemuck::bytes_of(&values));
-        assert_eq!(shown(U8), "0 0 255 0 2 4 255 255");
+        assert_eq!(shown(U8), "0 0 255 0 255 255 255 255");
+        assert_eq!(shown(Bool), "1 0 1 1 1 1 1 1");
+        assert_eq!(shown(I64), "0 0 9223372036854776000 -1000000000 2 4 2049 257");
+        assert_eq!(shown(U64), "0 0 18446744073709552000 0 2 4 2049 257");
+        assert_eq!(shown(F64), "NaN -0 inf -1000000000 2.5 3.5 2049 257");
         assert_eq!(shown(I16), "0 0 32767 -32768 2 4 2049 257");
         assert_eq!(shown(F16), "NaN -0 inf -inf 2.5 3.5 2048 257");
         assert_eq!(shown(BF16), "NaN -0 inf -998244352 2.5 3.5 2048 256");

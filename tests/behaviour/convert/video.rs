@@ -3,12 +3,13 @@
 use cuda_gl_interop::convert::{Converter, Encoding, Layout, Matrix, Range, Siting};
 use cuda_gl_interop::{Error, ImageShape, RegisterFlags, RowOrder, format::Rgba8};
 
-use super::{SIZES, Standard, TOP, decode, encode, picture};
+use super::{SIZES, Standard, TOP, decode, encode, picture, sides};
 use crate::assert_error;
 use crate::support::{cuda, each_route};
 
 const NV12: Encoding = Encoding::Nv12(Matrix::Bt709, Range::Limited);
 const I420: Encoding = Encoding::I420(Matrix::Bt709, Range::Limited);
+const I444: Encoding = Encoding::I444(Matrix::Bt709, Range::Limited);
 const P010: Encoding = Encoding::P010(Matrix::Bt709, Range::Limited);
 
 #[test]
@@ -22,17 +23,20 @@ fn i420_has_the_samples_of_nv12() {
             let layout = |encoding| {
                 Layout::new(encoding, width as u32, height as u32, TOP).with_siting(siting)
             };
-            let nv12 = encode(rig, &converter, &rgba, &layout(NV12));
+            let nv12 = encode(rig, &converter, &rgba, &layout(NV12), (width, height));
             let (luma, chroma) = nv12.split_at(pitch * height);
             let planes: [Vec<u8>; 3] = [
                 luma.chunks(pitch).flat_map(|row| &row[..width]).copied().collect(),
                 chroma.iter().step_by(2).copied().collect(),
                 chroma[1..].iter().step_by(2).copied().collect(),
             ];
-            let expected = decode(rig, &converter, &nv12, &layout(NV12), rgba.len());
-            assert_eq!(encode(rig, &converter, &rgba, &layout(I420)), planes.concat());
+            let expected = decode(rig, &converter, &nv12, &layout(NV12), (width, height));
             assert_eq!(
-                decode(rig, &converter, &planes.concat(), &layout(I420), rgba.len()),
+                encode(rig, &converter, &rgba, &layout(I420), (width, height)),
+                planes.concat()
+            );
+            assert_eq!(
+                decode(rig, &converter, &planes.concat(), &layout(I420), (width, height)),
                 expected
             );
 
@@ -41,10 +45,20 @@ fn i420_has_the_samples_of_nv12() {
                 [(); 3].map(|()| stream.alloc_zeros::<u8>((width + 6) * height).unwrap());
             let mut pixels = stream.clone_htod(&rgba).unwrap();
             converter
-                .three_planes_from_rgba((&pixels, TOP), apart.each_mut(), &padded, stream)
+                .three_planes_from_rgba(
+                    (&pixels, Rgba8, sides((width, height)), TOP),
+                    apart.each_mut(),
+                    &padded,
+                    stream,
+                )
                 .unwrap();
             converter
-                .three_planes_to_rgba(apart.each_ref(), &padded, (&mut pixels, TOP), stream)
+                .three_planes_to_rgba(
+                    apart.each_ref(),
+                    &padded,
+                    (&mut pixels, Rgba8, sides((width, height)), TOP),
+                    stream,
+                )
                 .unwrap();
             assert_eq!(stream.clone_dtoh(&pixels).unwrap(), expected);
             let cr = stream.clone_dtoh(&apart[2]).unwrap();
@@ -61,7 +75,7 @@ fn i420_has_the_samples_of_nv12() {
 }
 
 #[test]
-fn left_sited_chroma_lies_on_the_even_columns() {
+fn by_default_chroma_lies_on_the_even_columns() {
     each_route(|rig| {
         let converter = Converter::new(&cuda()).unwrap();
         let sizes = SIZES.into_iter().chain([(5, 2)]);
@@ -70,10 +84,9 @@ fn left_sited_chroma_lies_on_the_even_columns() {
         {
             let (rgba, pitch) = (picture(width * height), width.next_multiple_of(2));
             let standard = Standard::new(Matrix::Bt709, Range::Limited, bits);
-            let layout =
-                Layout::new(encoding, width as u32, height as u32, TOP).with_siting(Siting::Left);
-            let encoded = encode(rig, &converter, &rgba, &layout);
-            let decoded = decode(rig, &converter, &encoded, &layout, rgba.len());
+            let layout = Layout::new(encoding, width as u32, height as u32, TOP);
+            let encoded = encode(rig, &converter, &rgba, &layout, (width, height));
+            let decoded = decode(rig, &converter, &encoded, &layout, (width, height));
             let sample = |at: usize| match bits {
                 8 => f64::from(encoded[at]),
                 _ => f64::from(u16::from_le_bytes([encoded[2 * at], encoded[2 * at + 1]]) >> 6),
@@ -112,21 +125,20 @@ fn left_sited_chroma_lies_on_the_even_columns() {
 fn the_visible_part_is_a_crop_of_the_coded_picture() {
     each_route(|rig| {
         let (converter, rgba) = (Converter::new(&cuda()).unwrap(), picture(16 * 12));
-        let planar = Encoding::PlanarF32 { scale: [1.0; 3], offset: [0.0; 3] };
-        for encoding in [NV12, I420, P010, Encoding::Rgb8, Encoding::Bgra8, planar] {
+        for encoding in [NV12, I420, P010, I444] {
             // Rows 2 to 7 in memory are rows 4 to 9 of the picture when it is upside down.
             for (order, top) in [(TOP, 2), (RowOrder::BottomFirst, 4)] {
-                let coded = Layout::new(encoding, 16, 12, order);
+                let coded = Layout::new(encoding, 16, 12, order).with_siting(Siting::Center);
                 let visible = coded.with_visible(2, 2, 10, 6);
                 let crop = |all: &[[u8; 4]]| -> Vec<_> {
                     all.chunks(16).skip(top).take(6).flat_map(|row| &row[2..12]).copied().collect()
                 };
-                let bytes = encode(rig, &converter, &rgba, &coded);
-                let expected = crop(&decode(rig, &converter, &bytes, &coded, rgba.len()));
-                assert_eq!(decode(rig, &converter, &bytes, &visible, 60), expected);
+                let bytes = encode(rig, &converter, &rgba, &coded, (16, 12));
+                let expected = crop(&decode(rig, &converter, &bytes, &coded, (16, 12)));
+                assert_eq!(decode(rig, &converter, &bytes, &visible, (10, 6)), expected);
 
-                let part = encode(rig, &converter, &crop(&rgba), &visible);
-                assert_eq!(decode(rig, &converter, &part, &visible, 60), expected);
+                let part = encode(rig, &converter, &crop(&rgba), &visible, (10, 6));
+                assert_eq!(decode(rig, &converter, &part, &visible, (10, 6)), expected);
                 assert!(part.iter().zip(&bytes).all(|(got, whole)| got == whole || *got == 0xee));
                 assert!(part.iter().filter(|&&byte| byte != 0xee).count() <= part.len() * 60 / 192);
             }
@@ -145,15 +157,26 @@ fn a_bad_crop_or_the_wrong_planes_are_refused() {
             let result = converter.to_rgba(
                 &bytes,
                 &nv12.with_visible(x, y, width, 2),
-                (&mut rgba, TOP),
+                (&mut rgba, Rgba8, (4, 4), TOP),
                 stream,
             );
             assert_error!(result, Error::InvalidArgument { argument: "visible", .. });
         }
-        let two = converter.planes_to_rgba((&bytes, &bytes), &i420, (&mut rgba, TOP), stream);
+        let two = converter.planes_to_rgba(
+            (&bytes, &bytes),
+            &i420,
+            (&mut rgba, Rgba8, (4, 4), TOP),
+            stream,
+        );
         assert_error!(two, Error::InvalidArgument { argument: "layout", .. });
-        let mut three =
-            |layout| converter.three_planes_to_rgba([&bytes; 3], &layout, (&mut rgba, TOP), stream);
+        let mut three = |layout| {
+            converter.three_planes_to_rgba(
+                [&bytes; 3],
+                &layout,
+                (&mut rgba, Rgba8, (4, 4), TOP),
+                stream,
+            )
+        };
         assert_error!(three(nv12), Error::InvalidArgument { argument: "layout", .. });
         assert_error!(
             three(i420.with_chroma_pitch(63)),
@@ -170,15 +193,15 @@ fn aligned_video_converts_like_unaligned_video() {
             (Converter::new(&cuda()).unwrap(), &rig.stream, picture(16 * 5));
         let mut image =
             rig.create_image::<Rgba8>(ImageShape::texture_2d(16, 5), RegisterFlags::NONE).unwrap();
-        for encoding in [NV12, I420, P010] {
+        for encoding in [NV12, I420, P010, I444] {
             let layout = Layout::new(encoding, 16, 5, TOP);
             let unaligned = layout.with_pitch(34);
             let expected = decode(
                 rig,
                 &converter,
-                &encode(rig, &converter, &rgba, &unaligned),
+                &encode(rig, &converter, &rgba, &unaligned, (16, 5)),
                 &unaligned,
-                rgba.len(),
+                (16, 5),
             );
             let mut bytes = stream.alloc_zeros::<u8>(layout.byte_len().unwrap()).unwrap();
             image.write(0, 0, &rgba, TOP).unwrap();

@@ -27,6 +27,7 @@ from ._native import Tensor, empty_cache, names
 from ._objects import Buffer, Image, Picture, RenderTarget
 from ._options import Projection
 from ._show import show
+from ._shown import Shown
 
 __all__ = [
     "Buffer",
@@ -47,6 +48,7 @@ __all__ = [
     "Picture",
     "Projection",
     "RenderTarget",
+    "Shown",
     "Tensor",
     "TimeoutError",
     "Unavailable",

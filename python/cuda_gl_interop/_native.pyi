@@ -22,6 +22,7 @@ __all__ = [
     "empty_cache",
     "item_size",
     "names",
+    "png",
     "view",
 ]
 
@@ -30,6 +31,7 @@ _Planes: TypeAlias = Sequence[tuple[str, Sequence[int], str]]
 _Extent: TypeAlias = tuple[int, int, int]
 
 def doctor(as_json: bool) -> tuple[str, bool]: ...
+def png(name: str, device: int, sequence: int, plane: str | None) -> bytes: ...
 def view(arguments: Sequence[str]) -> int: ...
 def item_size(dtype: str) -> int: ...
 def empty_cache() -> None:

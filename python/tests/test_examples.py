@@ -1,8 +1,7 @@
-"""The examples, which check their own results, and the window that `show` opens."""
+"""The examples, which check their own results."""
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -12,7 +11,7 @@ from pathlib import Path
 import cuda_gl_interop as cgl
 import numpy as np
 import pytest
-from libraries import on_devices, program, without_display
+from libraries import on_devices, without_display
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 PATIENCE = 120
@@ -140,37 +139,3 @@ def test_a_robot_that_starts_second_and_is_never_moved_says_so(name):
     with camera, actions, started(command, stderr=subprocess.STDOUT) as process:
         steer(camera, actions, lambda color, metres: (0, 0))
         assert "did not reach the red ball in 3 steps" in output(process, status=1)
-
-
-def windows(title):
-    command = ["xdotool", "search", "--name", title]
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE).stdout.split()
-
-
-@pytest.mark.display
-def test_show_opens_one_window_and_the_caller_outlives_it(name):
-    code = """
-        import itertools, select, sys
-        for step in itertools.count():
-            cgl.show(np.full((4, 6), step, "float32"), sys.argv[1])
-            if select.select([sys.stdin], [], [], 0.01)[0]:
-                break
-        print("finished")
-    """
-
-    def take_frames(count):
-        with cgl.Import(name) as frames:
-            steps = [np.asarray(frames.recv(PATIENCE)["data"])[0, 0] for _ in range(count)]
-        assert steps == sorted(set(steps))
-
-    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with started([*program(code), name], **pipes) as caller:
-        # The title has the shape once the viewer has a frame.
-        wait_for(lambda: windows(rf"^{name} .*f32 \[4, 6\]"))
-        take_frames(50)
-        (window,) = windows(f"^{name}")
-        os.kill(int(output_of(["xdotool", "getwindowpid", window])), signal.SIGKILL)
-        wait_for(lambda: not windows(f"^{name}"))
-        take_frames(100)
-        assert not windows(f"^{name}")
-        assert output(caller) == "finished\n"

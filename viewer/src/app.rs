@@ -1,13 +1,13 @@
 //! The event loop. It draws only after input or a new frame.
 
 use std::collections::VecDeque;
-use std::io::{Write, stdout};
-use std::path::{Path, PathBuf};
+use std::io::{BufRead, Write, stdin, stdout};
+use std::path::PathBuf;
 
 use cuda_gl_interop::ipc::Address;
 use winit::application::ApplicationHandler;
 use winit::event::{MouseButton, MouseScrollDelta, WindowEvent};
-use winit::event_loop::{ActiveEventLoop, ControlFlow};
+use winit::event_loop::{ActiveEventLoop, ControlFlow, EventLoopProxy};
 use winit::keyboard::{Key, NamedKey};
 use winit::window::WindowId;
 
@@ -18,29 +18,40 @@ use crate::receiver::Receiver;
 use crate::renderer::Renderer;
 use crate::report::{Result, report};
 use crate::script::Step;
+use crate::source::Source;
 use crate::title::Title;
 use crate::window::{self, GlWindow};
 
 const ARROW_PIXELS: f64 = 48.0;
 /// How far a touchpad scrolls for one step of a wheel.
 const PIXELS_PER_STEP: f64 = 40.0;
+const DEFAULT_SIZE: [u32; 2] = [1280, 720];
 
-pub(crate) fn run(name: &Path, options: Options) -> Result {
+/// Why another thread wakes the event loop.
+#[derive(Debug)]
+enum Wake {
+    News,
+    Show(Address),
+    Quit,
+}
+
+pub(crate) fn run(address: Address, options: Options) -> Result {
     let event_loop = window::event_loop()?;
-    let (text, proxy) = (name.to_string_lossy(), event_loop.create_proxy());
-    let address = if text.contains('/') { Address::path(name) } else { Address::name(&*text) };
-    let receiver = Receiver::start(address, options.device, move || {
-        let _closed_already = proxy.send_event(());
-    })?;
+    if options.names_from_input {
+        let proxy = event_loop.create_proxy();
+        std::thread::Builder::new().name("input".into()).spawn(move || read_names(&proxy))?;
+    }
     let mut app = App {
         renderer: None,
         canvas: None,
-        receiver,
-        controls: Controls::new(&options),
+        receiver: None,
+        proxy: event_loop.create_proxy(),
+        controls: options.controls(),
         shown: None,
-        title: Title::new(text.into()),
-        file_stem: name.file_name().unwrap_or_default().to_string_lossy().into(),
-        size: options.size,
+        title: Title::new(address.to_string()),
+        address,
+        device: options.device,
+        size: options.size.unwrap_or(DEFAULT_SIZE),
         script: (!options.script.is_empty()).then(|| options.script.into()),
         is_dragging: false,
         saves_next_picture: false,
@@ -51,16 +62,28 @@ pub(crate) fn run(name: &Path, options: Options) -> Result {
     Ok(ended.map_err(|error| format!("the display was lost: {}", window::reason(&error)))?)
 }
 
+fn read_names(proxy: &EventLoopProxy<Wake>) {
+    for name in stdin().lock().split(0).map_while(std::io::Result::ok) {
+        let wake = match &*String::from_utf8_lossy(&name) {
+            "" => Wake::Quit,
+            name => Wake::Show(Address::name(name)),
+        };
+        let _closed_already = proxy.send_event(wake);
+    }
+}
+
 struct App {
     /// It comes before the canvas, so that it is dropped while the GL context is current.
     renderer: Option<Renderer>,
     canvas: Option<Canvas>,
-    receiver: Receiver,
+    receiver: Option<Receiver>,
+    proxy: EventLoopProxy<Wake>,
     controls: Controls,
     shown: Option<Shown>,
     title: Title,
-    file_stem: String,
-    size: (u32, u32),
+    address: Address,
+    device: Option<usize>,
+    size: [u32; 2],
     script: Option<VecDeque<Step>>,
     is_dragging: bool,
     saves_next_picture: bool,
@@ -68,6 +91,36 @@ struct App {
 }
 
 impl App {
+    /// The window comes first, so that an exporter that sees a reader knows that it has opened.
+    fn open(&mut self, event_loop: &ActiveEventLoop) -> Result {
+        let canvas =
+            GlWindow::open(event_loop, &self.title.text(), self.size).and_then(Canvas::new);
+        self.canvas =
+            Some(canvas.map_err(|error| format!("cannot open a window with GL 3.3: {error}"))?);
+        self.start_receiving()
+    }
+
+    /// Shows another export, with the user's choices kept.
+    fn switch_to(&mut self, address: Address) -> Result {
+        if address == self.address {
+            return Ok(());
+        }
+        self.title = Title::new(address.to_string());
+        self.address = address;
+        self.renderer = None;
+        self.start_receiving()
+    }
+
+    fn start_receiving(&mut self) -> Result {
+        let source = Source::open(self.address.clone(), self.device)?;
+        let proxy = self.proxy.clone();
+        let wake = move || {
+            let _closed_already = proxy.send_event(Wake::News);
+        };
+        self.receiver = Some(Receiver::start(source, wake)?);
+        Ok(())
+    }
+
     fn request_redraw(&self) {
         if let Some(canvas) = &self.canvas {
             canvas.window.window.request_redraw();
@@ -86,7 +139,7 @@ impl App {
         self.take_step(event_loop)?;
         let Some(canvas) = &self.canvas else { return Ok(()) };
         if std::mem::take(&mut self.saves_next_picture) {
-            let path = unused_path(&self.file_stem);
+            let path = unused_path(&self.address.to_string());
             match canvas.save(&path) {
                 Ok(()) => report(format_args!("saved {}", path.display())),
                 Err(error) => report(error),
@@ -96,9 +149,11 @@ impl App {
     }
 
     fn draw(&mut self) -> Result {
-        let Some(canvas) = &mut self.canvas else { return Ok(()) };
+        let (Some(canvas), Some(receiver)) = (&mut self.canvas, &self.receiver) else {
+            return Ok(());
+        };
         canvas.clear();
-        let mut latest = self.receiver.latest();
+        let mut latest = receiver.latest();
         latest.is_announced = false;
         self.title.describe_exporter(&latest);
         if let Some(received) = &latest.received {
@@ -191,26 +246,34 @@ impl App {
     }
 }
 
-fn unused_path(stem: &str) -> PathBuf {
+/// A file in the current directory, whatever the name has in it.
+fn unused_path(name: &str) -> PathBuf {
+    let words = name.split(|it: char| !it.is_alphanumeric() && it != '_');
+    let stem = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+    let stem: String =
+        if stem.is_empty() { "view".into() } else { stem.chars().take(50).collect() };
     let mut paths = (1..u32::MAX).map(|number| PathBuf::from(format!("{stem}-{number}.png")));
     paths.find(|path| !path.exists()).unwrap_or_default()
 }
 
-impl ApplicationHandler for App {
+impl ApplicationHandler<Wake> for App {
     fn resumed(&mut self, event_loop: &ActiveEventLoop) {
         if self.canvas.is_none() {
-            let canvas =
-                GlWindow::open(event_loop, &self.title.text(), self.size).and_then(Canvas::new);
-            let canvas =
-                canvas.map_err(|error| format!("cannot open a window with GL 3.3: {error}").into());
-            let result = canvas.map(|canvas| self.canvas = Some(canvas));
+            let result = self.open(event_loop);
             self.exit_on_error(event_loop, result);
             self.request_redraw();
         }
     }
 
-    fn user_event(&mut self, _: &ActiveEventLoop, (): ()) {
-        self.request_redraw();
+    fn user_event(&mut self, event_loop: &ActiveEventLoop, wake: Wake) {
+        match wake {
+            Wake::News => self.request_redraw(),
+            Wake::Show(address) => {
+                let result = self.switch_to(address);
+                self.exit_on_error(event_loop, result);
+            }
+            Wake::Quit => event_loop.exit(),
+        }
     }
 
     fn window_event(&mut self, event_loop: &ActiveEventLoop, _: WindowId, event: WindowEvent) {

@@ -1,8 +1,6 @@
 //! The window's framebuffer: clearing it, drawing an image over it, and saving it.
 #![allow(unsafe_code)]
 
-use std::fs::File;
-use std::io::BufWriter;
 use std::path::Path;
 
 use cuda_gl_interop::format::Rgba8;
@@ -10,6 +8,7 @@ use cuda_gl_interop::glow::{self, HasContext};
 use cuda_gl_interop::{Interop, InteropBuilder, RegisteredImage};
 
 use crate::kernels::BACKGROUND;
+use crate::picture::Picture;
 use crate::report::Result;
 use crate::window::GlWindow;
 
@@ -19,7 +18,7 @@ const FRAGMENT: &str = "#version 330 core
 uniform sampler2D image;
 out vec4 color;
 void main() {
-    color = texelFetch(image, ivec2(gl_FragCoord.x, textureSize(image, 0).y - gl_FragCoord.y), 0);
+    color = texelFetch(image, ivec2(gl_FragCoord.xy), 0);
 }";
 
 /// It owns the thread's only GL context, so that context is current in all its methods.
@@ -78,7 +77,7 @@ impl Canvas {
         }
     }
 
-    /// The image has the canvas's size, and its row 0 is the top.
+    /// The image has the canvas's size.
     pub(crate) fn draw(&self, image: &RegisteredImage<Rgba8>) -> Result {
         let _bound = image.bind(0)?;
         // SAFETY: the program from `new` is in use, and reads no vertex buffer.
@@ -88,22 +87,23 @@ impl Canvas {
 
     /// Saves what has been drawn and not yet presented.
     pub(crate) fn save(&self, path: &Path) -> Result {
-        self.write_png(path)
-            .map_err(|error| format!("cannot save {}: {error}", path.display()).into())
-    }
-
-    fn write_png(&self, path: &Path) -> Result {
         let [width, height] = self.size;
         let row = 3 * width as usize;
         let mut pixels = vec![0; row * height as usize];
         let target = glow::PixelPackData::Slice(Some(&mut pixels));
-        let (format, kind) = (glow::RGB, glow::UNSIGNED_BYTE);
         // SAFETY: `new` made rows tight, so `pixels` has exactly the size that GL writes.
-        unsafe { self.gl.read_pixels(0, 0, width as i32, height as i32, format, kind, target) };
-        let mut encoder = png::Encoder::new(BufWriter::new(File::create(path)?), width, height);
-        encoder.set_color(png::ColorType::Rgb);
-        let mut writer = encoder.write_header()?;
-        writer.write_image_data(&pixels.rchunks(row).collect::<Vec<_>>().concat())?;
-        Ok(writer.finish()?)
+        unsafe {
+            self.gl.read_pixels(
+                0,
+                0,
+                width as i32,
+                height as i32,
+                glow::RGB,
+                glow::UNSIGNED_BYTE,
+                target,
+            )
+        };
+        let top_first = pixels.rchunks(row).collect::<Vec<_>>().concat();
+        Picture { size: self.size, pixels: bytemuck::cast_slice(&top_first).into() }.save(path)
     }
 }

@@ -14,6 +14,9 @@ pub(crate) enum Colormap {
     Inferno,
     Turbo,
     BlueRed,
+    Magma,
+    Plasma,
+    Cividis,
 }
 
 impl Colormap {
@@ -37,10 +40,20 @@ impl Colormap {
                 Self::Inferno => sample(colorous::INFERNO, level),
                 Self::Turbo => sample(colorous::TURBO, level),
                 Self::BlueRed => sample(colorous::RED_BLUE, 255 - level),
+                Self::Magma => sample(colorous::MAGMA, level),
+                Self::Plasma => sample(colorous::PLASMA, level),
+                Self::Cividis => sample(colorous::CIVIDIS, level),
             };
             u32::from_le_bytes([red, green, blue, 0])
         })
     }
+}
+
+/// How a plane's values become colours. The colour map is for a single channel.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Colors {
+    pub range: Range,
+    pub colormap: Colormap,
 }
 
 /// The values at the two ends of the colours. Both are finite.
@@ -53,12 +66,10 @@ pub(crate) struct Range {
 impl Range {
     pub(crate) const UNIT: Self = Self { low: 0.0, high: 1.0 };
     pub(crate) const BYTE: Self = Self { low: 0.0, high: 255.0 };
+    pub(crate) const FINITE: Self = Self { low: f64::MIN, high: f64::MAX };
 
-    /// The range for values with these extremes. Colours within 0 to 1 are shown as they are.
-    pub(crate) fn automatic(extremes: Option<Self>, is_color: bool) -> Self {
-        let Self { low, high } = extremes.unwrap_or(Self::UNIT);
-        let is_unit = low >= 0.0 && high <= 1.0 && (is_color || low == high);
-        if is_unit { Self::UNIT } else { Self { low, high } }
+    pub(crate) fn contains(self, value: f64) -> bool {
+        self.low <= value && value <= self.high
     }
 
     /// Half of the span, which cannot overflow.
@@ -89,15 +100,6 @@ impl FromStr for Range {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn colours_from_0_to_1_are_not_stretched() {
-        let (dim, signed) = (Range { low: 0.2, high: 0.4 }, Range { low: -1.0, high: 0.4 });
-        assert_eq!(Range::automatic(Some(dim), true), Range::UNIT);
-        assert_eq!(Range::automatic(Some(dim), false), dim);
-        assert_eq!(Range::automatic(Some(signed), true), signed);
-        assert_eq!(Range::automatic(None, false), Range::UNIT);
-    }
 
     #[test]
     fn a_range_stays_finite() {

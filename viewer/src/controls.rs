@@ -3,9 +3,9 @@
 use cuda_gl_interop::{FrameLayout, Plane};
 
 use crate::camera::{Camera, Extents};
-use crate::colors::{Colormap, Range};
+use crate::colors::{Colormap, Colors, Range};
 use crate::grid::{Axes, Grid};
-use crate::options::Options;
+use crate::hints::Hints;
 
 /// Four steps double the scale.
 const STEPS_PER_DOUBLING: f64 = 4.0;
@@ -17,46 +17,33 @@ pub(crate) struct Shown {
     pub plane: usize,
     pub grid: Grid,
     pub extents: Extents,
-    pub range: Range,
-    pub colormap: Colormap,
+    pub colors: Colors,
     /// The index and value under the cursor.
     pub value: Option<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Controls {
     pub plane: Option<String>,
     pub camera: Camera,
     pub colormap: Option<Colormap>,
-    /// With none, the range follows the values.
+    /// With none, the range is the frame's hint, or else follows the values.
     pub range: Option<Range>,
     pub cursor: Option<[f64; 2]>,
-    axes: Option<Axes>,
-    splits_color: bool,
+    pub axes: Option<Axes>,
+    pub splits_color: bool,
 }
 
 impl Controls {
-    pub(crate) fn new(options: &Options) -> Self {
-        Self {
-            plane: options.plane.clone(),
-            camera: Camera::default(),
-            colormap: options.colormap,
-            range: options.range,
-            cursor: None,
-            axes: options.layout,
-            splits_color: false,
-        }
-    }
-
     /// The position of the chosen plane, or of the first if the frame lacks it.
     pub(crate) fn plane_in(&self, layout: &FrameLayout) -> usize {
         let is_chosen = |plane: &Plane| Some(plane.name()) == self.plane.as_deref();
         layout.planes().iter().position(is_chosen).unwrap_or(0)
     }
 
-    pub(crate) fn grid(&self, plane: &Plane, metadata: &[u8]) -> Grid {
+    pub(crate) fn grid(&self, plane: &Plane, hints: &Hints) -> Grid {
         let chosen = self.axes.filter(|axes| axes.fits(plane.layout().shape().len()));
-        Grid::new(plane.layout(), chosen.or(Axes::from_metadata(metadata)), self.splits_color)
+        Grid::new(plane.layout(), chosen.or(hints.axes), self.splits_color)
     }
 
     pub(crate) fn wheel(&mut self, steps: f64, shown: &Shown) {
@@ -65,7 +52,7 @@ impl Controls {
     }
 
     pub(crate) fn key(&mut self, key: char, shown: &Shown) {
-        let range = self.range.unwrap_or(shown.range);
+        let range = self.range.unwrap_or(shown.colors.range);
         match key {
             '+' | '=' => self.wheel(2.0, shown),
             '-' => self.wheel(-2.0, shown),
@@ -73,8 +60,11 @@ impl Controls {
             '1' => self.camera.show_actual_size(shown.extents),
             'n' => self.step_plane(1, shown),
             'p' => self.step_plane(shown.layout.planes().len() - 1, shown),
-            'g' => (self.splits_color, self.camera) = (!self.splits_color, Camera::default()),
-            'c' => self.colormap = Some(self.colormap.unwrap_or(shown.colormap).next()),
+            'g' => {
+                self.splits_color = !self.splits_color;
+                self.camera = Camera::default();
+            }
+            'c' => self.colormap = Some(self.colormap.unwrap_or(shown.colors.colormap).next()),
             'r' => self.range = self.range.xor(Some(range)),
             '[' => self.range = Some(range.moved(-1.0, 0.0)),
             ']' => self.range = Some(range.moved(1.0, 0.0)),

@@ -19,11 +19,6 @@ pub(crate) enum Axes {
 }
 
 impl Axes {
-    pub(crate) fn from_metadata(metadata: &[u8]) -> Option<Self> {
-        let line = metadata.strip_prefix(b"axes=")?.split(|&byte| byte == b'\n').next()?;
-        Self::from_str(str::from_utf8(line).ok()?, false).ok()
-    }
-
     pub(crate) fn fits(self, rank: usize) -> bool {
         match self {
             Self::Hw => rank == 2,
@@ -186,15 +181,6 @@ mod tests {
                 (size, tiles, channels),
                 "{shape:?}"
             );
-        }
-    }
-
-    #[test]
-    fn only_exact_metadata_names_axes() {
-        assert_eq!(Axes::from_metadata(b"axes=nchw"), Some(Axes::Nchw));
-        assert_eq!(Axes::from_metadata(b"axes=chw\nstep \xff"), Some(Axes::Chw));
-        for other in [&b"axes=CHW"[..], b"axes=chw ", b"chw", b"axes=", b"axes=\xff"] {
-            assert_eq!(Axes::from_metadata(other), None);
         }
     }
 

@@ -9,18 +9,19 @@ use cuda_gl_interop::cudarc::driver::{
 use cuda_gl_interop::cudarc::nvrtc::Ptx;
 
 use crate::camera::{Camera, Extents};
-use crate::colors::{Colormap, Range};
+use crate::colors::{Colormap, Colors, Range};
+use crate::contrast::Summary;
 use crate::grid::Grid;
 use crate::report::Result;
-use cuda_gl_interop::format::Rgba8;
-use cuda_gl_interop::{ImageView, Scalar, View};
+use cuda_gl_interop::{Scalar, View};
 
 /// The level of grey around the tiles.
 pub(crate) const BACKGROUND: u8 = 32;
 const BLOCK: u32 = 256;
 const MOST_BLOCKS: u32 = 256;
-/// The most values that a pixel averages, along each axis.
-const MOST_SAMPLES: f64 = 4.0;
+const SAMPLE_BLOCKS: u32 = 16;
+/// The number of doubles in the pairs that one block of `view_extremes` writes.
+const PAIRS_OF_A_BLOCK: usize = 2 * BLOCK as usize;
 
 /// A plane's memory, and how it is read.
 pub(crate) struct Tensor<'a> {
@@ -33,6 +34,10 @@ impl Tensor<'_> {
     /// The kernels read only below the count that this gives.
     fn count(&self) -> u64 {
         self.grid.count.min(self.bytes.len() / self.scalar.size()) as u64
+    }
+
+    fn alpha_stride(&self) -> u64 {
+        if self.grid.channels == 4 { self.grid.channel_stride as u64 } else { 0 }
     }
 }
 
@@ -56,7 +61,6 @@ struct Job {
     row_stride: u64,
     column_stride: u64,
     window: [u32; 2],
-    samples: [u32; 2],
     scalar: u32,
     is_color: u32,
     is_bottom_first: u32,
@@ -84,79 +88,97 @@ fn scalar_code(scalar: Scalar) -> Result<u32> {
     })
 }
 
+fn blocks(count: u32) -> LaunchConfig {
+    LaunchConfig { grid_dim: (count, 1, 1), block_dim: (BLOCK, 1, 1), shared_mem_bytes: 0 }
+}
+
 pub(crate) struct Kernels {
     stream: Arc<CudaStream>,
     extremes: CudaFunction,
+    sample: CudaFunction,
     paint: CudaFunction,
-    /// A pair for each thread of the first pass of `extremes`, and of the second.
-    passes: [CudaSlice<f64>; 2],
+    /// A pair for each thread of the first pass of `extremes`.
+    first_pass: CudaSlice<f64>,
+    /// The pairs of the second pass, and then the sample, so that one copy fetches both.
+    results: CudaSlice<f64>,
     table: CudaSlice<u32>,
     colormap: Option<Colormap>,
 }
 
 impl Kernels {
     pub(crate) fn new(stream: &Arc<CudaStream>) -> Result<Self> {
-        let ptx = Ptx::from_src(include_str!("view.ptx"));
-        let module = stream.context().load_module(ptx)?;
-        let pairs = |blocks: u32| stream.alloc_zeros((2 * blocks * BLOCK) as usize);
+        let module = stream.context().load_module(Ptx::from_src(include_str!("view.ptx")))?;
         Ok(Self {
             stream: stream.clone(),
             extremes: module.load_function("view_extremes")?,
+            sample: module.load_function("view_sample")?,
             paint: module.load_function("view_paint")?,
-            passes: [pairs(MOST_BLOCKS)?, pairs(1)?],
+            first_pass: stream.alloc_zeros(PAIRS_OF_A_BLOCK * MOST_BLOCKS as usize)?,
+            results: stream.alloc_zeros(PAIRS_OF_A_BLOCK + (SAMPLE_BLOCKS * BLOCK) as usize)?,
             table: stream.alloc_zeros(256)?,
             colormap: None,
         })
     }
 
-    /// The least and the greatest finite value, alpha aside, if there is one.
-    pub(crate) fn extremes(&mut self, tensor: &Tensor<'_>) -> Result<Option<Range>> {
-        let config = |blocks| LaunchConfig {
-            grid_dim: (blocks, 1, 1),
-            block_dim: (BLOCK, 1, 1),
-            shared_mem_bytes: 0,
-        };
-        let [first, second] = &mut self.passes;
-        let (scalar, count, grid) = (scalar_code(tensor.scalar)?, tensor.count(), tensor.grid);
-        let alpha_stride = if grid.channels == 4 { grid.channel_stride as u64 } else { 0 };
-        let blocks = count.div_ceil(BLOCK.into()).clamp(1, MOST_BLOCKS.into()) as u32;
+    /// Describes the tensor's finite values within `limits`, alpha aside, if it has any.
+    pub(crate) fn summarize(
+        &mut self,
+        tensor: &Tensor<'_>,
+        limits: Range,
+    ) -> Result<Option<Summary>> {
+        let scalar = scalar_code(tensor.scalar)?;
+        let count = tensor.count();
+        let alpha_stride = tensor.alpha_stride();
+        let block_count = count.div_ceil(BLOCK.into()).clamp(1, MOST_BLOCKS.into()) as u32;
         let mut launch = self.stream.launch_builder(&self.extremes);
-        launch.arg(&tensor.bytes).arg(&scalar).arg(&count).arg(&alpha_stride).arg(&mut *first);
-        // SAFETY: the plane has `count` scalars, and `first` a pair for each thread of the most blocks.
-        unsafe { launch.launch(config(blocks)) }?;
+        launch.arg(&tensor.bytes).arg(&scalar).arg(&count).arg(&alpha_stride);
+        launch.arg(&limits.low).arg(&limits.high).arg(&mut self.first_pass);
+        // SAFETY: the plane has `count` scalars, and `first_pass` a pair for each thread of the most blocks.
+        unsafe { launch.launch(blocks(block_count)) }?;
 
-        let (scalar, count) = (scalar_code(Scalar::F64)?, u64::from(2 * blocks * BLOCK));
+        let doubles = scalar_code(Scalar::F64)?;
+        let written = u64::from(2 * block_count * BLOCK);
         let mut launch = self.stream.launch_builder(&self.extremes);
-        launch.arg(&*first).arg(&scalar).arg(&count).arg(&0u64).arg(&mut *second);
-        // SAFETY: the first pass wrote `count` doubles, and `second` has a pair for each thread of one block.
-        unsafe { launch.launch(config(1)) }?;
+        launch.arg(&self.first_pass).arg(&doubles).arg(&written).arg(&0u64);
+        launch.arg(&limits.low).arg(&limits.high).arg(&mut self.results);
+        // SAFETY: the first pass has written that many doubles, and `results` starts with one block's pairs.
+        unsafe { launch.launch(blocks(1)) }?;
 
-        let values = self.stream.clone_dtoh(&*second)?;
+        let mut sample = self.results.slice_mut(PAIRS_OF_A_BLOCK..);
+        let mut launch = self.stream.launch_builder(&self.sample);
+        launch.arg(&tensor.bytes).arg(&scalar).arg(&count).arg(&alpha_stride).arg(&mut sample);
+        // SAFETY: the plane has `count` scalars, and `sample` a double for each thread.
+        unsafe { launch.launch(blocks(SAMPLE_BLOCKS)) }?;
+
+        let results = self.stream.clone_dtoh(&self.results)?;
         self.stream.synchronize()?;
-        let finite = values.into_iter().filter(|value| value.is_finite());
-        let ends = finite.clone().reduce(f64::min).zip(finite.reduce(f64::max));
-        Ok(ends.map(|(low, high)| Range { low, high }))
+        let (extremes, sample) = results.split_at(PAIRS_OF_A_BLOCK);
+        Ok(Summary::new(extremes, sample, limits))
     }
 
-    /// Fills `window`, with the top row as its row 0.
+    /// Paints a window of that size into `pixels`, as RGBA with the top row first.
     pub(crate) fn paint(
         &mut self,
         tensor: &Tensor<'_>,
         camera: &Camera,
-        (range, colormap): (Range, Colormap),
-        window: &ImageView<'_, Rgba8>,
+        colors: Colors,
+        [width, height]: [u32; 2],
+        pixels: &mut CudaSlice<[u8; 4]>,
     ) -> Result {
+        if pixels.len() < width as usize * height as usize {
+            return Err("the picture has no room for the window".into());
+        }
+        let Colors { range, colormap } = colors;
         if self.colormap != Some(colormap) {
             self.stream.memcpy_htod(&colormap.table(), &mut self.table)?;
             self.colormap = Some(colormap);
         }
-        let ([width, height, _], grid) = (window.extent(), tensor.grid);
+        let grid = tensor.grid;
         let extents = Extents { window: [width, height].map(f64::from), grid: grid.extent() };
-        let step = camera.step(extents);
         let is_flat = range.half_span() == 0.0;
         let job = Job {
             origin: camera.point_at([0.0; 2], extents),
-            step,
+            step: camera.step(extents),
             extent: extents.grid,
             low: range.low,
             gain: if is_flat { 1.0 } else { 1.0 / range.half_span() },
@@ -172,7 +194,6 @@ impl Kernels {
             row_stride: grid.row_stride as u64,
             column_stride: grid.column_stride as u64,
             window: [width, height],
-            samples: step.map(|step| step.round().clamp(1.0, MOST_SAMPLES) as u32),
             scalar: scalar_code(tensor.scalar)?,
             is_color: grid.is_color().into(),
             is_bottom_first: grid.is_bottom_first.into(),
@@ -183,11 +204,10 @@ impl Kernels {
             block_dim: (32, 8, 1),
             shared_mem_bytes: 0,
         };
-        let surface = window.surface()?;
         let mut launch = self.stream.launch_builder(&self.paint);
-        launch.arg(&job).arg(&tensor.bytes).arg(&self.table).arg(&surface);
+        launch.arg(&job).arg(&tensor.bytes).arg(&self.table).arg(pixels);
         // SAFETY: the grid was made from this plane's layout, the table has a colour for each of the
-        // 256 levels, and the job has the surface's own size.
+        // 256 levels, and `pixels` has room for the job's window.
         unsafe { launch.launch(config) }?;
         Ok(())
     }

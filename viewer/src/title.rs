@@ -6,6 +6,7 @@ use clap::ValueEnum;
 use winit::window::Window;
 
 use crate::controls::{Controls, Shown};
+use crate::hints::Hints;
 use crate::receiver::Latest;
 use crate::values::rounded;
 
@@ -17,6 +18,7 @@ const WAITING: &str = "waiting";
 pub(crate) struct Title {
     name: String,
     picture: Vec<String>,
+    notes: Vec<String>,
     notice: Option<String>,
     progress: String,
     /// The frame rate, and when it goes out of date.
@@ -31,7 +33,15 @@ fn name_of(value: impl ValueEnum) -> String {
 impl Title {
     pub(crate) fn new(name: String) -> Self {
         let sent = (name.clone(), Instant::now());
-        Self { name, picture: Vec::new(), notice: None, progress: WAITING.into(), rate: None, sent }
+        Self {
+            name,
+            picture: Vec::new(),
+            notes: Vec::new(),
+            notice: None,
+            progress: WAITING.into(),
+            rate: None,
+            sent,
+        }
     }
 
     pub(crate) fn describe_picture(&mut self, shown: &Shown, controls: &Controls) {
@@ -48,12 +58,13 @@ impl Title {
         if let Some(missing) = controls.plane.as_ref().filter(|name| *name != plane.name()) {
             subject += &format!(", as there is no {missing}");
         }
-        let mut colors = format!("{} to {}", rounded(shown.range.low), rounded(shown.range.high));
+        let mut colors =
+            format!("{} to {}", rounded(shown.colors.range.low), rounded(shown.colors.range.high));
         if controls.range.is_some() {
             colors += " held";
         }
         if !shown.grid.is_color() {
-            colors += &format!(", {}", name_of(shown.colormap));
+            colors += &format!(", {}", name_of(shown.colors.colormap));
         }
         self.picture = [subject, colors].into_iter().chain(shown.value.clone()).collect();
     }
@@ -61,6 +72,7 @@ impl Title {
     pub(crate) fn describe_exporter(&mut self, latest: &Latest) {
         let frame = latest.received.as_ref().map(|received| &received.frame);
         self.progress = frame.map_or(WAITING.into(), |frame| format!("frame {}", frame.sequence()));
+        self.notes = frame.map_or(Vec::new(), |frame| Hints::read(frame.metadata()).notes);
         self.notice.clone_from(&latest.notice);
         let rate = frame.and_then(|frame| latest.rate.current(frame.age()));
         self.rate = rate.map(|(rate, lifetime)| (rate, Instant::now() + lifetime));
@@ -71,8 +83,8 @@ impl Title {
         let rate =
             self.rate.map(|(rate, _)| format!("{rate:.*} fps", if rate < 10.0 { 2 } else { 0 }));
         let parts = [&self.name].into_iter().chain(&self.notice).chain(&rate);
-        let parts = parts.chain(&self.picture).chain([&self.progress]);
-        parts.map(String::as_str).collect::<Vec<_>>().join(" | ")
+        let parts = parts.chain(&self.notes).chain(&self.picture).chain([&self.progress]);
+        parts.map(String::as_str).collect::<Vec<_>>().join(" | ").replace(char::is_control, " ")
     }
 
     /// Brings the window's title up to date, and returns when to call this again.

@@ -20,20 +20,20 @@ use winit::window::Window;
 
 use crate::report::Result;
 
-pub(crate) fn event_loop() -> Result<EventLoop<()>> {
+pub(crate) fn event_loop<T>() -> Result<EventLoop<T>> {
     let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     let (server, keyboard) = if is_set("WAYLAND_DISPLAY") || is_set("WAYLAND_SOCKET") {
         ("the compositor at WAYLAND_DISPLAY", "libxkbcommon.so.0")
     } else if is_set("DISPLAY") {
         ("the X server at DISPLAY", "libxkbcommon-x11.so.0")
     } else {
-        return Err("there is no display: neither DISPLAY nor WAYLAND_DISPLAY is set".into());
+        return Err("there is no display: neither DISPLAY nor WAYLAND_DISPLAY is set. `--out FILE` needs none.".into());
     };
     // winit panics where this library is missing.
     // SAFETY: it is a system library that winit loads next, and its initialisers ask nothing of us.
     let _loaded = unsafe { libloading::Library::new(keyboard) }
         .map_err(|_| format!("a window needs {keyboard}. Install its package."))?;
-    let event_loop = EventLoop::builder().with_any_thread(true).build();
+    let event_loop = EventLoop::with_user_event().with_any_thread(true).build();
     Ok(event_loop.map_err(|error| {
         format!("there is no display: cannot use {server} ({})", reason(&error))
     })?)
@@ -57,11 +57,7 @@ pub(crate) struct GlWindow {
 }
 
 impl GlWindow {
-    pub(crate) fn open(
-        event_loop: &ActiveEventLoop,
-        title: &str,
-        size: (u32, u32),
-    ) -> Result<Self> {
+    pub(crate) fn open(event_loop: &ActiveEventLoop, title: &str, size: [u32; 2]) -> Result<Self> {
         // Under some X servers, Xvfb among them, only GLX reaches the GPU.
         let api = if event_loop.is_wayland() {
             DisplayApiPreference::Egl

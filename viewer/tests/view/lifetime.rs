@@ -89,6 +89,8 @@ fn it_finds_the_exporters_gpu_and_copies_where_gl_is_on_another() {
     let (status, _, errors) = on_two_gpus("--script=wait frame;shot a.png").end();
     assert!(status == Some(0) && errors.contains("through the host"), "{errors}");
     assert_eq!(rig.shot("a.png").quarters().map(|it| it[0]), [0, 85, 170, 255]);
+    assert_eq!(on_two_gpus("--out=b.png").end().0, Some(0));
+    assert_eq!(rig.shot("b.png"), rig.shot("a.png"));
     on_two_gpus("--device=0").fail(1, "the exporter is on device 1");
     Process::start(&mut rig.viewer("")).fail(1, "CUDA_VISIBLE_DEVICES");
 }
@@ -111,7 +113,10 @@ fn mistakes_end_with_a_message() {
     Process::start(rig.viewer("").env_remove("DISPLAY")).fail(1, "there is no display");
     Process::start(rig.viewer("").env("WAYLAND_DISPLAY", rig.path("none")))
         .fail(1, "there is no display");
-    Process::start(rig.command(PROGRAM).arg("no spaces")).fail(1, "invalid `name`");
+    Process::start(rig.command(PROGRAM).arg("--name=")).fail(1, "invalid `name`");
+    Process::start(&mut rig.viewer("--out a.png --timeout 0.1"))
+        .fail(1, "no frame came from `./socket`");
+    Process::start(rig.command(PROGRAM).args(["--out", "a.png"])).fail(2, "NAME");
     Process::start(&mut rig.viewer("--device 9")).fail(1, "CUDA shows 1 device");
     Process::start(&mut rig.viewer("--range 1,1")).fail(2, "two different finite numbers");
     Process::start(rig.viewer("--script").arg("shot no/a.png")).fail(1, "cannot save no/a.png");

@@ -220,3 +220,77 @@ fn the_real_keyboard_and_mouse_work() {
     assert_eq!((status, errors.trim()), (Some(0), "cuda-gl-view: saved socket-1.png"));
     assert_eq!(rig.shot("socket-1.png").quarters(), GREYS);
 }
+
+#[test]
+fn a_file_needs_no_display_and_no_gl_and_has_the_pixels_of_the_window() {
+    let rig = Rig::new();
+    let values: Vec<f32> = (0..300 * 200).map(|it| (it as f32 * 0.01).sin()).collect();
+    let planes = [ramp("first"), plane("waves", Scalar::F32, &[3, 100, 200], &values)];
+    let _export = rig.export(&planes, "axes=nhw\nrange=-2,2\ncolormap=turbo\nnote=loss 0.5");
+    let titles = rig.view("--plane waves", "title;shot window.png");
+    assert_has(&titles[0], "| loss 0.5 | waves (2/2) f32 [3, 100, 200] nhw | -2 to 2, turbo |");
+
+    let mut viewer = rig.viewer("--plane waves --out file.png");
+    viewer.env_remove("DISPLAY").env("LD_DEBUG", "files").env("LD_DEBUG_OUTPUT", "loaded");
+    let process = Process::start(&mut viewer);
+    let log = rig.path(&format!("loaded.{}", process.0.id()));
+    process.succeed();
+    assert_eq!(rig.shot("file.png"), rig.shot("window.png"));
+    // The test driver loads GL by itself, so only what the viewer asks for counts.
+    let log = std::fs::read_to_string(log).unwrap();
+    let loaded: String = log.lines().filter(|line| line.contains("cuda-gl-view")).collect();
+    assert!(loaded.contains("libcuda"));
+    assert!(!loaded.contains("libGL") && !loaded.contains("libEGL"), "{loaded}");
+
+    let titles = rig.view("--range 0,1 --colormap gray", "title");
+    assert_has(&titles[0], "| 0 to 1 held, gray |");
+    Process::start(&mut rig.viewer("--plane other --out a.png"))
+        .fail(1, r#"only ["first", "waves"]"#);
+    Process::start(&mut rig.viewer("--out no/a.png")).fail(1, "cannot save no/a.png");
+}
+
+#[test]
+fn zoomed_out_no_line_or_lone_value_is_lost() {
+    let side = 1024;
+    let rows: Vec<usize> = (0..20).map(|it| 49 * it + 3).collect();
+    let mut lines = vec![0u8; side * side];
+    for row in &rows {
+        lines[row * side..][..side].fill(1);
+    }
+    let mut specks = vec![0f32; side * side];
+    specks[700 * side + 33] = 1.0;
+    specks[100 * side + 901] = f32::NAN;
+    let planes = [
+        plane("lines", Scalar::Bool, &[side, side], &lines),
+        plane("specks", Scalar::F32, &[side, side], &specks),
+    ];
+    let rig = Rig::new();
+    let _export = rig.export(&planes, "");
+    rig.view("--colormap gray", &on_each(&planes, "shot #.png"));
+    let lines = rig.shot("0.png");
+    let drawn: Vec<_> = (0..64).filter(|&y| lines.at(9, y) == GREYS[1]).collect();
+    assert_eq!(drawn, rows.iter().map(|row| row / 16).collect::<Vec<_>>());
+    let specks = rig.shot("1.png");
+    assert_eq!(
+        [specks.at(2, 43), specks.at(3, 43), specks.at(56, 6)],
+        [GREYS[1], GREYS[0], [255, 0, 255]]
+    );
+}
+
+#[test]
+fn a_stray_value_does_not_hide_the_picture() {
+    let mut color = vec![0.5f32; 3 * 64 * 64];
+    color[5] = 30.0;
+    let mut depth: Vec<f32> = (0..128 * 128).map(|it| (it / 128) as f32).collect();
+    depth[0] = 1e30;
+    let planes = [
+        plane("color", Scalar::F32, &[3, 64, 64], &color),
+        plane("depth", Scalar::F32, &[128, 128], &depth),
+    ];
+    let rig = Rig::new();
+    let _export = rig.export(&planes, "");
+    let titles = rig.view("", &on_each(&planes, "title;shot #.png"));
+    let color = rig.shot("0.png");
+    assert_eq!([color.at(4, 0), color.at(5, 0)], [[128; 3], [255, 128, 128]]);
+    assert_has(&titles[1], "| 0 to 158.75, viridis |");
+}

@@ -24,6 +24,7 @@ mod gl_state;
 mod gl_storage;
 mod gpu;
 mod graph_capture;
+mod guards;
 #[cfg(feature = "half")]
 mod half_floats;
 mod host_copies;
@@ -31,6 +32,8 @@ mod image_channels;
 mod images;
 mod ipc;
 mod large_transfers;
+#[cfg(feature = "half")]
+mod own_formats;
 mod per_thread;
 mod render_targets;
 mod shared_buffer;

@@ -30,6 +30,15 @@ impl OwnContext {
         if let Some(other) = other {
             attributes = attributes.with_sharing(&other.context);
         }
+        Self::with(attributes)
+    }
+
+    pub fn compatibility() -> Self {
+        let attributes = ContextAttributesBuilder::new().with_context_api(DESKTOP);
+        Self::with(attributes.with_profile(glutin::context::GlProfile::Compatibility))
+    }
+
+    fn with(attributes: ContextAttributesBuilder) -> Self {
         let host = native::Host::new();
         let display = host.display();
         let template = host.template().with_depth_size(24).with_stencil_size(8).build();

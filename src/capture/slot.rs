@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use crate::gl::elements::turn_over;
+use crate::gl::image::elements::turn_over;
 use crate::gl::{Attachment, PackTarget, Packer, buffer};
 use crate::interop::Interop;
 use crate::layout::element::zeroed;

@@ -4,7 +4,7 @@ use cudarc::driver::CudaContext;
 
 use super::explain::{cause_in_cuda, evidence, explain};
 use super::{CudaDevice, Facts, GlDevice};
-use crate::gl::headless::{ContextKind, HeadlessContext};
+use crate::gl::context::headless::{ContextKind, HeadlessContext};
 use crate::sys::headless::check_thread_is_free;
 use crate::{Cause, Diagnosis, Error, Result};
 

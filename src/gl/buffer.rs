@@ -3,7 +3,7 @@
 
 use glow::{COPY_READ_BUFFER, COPY_WRITE_BUFFER, HasContext};
 
-use super::{Binding, BufferTarget, Gl, GlObject, Kind};
+use crate::gl::{Binding, BufferTarget, Gl, GlObject, Kind};
 use crate::layout::element::zeroed;
 use crate::{Error, Result};
 
@@ -45,7 +45,7 @@ fn allocate(gl: Gl<'_>, bytes: usize, data: Option<&[u8]>, usage: u32) -> Result
 }
 
 /// An offset into a pixel buffer, as glow takes it.
-pub(super) fn pixel_offset(offset: usize) -> Result<u32> {
+pub(in crate::gl) fn pixel_offset(offset: usize) -> Result<u32> {
     Error::check_limit("a picture's offset in its frame", offset as u64, u32::MAX.into())?;
     Ok(offset as u32)
 }

@@ -4,7 +4,7 @@ use super::Interop;
 use super::builder::InteropBuilder;
 use super::builder::explained;
 use crate::cuda::context::cuda_context;
-use crate::gl::headless::HeadlessContext;
+use crate::gl::context::headless::HeadlessContext;
 use crate::{Error, Result};
 
 impl Interop {

@@ -1,6 +1,6 @@
 //! What a frame's elements mean.
 
-use crate::gl::format::supported;
+use crate::gl::image::format::supported;
 use crate::layout::frame::{ElementType, FrameLayout, Plane};
 use crate::layout::{Class, Pixel};
 use crate::layout::{Scalar, TensorLayout};

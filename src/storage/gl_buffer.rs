@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::StorageHandle;
-use crate::gl::transfer::buffer_texture;
+use crate::gl::image::from_buffer::buffer_texture;
 use crate::gl::{BoundBuffer, BufferTarget, Gl, GlObject, buffer};
 use crate::layout::Pixel;
 use crate::{Element, Result};

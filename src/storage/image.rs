@@ -14,7 +14,7 @@ use super::{
 };
 use crate::cuda::array::TEXTURE_GATHER;
 use crate::cuda::{DeviceMemory, ExportableArray, PrivateStream, RowKernels};
-use crate::gl::image::check_size;
+use crate::gl::image::storage::check_size;
 use crate::gl::{Gl, Image, ImageShape, ImageTarget, ImportedMemory, Part, buffer};
 use crate::layout::PixelFormat;
 use crate::{Error, Result};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Contents, Route, Storage};
 use crate::cuda::{PrivateStream, memory};
 use crate::diagnose::facts::is_memory_low;
-use crate::gl::memory::{no_memory_objects, read_through_host_copy};
+use crate::gl::image::imported::{no_memory_objects, read_through_host_copy};
 use crate::gl::{Fence, Gl, buffer};
 use crate::sys::platform::IS_WINDOWS;
 use crate::{Error, Result};

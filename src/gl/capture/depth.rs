@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 
 use glow::{HasContext, NativeProgram, NativeSampler};
 
-use super::{Binding, BufferTarget, Gl, GlObject, ImageTarget, Kind, Undo};
+use crate::gl::{Binding, BufferTarget, Gl, GlObject, ImageTarget, Kind, Undo};
 use crate::layout::PixelFormat;
 use crate::{Error, Result, RowOrder};
 

@@ -6,7 +6,7 @@ use std::ffi::CStr;
 use glow::HasContext;
 
 use super::target::NEVER;
-use super::{BufferTarget, Since};
+use crate::gl::{BufferTarget, Since};
 use crate::sys::gl::RawGl;
 use crate::{Error, Result};
 

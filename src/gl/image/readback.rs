@@ -3,11 +3,11 @@
 
 use glow::{HasContext, PixelPackData};
 
-use super::buffer::pixel_offset;
 use super::format::supported;
 use super::transfer::{can_read_as, promised};
-use super::{Binding, Gl, GlObject, Image, ImageTarget, Kind, Part};
 use crate::Result;
+use crate::gl::buffer::pixel_offset;
+use crate::gl::{Binding, Gl, GlObject, Image, ImageTarget, Kind, Part};
 use crate::layout::element::{element_count, zeroed};
 use crate::layout::{Class, PixelFormat};
 

@@ -1,6 +1,6 @@
 //! An image's pixels on the host: all of them as bytes, or one part as elements in either row order.
 
-use super::{Gl, Image, Part};
+use crate::gl::{Gl, Image, Part};
 use crate::layout::element::{element_count, zeroed};
 use crate::{Element, Error, Result, RowOrder};
 

@@ -4,7 +4,7 @@
 
 use glow::{HasContext, NativeQuery};
 
-use super::{Binding, Gl, Undo};
+use crate::gl::{Binding, Gl, Undo};
 use crate::{Error, Result};
 
 impl Gl<'_> {
@@ -44,7 +44,7 @@ impl Gl<'_> {
     }
 
     /// `None` where it is of no use, or cannot be made because the application's own query is running.
-    pub(super) fn idle_query(self) -> Option<NativeQuery> {
+    pub(in crate::gl) fn idle_query(self) -> Option<NativeQuery> {
         let (features, kept) = (self.features(), &self.context().idle_query);
         if kept.get().is_some() || !features.conditional_render || !features.reports_errors {
             return kept.get().copied();
@@ -72,7 +72,7 @@ impl Gl<'_> {
 
     /// For before a blit, clear or draw, which conditional rendering would drop in silence. It cannot
     /// be asked about or suspended, but beginning it a second time is an error.
-    pub(super) fn check_unconditional(self) -> Result<()> {
+    pub(in crate::gl) fn check_unconditional(self) -> Result<()> {
         let raw = self.raw();
         let calls = if self.features().is_es {
             raw.glBeginConditionalRenderNV.zip(raw.glEndConditionalRenderNV)

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Binding, Kind};
+use crate::gl::{Binding, Kind};
 use crate::layout::element::element_count;
 use crate::{Error, PictureLayout, PixelFormat, Result, RowOrder};
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use glow::HasContext;
 
-use super::{Gl, GlContext, Progress};
 use crate::Result;
+use crate::gl::{Gl, GlContext, Progress};
 
 #[derive(Debug)]
 pub(crate) struct Fence {

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::object::{Guards, Place};
-use super::{Binding, BufferTarget, Gl, GlObject, Progress};
+use crate::gl::{Binding, BufferTarget, Gl, GlObject, Progress};
 use crate::{Error, Result};
 
 impl BufferTarget {
@@ -17,12 +17,12 @@ impl BufferTarget {
 
 impl Place {
     /// On whichever texture unit and vertex array are active.
-    pub(super) fn active(binding: Binding) -> Self {
+    pub(in crate::gl) fn active(binding: Binding) -> Self {
         Self { binding, unit: None, vertex_array: None }
     }
 
     /// Makes the place's texture unit or vertex array the active one for a while.
-    pub(super) fn visit(self, gl: Gl<'_>) -> impl Sized {
+    pub(in crate::gl) fn visit(self, gl: Gl<'_>) -> impl Sized {
         let elsewhere = |&name: &u32| name != Binding::VertexArray.get(gl);
         (
             self.unit.map(|unit| gl.on_texture_unit(unit)),
@@ -33,7 +33,7 @@ impl Place {
 
 impl GlObject {
     /// Whether a forgotten guard still binds this image. Only for when no guard is alive.
-    pub(super) fn is_left_bound(&self, gl: Gl<'_>) -> bool {
+    pub(in crate::gl) fn is_left_bound(&self, gl: Gl<'_>) -> bool {
         let forgotten = &mut self.guards.borrow_mut().newest;
         forgotten.retain(|(place, _)| {
             let _there = place.visit(gl);
@@ -43,7 +43,7 @@ impl GlObject {
     }
 
     /// Whether a guard that has ended made this the index buffer of the bound vertex array.
-    pub(super) fn belongs_to_vertex_array(&self, gl: Gl<'_>) -> bool {
+    pub(in crate::gl) fn belongs_to_vertex_array(&self, gl: Gl<'_>) -> bool {
         self.guards.borrow().vertex_arrays.contains(&Binding::VertexArray.get(gl))
     }
 }

@@ -3,8 +3,8 @@
 
 use glow::{DRAW_FRAMEBUFFER, HasContext, NativeTexture};
 
-use super::transfer::{attach, is_complete};
-use super::{Binding, Gl, GlObject, Image, Kind, Part};
+use crate::gl::image::transfer::{attach, is_complete};
+use crate::gl::{Binding, Gl, GlObject, Image, Kind, Part};
 use crate::layout::PixelFormat;
 use crate::{Error, Result};
 

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::object::Place;
-use super::{Binding, BufferTarget, Gl, GlObject, Image};
+use crate::gl::{Binding, BufferTarget, Gl, GlObject, Image};
 use crate::{Error, Result};
 
 /// What a hand-over to CUDA does about an object that is still bound.

@@ -8,8 +8,8 @@ use std::rc::Rc;
 
 use glow::{HasContext, NativeBuffer, NativeFramebuffer, NativeRenderbuffer, NativeTexture};
 
-use super::context::Claim;
-use super::{Binding, Gl, GlContext, Kind, Progress};
+use super::gate::Claim;
+use crate::gl::{Binding, Gl, GlContext, Kind, Progress};
 use crate::{Error, Result};
 
 mod sealed {
@@ -59,7 +59,7 @@ glow_names!(
 
 /// Where an object is bound.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Place {
+pub(in crate::gl) struct Place {
     pub binding: Binding,
     /// A texture's.
     pub unit: Option<u32>,
@@ -68,7 +68,7 @@ pub(super) struct Place {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Guards {
+pub(in crate::gl) struct Guards {
     /// The number of the last guard in each place.
     pub newest: Vec<(Place, u64)>,
     pub count: u64,
@@ -83,9 +83,9 @@ pub(crate) struct GlObject {
     name: NonZeroU32,
     owned: bool,
     claimed: bool,
-    pub(super) guards: RefCell<Guards>,
+    pub(in crate::gl) guards: RefCell<Guards>,
     /// Whether a copy of ours into this buffer may still be waiting in GL's queue.
-    pub(super) has_queued_write: Cell<bool>,
+    pub(in crate::gl) has_queued_write: Cell<bool>,
 }
 
 impl GlObject {

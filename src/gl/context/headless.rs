@@ -4,8 +4,8 @@
 use std::ffi::{CStr, c_void};
 use std::rc::Rc;
 
-use super::GlContext;
 use crate::Result;
+use crate::gl::GlContext;
 pub use crate::sys::context_kind::ContextKind;
 use crate::sys::headless::{self, OffscreenContext};
 

@@ -8,7 +8,7 @@ use glow::{
     NativeVertexArray,
 };
 
-use super::{BufferTarget, Gl};
+use crate::gl::{BufferTarget, Gl};
 
 /// A place where an object is bound.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -54,7 +54,7 @@ impl PixelFormat {
     }
 }
 
-pub(super) fn is_depth(internal: u32) -> bool {
+pub(in crate::gl) fn is_depth(internal: u32) -> bool {
     use glow::*;
     matches!(
         internal,
@@ -69,7 +69,7 @@ pub(super) fn is_depth(internal: u32) -> bool {
 
 /// The smallest format that holds every value of channels with these bits, whose type is
 /// `component`, such as `GL_FLOAT`.
-pub(super) fn holding(component: u32, bits: [u32; 4], is_srgb: bool) -> Option<PixelFormat> {
+pub(in crate::gl) fn holding(component: u32, bits: [u32; 4], is_srgb: bool) -> Option<PixelFormat> {
     let channels = 1 + bits.iter().rposition(|&size| size > 0)?;
     let widest = bits.into_iter().max()?;
     let (class, scalar) = match (component, widest) {
@@ -111,7 +111,7 @@ const REFUSED: &[(u32, &str, &str)] = refused! {
 
 /// For a compatibility context's alpha, intensity, luminance or luminance-alpha format: the `R…` or
 /// `RG…` format with the same bits, and the `format` of its transfers.
-pub(super) fn legacy(internal: u32) -> Option<(u32, u32)> {
+pub(in crate::gl) fn legacy(internal: u32) -> Option<(u32, u32)> {
     use glow::*;
     const PLAIN: [u32; 4] = [ALPHA, LUMINANCE, LUMINANCE, LUMINANCE_ALPHA];
     const INTEGER: [u32; 4] = [0x8d97, 0x8d9c, 0x8d9c, 0x8d9d];
@@ -136,7 +136,7 @@ pub(super) fn legacy(internal: u32) -> Option<(u32, u32)> {
 
 /// For an unsized format, as much code makes and GL may report: its form with 8 bits, and the
 /// texture query that tells whether it has that many.
-pub(super) fn sized(internal: u32, is_compatibility: bool) -> Option<(u32, u32)> {
+pub(in crate::gl) fn sized(internal: u32, is_compatibility: bool) -> Option<(u32, u32)> {
     use glow::*;
     const LUMINANCE_SIZE: u32 = 0x8060;
     const INTENSITY: u32 = 0x8049;
@@ -183,7 +183,7 @@ pub(crate) fn mismatch(found: u32, wanted: PixelFormat) -> Error {
 }
 
 /// Why CUDA cannot have an image whose format is `found`.
-pub(super) fn unmappable(found: u32) -> Error {
+pub(in crate::gl) fn unmappable(found: u32) -> Error {
     Error::UnsupportedFormat { format: format_name(found), advice: way_round(found).into() }
 }
 

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use glow::{HasContext, NativeVertexArray, VERTEX_ATTRIB_ARRAY_DIVISOR};
 
-use super::Features;
+use crate::gl::Features;
 use crate::sys::gl::RawGl;
 use crate::{Error, Result};
 
 /// A vertex array, which contexts never share, whose first divisor is a number that no other has.
-pub(super) struct Marker {
+pub(in crate::gl) struct Marker {
     array: NativeVertexArray,
     value: i32,
 }
@@ -31,7 +31,7 @@ unsafe fn while_bound(gl: &glow::Context, array: NativeVertexArray, action: impl
 impl Marker {
     /// # Safety
     /// The context of `gl` is current.
-    pub(super) unsafe fn new(gl: &glow::Context) -> Result<Self> {
+    pub(in crate::gl) unsafe fn new(gl: &glow::Context) -> Result<Self> {
         static MARKERS: AtomicU32 = AtomicU32::new(0);
         // The address keeps apart two copies of this crate in one process.
         let start = ((&raw const MARKERS).addr() as u32).wrapping_mul(0x9e37_79b9) >> 2;
@@ -50,7 +50,7 @@ impl Marker {
 
     /// # Safety
     /// Some context of the driver that `gl` and `raw` were loaded from is current.
-    pub(super) unsafe fn is_here(
+    pub(in crate::gl) unsafe fn is_here(
         &self,
         gl: &glow::Context,
         raw: &RawGl,
@@ -74,7 +74,7 @@ impl Marker {
 
     /// # Safety
     /// Its own context is current.
-    pub(super) unsafe fn delete(&self, gl: &glow::Context) {
+    pub(in crate::gl) unsafe fn delete(&self, gl: &glow::Context) {
         // SAFETY: the caller's promise.
         unsafe { gl.delete_vertex_array(self.array) };
     }

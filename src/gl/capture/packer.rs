@@ -3,11 +3,12 @@
 
 use glow::{HasContext, PixelPackData};
 
-use super::attachment::{Aspect, Source, refuse};
+use super::attachment::{Aspect, refuse};
 use super::depth::DepthShader;
+use super::source::Source;
 use super::stage::Stage;
-use super::transfer::{blit, is_complete};
-use super::{Attachment, Binding, Gl, GlObject, Image, ImageShape, Kind, Part, Undo, buffer};
+use crate::gl::image::transfer::{blit, is_complete};
+use crate::gl::{Attachment, Binding, Gl, GlObject, Image, ImageShape, Kind, Part, Undo, buffer};
 use crate::layout::{Class, PixelFormat};
 use crate::{Error, PictureLayout, Result, RowOrder};
 

@@ -3,9 +3,9 @@
 
 use glow::{HasContext, NativeRenderbuffer, NativeTexture, PixelUnpackData};
 
-use super::buffer::pixel_offset;
-use super::image::{allocate, check_size, set_default_sampling};
-use super::{Binding, Gl, GlObject, Image, ImageShape, ImageTarget, Kind, Part};
+use super::storage::{allocate, set_default_sampling};
+use crate::gl::buffer::pixel_offset;
+use crate::gl::{Binding, Gl, GlObject, Image, ImageShape, ImageTarget, Kind, Part};
 use crate::layout::{Class, PixelFormat};
 use crate::{Error, Result};
 
@@ -42,7 +42,7 @@ pub(crate) fn is_complete(gl: Gl<'_>, slot: u32) -> bool {
 }
 
 /// The `format` and `type` in which GLES can always read a buffer that holds `class`.
-pub(super) fn promised(class: Class) -> (u32, u32) {
+pub(in crate::gl) fn promised(class: Class) -> (u32, u32) {
     match class {
         Class::Unorm | Class::Srgb => (glow::RGBA, glow::UNSIGNED_BYTE),
         Class::Uint => (glow::RGBA_INTEGER, glow::UNSIGNED_INT),
@@ -74,7 +74,7 @@ impl Image {
         }
     }
 
-    pub(super) fn attach_slice(&self, gl: Gl<'_>, slot: u32, part: Part) -> Result<()> {
+    pub(in crate::gl) fn attach_slice(&self, gl: Gl<'_>, slot: u32, part: Part) -> Result<()> {
         attach(gl, slot, glow::COLOR_ATTACHMENT0, &self.object, self.shape.target, part);
         if is_complete(gl, slot) {
             Ok(())
@@ -234,116 +234,4 @@ pub(crate) fn blit(gl: Gl<'_>, size: [u32; 2], mask: u32, flip: bool) {
     let (bottom, top) = if flip { (height, 0) } else { (0, height) };
     // SAFETY: no pointer is involved, and GL clips the rectangles.
     unsafe { gl.blit_framebuffer(0, 0, width, height, 0, bottom, width, top, mask, glow::NEAREST) };
-}
-
-/// A 2D texture that is filled from buffers, and keeps its name when its size or format changes.
-#[derive(Debug)]
-pub(crate) struct UploadTexture {
-    pub object: GlObject,
-    storage: Option<([u32; 2], PixelFormat)>,
-}
-
-impl UploadTexture {
-    pub(crate) fn new(gl: Gl<'_>) -> Result<Self> {
-        Ok(Self { object: GlObject::create(gl, Kind::Texture)?, storage: None })
-    }
-
-    pub(crate) fn upload(
-        &mut self,
-        gl: Gl<'_>,
-        (buffer, offset): (&GlObject, usize),
-        size: [u32; 2],
-        format: PixelFormat,
-    ) -> Result<()> {
-        let start = PixelUnpackData::BufferOffset(pixel_offset(offset)?);
-        let _state = (
-            gl.unpack_from(buffer.name())?,
-            gl.bind(ImageTarget::Texture2d.binding(), self.object.name()),
-        );
-        let [width, height] = size.map(|side| side as i32);
-        let (layout, channel) = format.transfer();
-        if format.is_padded() {
-            return Err(format.refuse("A buffer's pixels have four channels; use the RGBA form."));
-        } else if self.storage == Some((size, format)) {
-            // SAFETY: the source is a buffer, whose range GL checks.
-            unsafe {
-                gl.tex_sub_image_2d(
-                    glow::TEXTURE_2D,
-                    0,
-                    0,
-                    0,
-                    width,
-                    height,
-                    layout,
-                    channel,
-                    start,
-                )
-            };
-            return Ok(());
-        }
-        check_size(gl, ImageShape::texture_2d(size[0], size[1]))?;
-        if self.storage.take().is_none_or(|(_, before)| before != format) {
-            set_default_sampling(gl, glow::TEXTURE_2D, format, 1);
-        }
-        let _pending = gl.set_error_aside();
-        // SAFETY: as above.
-        unsafe {
-            gl.tex_image_2d(
-                glow::TEXTURE_2D,
-                0,
-                format.internal as i32,
-                width,
-                height,
-                0,
-                layout,
-                channel,
-                start,
-            );
-            let made = |name| gl.get_tex_level_parameter_i32(glow::TEXTURE_2D, 0, name);
-            if gl.features().level_queries
-                && [made(glow::TEXTURE_WIDTH), made(glow::TEXTURE_HEIGHT)] != [width, height]
-            {
-                return Err(gl.failure("glTexImage2D"));
-            }
-        }
-        self.storage = Some((size, format));
-        Ok(())
-    }
-}
-
-/// A texture that reads the buffer's `len` pixels in place.
-pub(crate) fn buffer_texture(
-    gl: Gl<'_>,
-    buffer: &GlObject,
-    len: usize,
-    format: PixelFormat,
-) -> Result<GlObject> {
-    gl.check_no_display_list()?;
-    let attach = gl.raw().glTexBuffer.filter(|_| gl.features().buffer_textures);
-    let attach = attach
-        .ok_or_else(|| Error::Unsupported("buffer textures need desktop GL or GLES 3.2".into()))?;
-    if format.is_padded() {
-        return Err(format.refuse("A buffer's pixels have four channels; use the RGBA form."));
-    } else if format.internal == glow::SRGB8_ALPHA8 {
-        return Err(
-            format.refuse("Buffer textures have no sRGB; use Rgba8 and decode in the shader.")
-        );
-    } else if gl.features().is_es
-        && matches!(format.internal, glow::R16 | glow::RG16 | glow::RGBA16)
-    {
-        return Err(format.refuse("GLES has no such buffer textures; use the integer form."));
-    }
-    Error::check_limit(
-        "a buffer texture's length",
-        len as u64,
-        gl.integer(glow::MAX_TEXTURE_BUFFER_SIZE).into(),
-    )?;
-    let texture = GlObject::create(gl, Kind::Texture)?;
-    let _bound = gl.bind(
-        Binding::Texture { target: glow::TEXTURE_BUFFER, query: glow::TEXTURE_BINDING_BUFFER },
-        texture.name(),
-    );
-    // SAFETY: the version was checked above.
-    unsafe { attach(glow::TEXTURE_BUFFER, format.internal, buffer.name()) };
-    Ok(texture)
 }

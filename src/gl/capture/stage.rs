@@ -4,10 +4,10 @@
 use glow::HasContext;
 
 use super::attachment::refuse;
-use super::image::{allocate, set_default_sampling};
-use super::transfer::{attach, is_complete};
-use super::{Binding, Gl, GlObject, ImageShape, ImageTarget, Kind, Part};
 use crate::Result;
+use crate::gl::image::storage::{allocate, set_default_sampling};
+use crate::gl::image::transfer::{attach, is_complete};
+use crate::gl::{Binding, Gl, GlObject, ImageShape, ImageTarget, Kind, Part};
 use crate::layout::PixelFormat;
 
 /// What a blit resolves, converts or flips into.

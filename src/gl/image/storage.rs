@@ -3,10 +3,10 @@
 
 use glow::{HasContext, PixelUnpackData};
 
-use super::format::{
-    format_name, holding, is_depth, legacy, mismatch, sized, supported, unmappable,
-};
-use super::{Binding, Gl, GlObject, ImageShape, ImageTarget, Part};
+use super::format::{format_name, legacy, mismatch, supported};
+use super::levels::{converted_format, count_levels, level_parameter, query_level};
+use super::targets::{bind_as, wrong_target};
+use crate::gl::{Gl, GlObject, ImageShape, ImageTarget, Part};
 use crate::layout::PixelFormat;
 use crate::layout::element::{element_count, zeroed};
 use crate::{Error, PictureLayout, Result};
@@ -17,14 +17,6 @@ pub(crate) struct Image {
     pub object: GlObject,
     pub shape: ImageShape,
     pub format: PixelFormat,
-}
-
-/// What GL says about one level.
-#[derive(PartialEq)]
-struct Level {
-    shape: ImageShape,
-    internal: u32,
-    samples: u32,
 }
 
 impl Image {
@@ -317,146 +309,4 @@ pub(crate) fn set_default_sampling(gl: Gl<'_>, target: u32, format: PixelFormat,
         // SAFETY: no pointer is involved.
         unsafe { gl.tex_parameter_i32(target, name, value as i32) };
     }
-}
-
-/// Binds the object, unless it is a texture of another target, which GL refuses.
-pub(super) fn bind_as(gl: Gl<'_>, name: u32, binding: Binding) -> Option<impl Sized> {
-    let _pending = gl.set_error_aside();
-    let bound = gl.bind(binding, name);
-    if binding.get(gl) == name {
-        return Some(bound);
-    }
-    drop(bound);
-    let _our_own_error = gl.failure("glBindTexture");
-    None
-}
-
-macro_rules! texture_targets {
-    ($($($target:ident $query:ident),* => $advice:expr;)*) => {
-        &[$($((glow::$target, glow::$query, stringify!($target), $advice),)*)*]
-    };
-}
-
-/// Every target, its binding query, its name, and what to do if it was not the one expected.
-const TEXTURE_TARGETS: &[(u32, u32, &str, &str)] = texture_targets! {
-    TEXTURE_2D TEXTURE_BINDING_2D, TEXTURE_RECTANGLE TEXTURE_BINDING_RECTANGLE,
-    TEXTURE_2D_ARRAY TEXTURE_BINDING_2D_ARRAY, TEXTURE_CUBE_MAP TEXTURE_BINDING_CUBE_MAP,
-    TEXTURE_3D TEXTURE_BINDING_3D => "adopt it with that target";
-    TEXTURE_2D_MULTISAMPLE TEXTURE_BINDING_2D_MULTISAMPLE,
-    TEXTURE_2D_MULTISAMPLE_ARRAY TEXTURE_BINDING_2D_MULTISAMPLE_ARRAY =>
-        "CUDA cannot register a multisampled texture, so read it with a `Capture`";
-    TEXTURE_BUFFER TEXTURE_BINDING_BUFFER => "adopt its buffer";
-    TEXTURE_1D TEXTURE_BINDING_1D, TEXTURE_1D_ARRAY TEXTURE_BINDING_1D_ARRAY,
-    TEXTURE_CUBE_MAP_ARRAY TEXTURE_BINDING_CUBE_MAP_ARRAY =>
-        "CUDA cannot register that, so use a 2D texture or an array of them";
-};
-
-/// The target that a texture really has, its name, and the advice. Before GL 4.5 only binding it can tell.
-fn find_target(gl: Gl<'_>, texture: u32) -> Option<(u32, &'static str, &'static str)> {
-    let direct = gl.raw().glGetTextureParameteriv.filter(|_| gl.features().has_target_query);
-    let told = direct.map(|query| {
-        let mut target = 0;
-        // SAFETY: the texture exists, and its target is one value.
-        unsafe { query(texture, glow::TEXTURE_TARGET, &mut target) };
-        target as u32
-    });
-    let found = TEXTURE_TARGETS.iter().find(|&&(target, query, ..)| match told {
-        Some(told) => target == told,
-        None => bind_as(gl, texture, Binding::Texture { target, query }).is_some(),
-    });
-    found.map(|&(target, _, name, advice)| (target, name, advice))
-}
-
-pub(super) fn has_target(gl: Gl<'_>, texture: u32, target: ImageTarget) -> bool {
-    find_target(gl, texture).is_some_and(|(found, ..)| found == target.gl_enum())
-}
-
-fn wrong_target(gl: Gl<'_>, texture: &GlObject, wanted: ImageTarget) -> Error {
-    let name = texture.name();
-    let wanted = wanted.name();
-    let problem = match find_target(gl, name) {
-        Some((_, found, advice)) => {
-            format!("texture {name} is a GL_{found}, not a {wanted}; {advice}")
-        }
-        None => format!("texture {name} is no {wanted}"),
-    };
-    Error::invalid("target", problem)
-}
-
-impl ImageTarget {
-    /// Asks GL what kind a texture is.
-    pub(crate) fn of(gl: Gl<'_>, texture: &GlObject) -> Result<Self> {
-        gl.check_no_display_list()?;
-        let found = find_target(gl, texture.name()).map(|(target, ..)| target);
-        let kinds =
-            [Self::Texture2d, Self::Rectangle, Self::Array2d, Self::CubeMap, Self::Texture3d];
-        let kind = kinds.into_iter().find(|kind| Some(kind.gl_enum()) == found);
-        kind.ok_or_else(|| wrong_target(gl, texture, Self::Texture2d))
-    }
-}
-
-/// How many of the bound image's first `most` levels have the sizes of `shape`, and that format.
-fn count_levels(gl: Gl<'_>, shape: ImageShape, format: PixelFormat, most: u32) -> u32 {
-    let faces = if shape.target == ImageTarget::CubeMap { 6 } else { 1 };
-    let fits = |&level: &u32| {
-        let [width, height, depth] = shape.extent(level);
-        let expected = Level {
-            shape: ImageShape { width, height, depth, levels: 1, ..shape },
-            internal: format.internal,
-            samples: 0,
-        };
-        (0..faces).all(|layer| query_level(gl, shape.target, Part { level, layer }) == expected)
-    };
-    (0..most).take_while(fits).count() as u32
-}
-
-/// Asks about the bound texture.
-fn level_parameter(gl: Gl<'_>, target: ImageTarget, part: Part, name: u32) -> u32 {
-    // SAFETY: `adopt` checked for level queries, and our own textures are asked about only on desktop GL.
-    unsafe {
-        gl.get_tex_level_parameter_i32(target.face(part.layer), part.level as i32, name) as u32
-    }
-}
-
-/// The format in which GL can give and take the bound image's pixels, where CUDA cannot map its own.
-fn converted_format(gl: Gl<'_>, target: ImageTarget, internal: u32) -> Result<PixelFormat> {
-    use glow::*;
-    let get = |name| level_parameter(gl, target, Part::default(), name);
-    // GLES has no `glGetTexImage`, and a renderbuffer none in any GL.
-    let format = if target == ImageTarget::Renderbuffer || gl.features().is_es {
-        None
-    } else if is_depth(internal) {
-        Some(PixelFormat::R32F)
-    } else {
-        let sizes = [TEXTURE_RED_SIZE, TEXTURE_GREEN_SIZE, TEXTURE_BLUE_SIZE, TEXTURE_ALPHA_SIZE];
-        let types = [TEXTURE_RED_TYPE, TEXTURE_ALPHA_TYPE].map(get);
-        let component = types.into_iter().find(|&found| found != NONE);
-        component.and_then(|component| holding(component, sizes.map(get), false))
-    };
-    format.ok_or_else(|| unmappable(internal))
-}
-
-fn query_level(gl: Gl<'_>, target: ImageTarget, part: Part) -> Level {
-    if target == ImageTarget::Renderbuffer {
-        // SAFETY: each of these is one value.
-        let get =
-            |name| unsafe { gl.get_renderbuffer_parameter_i32(glow::RENDERBUFFER, name) as u32 };
-        let shape =
-            ImageShape::renderbuffer(get(glow::RENDERBUFFER_WIDTH), get(glow::RENDERBUFFER_HEIGHT));
-        let internal = get(glow::RENDERBUFFER_INTERNAL_FORMAT);
-        let eight_bits = sized(internal, false).filter(|_| get(glow::RENDERBUFFER_RED_SIZE) == 8);
-        let internal = eight_bits.map_or(internal, |(sized, _)| sized);
-        return Level { shape, internal, samples: get(glow::RENDERBUFFER_SAMPLES) };
-    }
-    let get = |name| level_parameter(gl, target, part, name);
-    let shape = ImageShape::new(
-        target,
-        get(glow::TEXTURE_WIDTH),
-        get(glow::TEXTURE_HEIGHT),
-        get(glow::TEXTURE_DEPTH),
-    );
-    let internal = get(glow::TEXTURE_INTERNAL_FORMAT);
-    let eight_bits =
-        sized(internal, gl.features().is_compatibility).filter(|&(_, bits)| get(bits) == 8);
-    Level { shape, internal: eight_bits.map_or(internal, |(sized, _)| sized), samples: 0 }
 }

@@ -3,11 +3,11 @@
 
 use glow::{COPY_READ_BUFFER, COPY_WRITE_BUFFER, HasContext};
 
-use super::image::{check_size, set_default_sampling};
-use super::{Image, ImageShape};
+use super::storage::{check_size, set_default_sampling};
+use crate::gl::{Image, ImageShape};
 use crate::layout::PixelFormat;
 
-use super::{Binding, BufferTarget, Gl, GlObject, Kind, buffer};
+use crate::gl::{Binding, BufferTarget, Gl, GlObject, Kind, buffer};
 use crate::sys::platform::descriptor::{self, Descriptor};
 use crate::{Error, Result};
 

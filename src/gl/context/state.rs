@@ -6,8 +6,8 @@
 
 use glow::HasContext;
 
-use super::{Binding, BufferTarget, Features, Gl, Undo};
 use crate::Result;
+use crate::gl::{Binding, BufferTarget, Features, Gl, Undo};
 
 /// The call that sets a piece of state. Each value is kept in 32 bits.
 #[derive(Clone, Copy)]

@@ -13,7 +13,7 @@ use glow::HasContext;
 
 use super::features::{check_version, gl_string};
 use super::marker::Marker;
-use super::{Features, Kind};
+use crate::gl::{Features, Kind};
 use crate::sys::gl::{Loader, RawGl};
 use crate::sys::platform::NativeContext;
 use crate::{Error, Result};
@@ -35,7 +35,7 @@ struct Disposal {
 }
 
 /// What is known of an object that is registered with CUDA.
-pub(super) struct Claim {
+pub(in crate::gl) struct Claim {
     /// Its size and format when it was registered.
     pub storage: String,
     pub is_with_cuda: bool,
@@ -48,8 +48,8 @@ pub(crate) struct GlContext {
     raw: RawGl,
     features: Features,
     /// A finished occlusion query, with which conditional rendering is detected.
-    pub(super) idle_query: OnceCell<glow::Query>,
-    pub(super) registered: RefCell<HashMap<(Kind, u32), Claim>>,
+    pub(in crate::gl) idle_query: OnceCell<glow::Query>,
+    pub(in crate::gl) registered: RefCell<HashMap<(Kind, u32), Claim>>,
     postponed: RefCell<Vec<Disposal>>,
     first_error: RefCell<Option<Error>>,
     /// A context that this crate made lives as long as anything in it.
@@ -109,7 +109,7 @@ impl GlContext {
 
     /// This thread's contexts in which something was dropped while they were not current.
     #[cfg(feature = "headless")]
-    pub(super) fn with_postponed_disposals() -> Vec<Rc<Self>> {
+    pub(in crate::gl) fn with_postponed_disposals() -> Vec<Rc<Self>> {
         let known = KNOWN.try_with(|known| known.borrow().clone()).unwrap_or_default();
         let alive = known.iter().filter_map(Weak::upgrade);
         alive.filter(|context| !context.postponed.borrow().is_empty()).collect()
@@ -227,7 +227,7 @@ impl<'a> Gl<'a> {
         &self.0.features
     }
 
-    pub(super) fn is_with_cuda(self, kind: Kind, name: u32) -> bool {
+    pub(in crate::gl) fn is_with_cuda(self, kind: Kind, name: u32) -> bool {
         self.0.registered.borrow().get(&(kind, name)).is_some_and(|claim| claim.is_with_cuda)
     }
 

@@ -35,6 +35,8 @@ struct Objects {
     faces: Vec<Handle>,
     /// The mapped buffer of [`Backing::Packed`].
     packed: DevicePointer,
+    /// A bit for each level that a view has used since the last hand-over.
+    used_levels: u32,
     chain: Option<ArrayObjects>,
     levels: Vec<ArrayObjects>,
 }
@@ -152,6 +154,7 @@ impl Arrays {
     /// CUDA's part of a hand-over from GL. `stream` comes after all earlier work on the image.
     pub(super) fn load(&self, stream: Stream<'_>, contents: Contents) -> Result<()> {
         let mut objects = self.objects.lock();
+        objects.used_levels = 0;
         if let Some(root) = objects.mapped {
             self.find_levels(&mut objects, root, Some(stream))?;
             self.copy_faces(&objects, Direction::ToArray, stream)?;
@@ -295,8 +298,15 @@ impl Arrays {
     /// As for [`gl_to_host`](Self::gl_to_host).
     pub(super) unsafe fn host_to_gl(&self, gl: Gl<'_>, image: &Image) -> Result<()> {
         let Backing::HostCopy(_, pinned) = &self.backing else { return Ok(()) };
+        let levels = self.levels_for(image);
         // SAFETY: the caller's promise leaves the bytes to us.
-        unsafe { pinned.with_bytes(|bytes| image.write_parts(gl, self.parts(), bytes)) }
+        unsafe { pinned.with_bytes(|bytes| image.write_parts(gl, self.parts(), levels, bytes)) }
+    }
+
+    /// A bit for each level that GL must get back. Where GL converts the pixels it may round them,
+    /// so there it gets only the levels that were used.
+    pub(super) fn levels_for(&self, image: &Image) -> u32 {
+        if image.is_converted() { self.objects.lock().used_levels } else { u32::MAX }
     }
 
     /// Only while CUDA has the image.
@@ -306,6 +316,7 @@ impl Arrays {
         action: impl FnOnce(&mut ArrayObjects) -> Result<R>,
     ) -> Result<R> {
         let mut objects = self.objects.lock();
+        objects.used_levels |= 1 << level;
         action(objects.levels.get_mut(level as usize).ok_or_else(no_array)?)
     }
 

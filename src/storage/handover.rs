@@ -169,7 +169,8 @@ impl Storage {
     unsafe fn take_from_cuda(&self, gl: Gl<'_>) -> Result<()> {
         self.refresh(gl);
         if let Some(packed) = &self.packed {
-            return self.image()?.write_from(gl, packed);
+            let image = self.image()?;
+            return image.write_from(gl, packed, self.memory.arrays()?.levels_for(image));
         }
         for memory in self.reached() {
             // SAFETY: the caller makes the same promise.

@@ -53,7 +53,7 @@ pub(super) unsafe fn prove(
         ))
     };
     let pattern = pattern(image.format, arrays.bytes)?;
-    image.write_parts(gl, image.shape.parts(), &pattern)?;
+    image.write_parts(gl, image.shape.parts(), u32::MAX, &pattern)?;
     Fence::finish(gl)?;
     let mut seen = zeroed(arrays.bytes)?;
     arrays.read(&mut seen, stream)?;

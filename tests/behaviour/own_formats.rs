@@ -490,7 +490,12 @@ fn a_texture_that_cuda_cannot_map_is_read_and_written_through_gl() {
 
                 let ours = values(picture, &rig.stream.clone_dtoh(&bytes).unwrap());
                 assert!(is_close(&ours, &theirs, holds), "{what}: {ours:?}, not {theirs:?}");
-                assert_eq!(level_of(gl, textures[1], (target, internal), 1), theirs, "{what}");
+                // GL's own upload of a float may cut depth to the code below.
+                let step = if is_depth(internal) { 1.1 / 65535.0 } else { 0.0 };
+                let written = level_of(gl, textures[1], (target, internal), 1);
+                let is_same =
+                    written.iter().zip(&theirs).all(|(ours, theirs)| (ours - theirs).abs() <= step);
+                assert!(is_same, "{what}: {written:?}, not {theirs:?}");
                 assert_eq!(level_of(gl, textures[1], (target, internal), 0), other_level, "{what}");
             }
         }

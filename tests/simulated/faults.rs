@@ -74,7 +74,7 @@ fn images_captures_and_conversions() {
             mapped.texture(Sampling::default())?;
             mapped.copy_from(
                 &capture.map(Attachment::color(scene, 0), RowOrder::TopFirst, &rig.stream)?,
-                RowOrder::BottomFirst,
+                RowOrder::TopFirst,
             )?;
             mapped.copy_from(&source, RowOrder::TopFirst)?;
             converter.from_tensor(

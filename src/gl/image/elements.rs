@@ -19,15 +19,19 @@ impl Image {
         Ok(())
     }
 
+    /// Of the parts that `data` holds, writes those whose level's bit is set in `levels`.
     pub(crate) fn write_parts(
         &self,
         gl: Gl<'_>,
         parts: impl Iterator<Item = Part>,
+        levels: u32,
         mut data: &[u8],
     ) -> Result<()> {
         for part in parts {
             let bytes = data.split_off(..self.part_bytes(part.level)?);
-            self.write(gl, part, bytes.unwrap_or_default())?;
+            if levels & 1 << part.level != 0 {
+                self.write(gl, part, bytes.unwrap_or_default())?;
+            }
         }
         Ok(())
     }

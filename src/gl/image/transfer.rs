@@ -127,13 +127,15 @@ impl Image {
         }
     }
 
-    /// Undoes [`read_into`](Self::read_into).
-    pub(crate) fn write_from(&self, gl: Gl<'_>, buffer: &GlObject) -> Result<()> {
+    /// Undoes [`read_into`](Self::read_into), for each level whose bit is set in `levels`.
+    pub(crate) fn write_from(&self, gl: Gl<'_>, buffer: &GlObject, levels: u32) -> Result<()> {
         let mut offset = 0;
         for part in self.shape.parts() {
             let start = PixelUnpackData::BufferOffset(pixel_offset(offset)?);
-            // SAFETY: GL checks a buffer's range.
-            unsafe { self.upload(gl, part, self.format.transfer().0, buffer.name(), start) }?;
+            if levels & 1 << part.level != 0 {
+                // SAFETY: GL checks a buffer's range.
+                unsafe { self.upload(gl, part, self.format.transfer().0, buffer.name(), start) }?;
+            }
             offset += self.part_bytes(part.level)?;
         }
         Ok(())

@@ -1,6 +1,12 @@
 //! The conversion kernels, against references written from the standards' own equations.
 
+mod against_gl;
+mod case;
+mod decoders;
+mod defaults;
 mod depth;
+mod ffmpeg;
+mod known;
 mod mistakes;
 mod reference;
 mod streams;
@@ -15,6 +21,7 @@ use crate::assert_error;
 use crate::support::{Rig, cuda, each_route};
 
 const TOP: RowOrder = RowOrder::TopFirst;
+const BOTTOM: RowOrder = RowOrder::BottomFirst;
 const SIZES: [Size; 5] = [(1, 1), (7, 5), (16, 4), (264, 3), (262, 9)];
 
 type Size = (usize, usize);

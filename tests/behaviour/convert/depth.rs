@@ -75,3 +75,34 @@ fn normalised_depth_gives_millimetres_and_the_sky_saturates() {
         assert_eq!(stream.clone_dtoh(&tensor).unwrap(), [500, 750, 2500, 65_535]);
     });
 }
+
+#[test]
+fn distances_go_into_a_depth_buffer_as_the_matrix_would_put_them() {
+    each_route(|rig| {
+        let converter = Converter::new(&cuda()).unwrap();
+        let stream = &rig.stream;
+        let millimetres = [500.0, 800.0, 2500.0, 99_000.0, 100.0, 0.0, f32::INFINITY, f32::NAN];
+        let tensor = stream.clone_htod(&millimetres).unwrap();
+        let layout = TensorLayout::new(Scalar::F32, &[1, 8]).unwrap();
+        for (is_perspective, is_reversed) in [(true, false), (true, true), (false, false)] {
+            let new =
+                if is_perspective { Projection::perspective } else { Projection::orthographic };
+            let projection = if is_reversed { new(0.5, 50.0).reversed() } else { new(0.5, 50.0) };
+            let conversion =
+                Conversion::default().with_metric_depth(projection).with_scale([1000.0; 4]);
+            let mut pixels = stream.alloc_zeros::<f32>(8).unwrap();
+            let target = (&mut pixels, R32F, (8, 1), TOP);
+            converter.from_tensor(&tensor, &layout, target, &conversion, stream).unwrap();
+
+            let clamped = [0.5, 0.8, 2.5, 50.0, 0.5, 0.5, 50.0, 50.0];
+            for (got, distance) in stream.clone_dtoh(&pixels).unwrap().into_iter().zip(clamped) {
+                let depth = device_depth(is_perspective, 0.5, 50.0, distance);
+                let wanted = 0.5 + if is_reversed { -0.5 } else { 0.5 } * depth;
+                assert!(
+                    (f64::from(got) - wanted).abs() < 2e-7,
+                    "{projection:?}: {got}, not {wanted}"
+                );
+            }
+        }
+    });
+}

@@ -41,6 +41,18 @@ pub fn value(scalar: Scalar, bytes: &[u8]) -> f64 {
     }
 }
 
+/// The bytes of the scalar that is nearest to `value`, which it can hold.
+pub fn bytes_of(scalar: Scalar, value: f64) -> Vec<u8> {
+    let bits = match scalar {
+        F16 => half::f16::from_f64(value).to_bits().into(),
+        BF16 => half::bf16::from_f64(value).to_bits().into(),
+        F32 => (value as f32).to_bits().into(),
+        F64 => value.to_bits(),
+        _ => value.round() as i64 as u64,
+    };
+    bits.to_le_bytes()[..scalar.size()].to_vec()
+}
+
 /// `count` finite scalars: half of them small, so that they do not all saturate, and the rest of any size.
 pub fn random_scalars(scalar: Scalar, count: usize, random: &mut fastrand::Rng) -> Vec<u8> {
     let one = |_| {

@@ -1,0 +1,158 @@
+//! Memory is checked against what it knows of itself: its element type, length and picture.
+
+use cuda_gl_interop::Scalar::{Bool, F16, F32, U8};
+use cuda_gl_interop::convert::{Axes, Conversion, Converter, Encoding, Layout, Matrix, Range};
+use cuda_gl_interop::format::{R32Ui, Rgba8};
+use cuda_gl_interop::glow::{self, HasContext};
+use cuda_gl_interop::{Attachment, Error, ImageShape, PixelFormat, RegisterFlags, TensorLayout};
+
+use super::{BOTTOM, TOP};
+use crate::assert_error;
+use crate::support::{Rig, cuda, each_route, gl};
+
+const RED: [u8; 4] = [255, 0, 0, 255];
+const BLUE: [u8; 4] = [0, 0, 255, 255];
+
+/// 6×4 pixels of red, whose bottom row is blue.
+fn scene(rig: &Rig) -> Attachment {
+    let gl = rig.gl();
+    let framebuffer = gl::framebuffer(gl, &[(glow::COLOR_ATTACHMENT0, glow::RGBA8)], 0, 6, 4);
+    unsafe {
+        gl.clear_buffer_f32_slice(glow::COLOR, 0, &[1.0, 0.0, 0.0, 1.0]);
+        gl.enable(glow::SCISSOR_TEST);
+        gl.scissor(0, 0, 6, 1);
+        gl.clear_buffer_f32_slice(glow::COLOR, 0, &[0.0, 0.0, 1.0, 1.0]);
+        gl.disable(glow::SCISSOR_TEST);
+    }
+    Attachment::color(framebuffer, 0)
+}
+
+fn top_first() -> Vec<[u8; 4]> {
+    [[RED; 6], [RED; 6], [RED; 6], [BLUE; 6]].concat()
+}
+
+#[test]
+fn a_slice_holds_the_layouts_scalar_or_its_bits() {
+    each_route(|rig| {
+        let converter = Converter::new(&cuda()).unwrap();
+        let stream = &rig.stream;
+        let pixel = stream.clone_htod(&[RED]).unwrap();
+        let source = (&pixel, Rgba8, (1, 1), TOP);
+        let plain = Conversion::default();
+        let layout = |scalar| TensorLayout::new(scalar, &[1, 1, 4]).unwrap();
+        let mut floats = stream.alloc_zeros::<f32>(4).unwrap();
+        let mut bits = stream.alloc_zeros::<u16>(4).unwrap();
+        let mut word = stream.alloc_zeros::<u32>(1).unwrap();
+
+        let halves = converter.to_tensor(source, &mut floats, &layout(F16), &plain, stream);
+        let text = assert_error!(halves, Error::InvalidArgument { argument: "target", .. });
+        assert!(text.contains("f32") && text.contains("f16"), "{text}");
+        let mask = converter.to_tensor(source, &mut word, &layout(Bool), &plain, stream);
+        assert_error!(mask, Error::InvalidArgument { argument: "target", .. });
+        let nv12 = Layout::new(Encoding::Nv12(Matrix::Bt709, Range::Full), 1, 1, TOP);
+        let video = converter.from_rgba(source, &mut floats, &nv12, stream);
+        assert_error!(video, Error::InvalidArgument { argument: "target", .. });
+        assert_eq!(stream.clone_dtoh(&floats).unwrap(), [0.0; 4]);
+
+        converter.to_tensor(source, &mut floats, &layout(F32), &plain, stream).unwrap();
+        converter.to_tensor(source, &mut bits, &layout(F16), &plain, stream).unwrap();
+        converter.to_tensor(source, &mut word, &layout(U8), &plain, stream).unwrap();
+        assert_eq!(stream.clone_dtoh(&floats).unwrap(), [1.0, 0.0, 0.0, 1.0]);
+        assert_eq!(stream.clone_dtoh(&bits).unwrap(), [0x3c00, 0, 0, 0x3c00]);
+        assert_eq!(stream.clone_dtoh(&word).unwrap(), [u32::from_ne_bytes(RED)]);
+    });
+}
+
+#[test]
+fn a_copy_refuses_memory_of_another_size_or_row_order() {
+    each_route(|rig| {
+        let stream = &rig.stream;
+        let mut capture = rig.create_capture::<Rgba8>(6, 4).unwrap();
+        let captured = capture.map(scene(rig), TOP, stream).unwrap();
+        let image = |width, height| {
+            rig.create_image::<Rgba8>(ImageShape::texture_2d(width, height), RegisterFlags::NONE)
+                .unwrap()
+        };
+        for (width, height, order) in [(4, 4, TOP), (4, 6, TOP), (6, 4, BOTTOM)] {
+            let mut image = image(width, height);
+            let copied = image.map(stream).unwrap().copy_from(&captured, order);
+            assert_error!(copied, Error::InvalidArgument { argument: "source", .. });
+            assert!(image.read(0, 0, TOP).unwrap().iter().all(|pixel| *pixel == [0; 4]));
+        }
+
+        let mut small = image(4, 4);
+        let mapped = small.map(stream).unwrap();
+        let mut plain = stream.alloc_zeros::<[u8; 4]>(24).unwrap();
+        assert_error!(
+            mapped.copy_from(&plain, TOP),
+            Error::InvalidArgument { argument: "source", .. }
+        );
+        assert_error!(
+            mapped.copy_to(&mut plain, TOP),
+            Error::InvalidArgument { argument: "target", .. }
+        );
+        let sheared = mapped.copy_region_from(mapped.region(), &captured, 16, TOP);
+        assert_error!(sheared, Error::InvalidArgument { argument: "source", .. });
+        mapped.copy_region_from(mapped.region(), &captured, 24, TOP).unwrap();
+        drop(mapped);
+        assert_eq!(
+            small.read(0, 0, TOP).unwrap(),
+            [[RED; 4], [RED; 4], [RED; 4], [BLUE; 4]].concat()
+        );
+
+        let mut same = image(6, 4);
+        same.map(stream).unwrap().copy_from(&captured, TOP).unwrap();
+        assert_eq!(same.read(0, 0, TOP).unwrap(), top_first());
+    });
+}
+
+#[test]
+fn a_description_that_a_capture_knows_to_be_wrong_is_refused() {
+    each_route(|rig| {
+        let converter = Converter::new(&cuda()).unwrap();
+        let stream = &rig.stream;
+        let mut capture = rig.create_capture::<Rgba8>(6, 4).unwrap();
+        let captured = capture.map(scene(rig), BOTTOM, stream).unwrap();
+        let bytes = captured.view().cast::<u8>().unwrap();
+        let mut tensor = stream.alloc_zeros::<[u8; 4]>(24).unwrap();
+        let mut convert = |format: PixelFormat, (width, height): (u32, u32), order| {
+            let layout = TensorLayout::new(U8, &[height as usize, width as usize, 4]).unwrap();
+            let source = (&bytes, format, (width, height), order);
+            converter.to_tensor(source, &mut tensor, &layout, &Conversion::new(Axes::Hwc), stream)
+        };
+        for (format, size, order) in [
+            (PixelFormat::RGBA8, (4, 6), BOTTOM),
+            (PixelFormat::RGBA8, (6, 4), TOP),
+            (PixelFormat::from(R32Ui), (6, 4), BOTTOM),
+        ] {
+            assert_error!(
+                convert(format, size, order),
+                Error::InvalidArgument { argument: "pixels", .. }
+            );
+        }
+        convert(PixelFormat::RGBA8, (6, 4), BOTTOM).unwrap();
+        assert_eq!(stream.clone_dtoh(&tensor).unwrap(), top_first());
+    });
+}
+
+#[test]
+fn a_capture_taken_as_a_tensor_has_its_own_rows() {
+    each_route(|rig| {
+        let converter = Converter::new(&cuda()).unwrap();
+        let stream = &rig.stream;
+        let mut capture = rig.create_capture::<Rgba8>(6, 4).unwrap();
+        let captured = capture.map(scene(rig), BOTTOM, stream).unwrap();
+        let mut pixels = stream.alloc_zeros::<[u8; 4]>(24).unwrap();
+        let mut convert = |layout: TensorLayout| {
+            let size = (layout.shape()[1] as u32, layout.shape()[0] as u32);
+            let target = (&mut pixels, Rgba8, size, TOP);
+            converter.from_tensor(&captured, &layout, target, &Conversion::new(Axes::Hwc), stream)
+        };
+        let layout = TensorLayout::new(U8, &[4, 6, 4]).unwrap();
+        for wrong in [layout.with_row_order(TOP), TensorLayout::new(U8, &[6, 4, 4]).unwrap()] {
+            assert_error!(convert(wrong), Error::InvalidArgument { argument: "source", .. });
+        }
+        convert(layout).unwrap();
+        assert_eq!(stream.clone_dtoh(&pixels).unwrap(), top_first());
+    });
+}

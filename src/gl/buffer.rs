@@ -151,7 +151,8 @@ pub(crate) fn write(gl: Gl<'_>, buffer: &GlObject, offset: usize, data: &[u8]) -
         unsafe { gl.finish() };
     }
     let _bound = gl.bind(WRITE, buffer.name());
-    let (offset, bytes) = (offset as isize, data.len() as isize);
+    let offset = offset as isize;
+    let bytes = data.len() as isize;
     // SAFETY: GL reads that many bytes before it returns.
     unsafe { (gl.raw().glBufferSubData)(COPY_WRITE_BUFFER, offset, bytes, data.as_ptr()) };
     Ok(())
@@ -217,5 +218,6 @@ pub(crate) fn read_elements<T: crate::Element>(
     len: usize,
 ) -> Result<Vec<T>> {
     let mut data = zeroed(len)?;
-    read(gl, buffer, bytemuck::cast_slice_mut(&mut data)).map(|()| data)
+    read(gl, buffer, bytemuck::cast_slice_mut(&mut data))?;
+    Ok(data)
 }

@@ -47,7 +47,8 @@ impl Interop {
         mapped_refusal: Option<Error>,
         if_bound: IfBound,
     ) -> Self {
-        let (has_passed_self_test, images) = (Cell::new(false), ImageMaker::new(&idle_stream));
+        let has_passed_self_test = Cell::new(false);
+        let images = ImageMaker::new(&idle_stream);
         Self(Rc::new(Inner {
             gl,
             idle_stream,

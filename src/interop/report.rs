@@ -93,7 +93,8 @@ impl Report {
 
     fn new(examined: impl IntoIterator<Item = Result<ContextReport>>) -> Self {
         let devices = CudaDevice::all().map_err(|error| explained(error, None));
-        let (mut contexts, mut failure) = (Vec::new(), None);
+        let mut contexts = Vec::new();
+        let mut failure = None;
         for context in examined {
             match context {
                 Ok(context) => contexts.push(context),
@@ -143,12 +144,14 @@ fn examine(context: &Rc<GlContext>) -> Result<ContextReport> {
 /// The best of a few, in microseconds.
 fn round_trip(interop: &Interop) -> Result<u64> {
     const WORDS: usize = 1 << 18;
-    // SAFETY: the `Interop` keeps the stream, and outlives this call.
-    let (_bound, stream) = (bind(interop.cuda())?, unsafe { interop.idle_stream().lend() });
+    let _bound = bind(interop.cuda())?;
+    // SAFETY: the `Interop` keeps the stream, and so does the buffer's storage.
+    let stream = unsafe { interop.idle_stream().lend() };
     let mut shared = interop.create_shared_buffer::<u32>(WORDS)?;
     let mut best = u64::MAX;
     for round in 1..=5 {
-        let (mut words, start) = (vec![round; WORDS], Instant::now());
+        let mut words = vec![round; WORDS];
+        let start = Instant::now();
         stream.memcpy_htod(&words, &mut shared.for_cuda(&stream)?)?;
         let in_gl = shared.for_gl()?;
         let gl_saw_it = in_gl.read()? == words;

@@ -34,7 +34,8 @@ pub(crate) fn shared(gl: Gl<'_>, stream: &Arc<PrivateStream>) -> Result<()> {
         }
         storage => storage?,
     };
-    let (pointer, mut seen) = (storage.memory.pointer(), vec![0; BYTES]);
+    let pointer = storage.memory.pointer();
+    let mut seen = vec![0; BYTES];
     let expect = |seen: &[u8], value: u8, reader: &str| match seen.iter().all(|&byte| byte == value)
     {
         true => Ok(()),

@@ -76,7 +76,8 @@ pub(super) unsafe fn prove(
 
 /// Bytes with no period. Floats lie between 0 and 1, so that no transfer changes them.
 fn pattern(format: PixelFormat, bytes: usize) -> Result<Vec<u8>> {
-    let (mut pattern, mut state) = (zeroed::<u8>(bytes)?, 1u64);
+    let mut pattern = zeroed::<u8>(bytes)?;
+    let mut state = 1u64;
     for word in pattern.chunks_mut(4) {
         // Knuth's 64-bit linear congruential generator, whose upper half is the good one.
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);

@@ -112,7 +112,8 @@ impl DepthShader {
         let words = size[0] * size[1] / pixels_in_word;
         let unit = gl.integer(glow::ACTIVE_TEXTURE) - glow::TEXTURE0;
         let sampler = NonZeroU32::new(gl.integer(glow::SAMPLER_BINDING)).map(NativeSampler);
-        let (program, raw) = (current_program(gl), gl.raw());
+        let program = current_program(gl);
+        let raw = gl.raw();
         let _bound = (
             gl.bind(ImageTarget::Texture2d.binding(), texture.name()),
             gl.bind(Binding::Buffer(BufferTarget::ShaderStorage), 0),

@@ -16,7 +16,8 @@ pub(crate) fn create(gl: Gl<'_>, images: &[&Image], layer: Option<u32>) -> Resul
         return Err(Error::Unsupported("layered framebuffers need GLES 3.2".into()));
     }
     let framebuffer = GlObject::create(gl, Kind::Framebuffer)?;
-    let (_bound, mut colors) = (gl.bind(Binding::DrawFramebuffer, framebuffer.name()), Vec::new());
+    let _bound = gl.bind(Binding::DrawFramebuffer, framebuffer.name());
+    let mut colors = Vec::new();
     for Image { object, shape, format } in images {
         let mut point = glow::DEPTH_ATTACHMENT;
         if *format != PixelFormat::DEPTH {

@@ -146,9 +146,10 @@ impl Reading<'_> {
 
     fn read_into(self, (buffer, offset): (&GlObject, usize)) -> Result<()> {
         let start = PixelPackData::BufferOffset(buffer::pixel_offset(offset)?);
-        let (gl, (layout, channel)) = (self.source.gl, self.transfer);
-        let ([width, height], _state) =
-            (self.size.map(|side| side as i32), gl.pack_into(buffer.name())?);
+        let gl = self.source.gl;
+        let (layout, channel) = self.transfer;
+        let [width, height] = self.size.map(|side| side as i32);
+        let _state = gl.pack_into(buffer.name())?;
         let is_normalised = matches!(self.format.class, Class::Unorm | Class::Srgb);
         let _clamped = is_normalised.then(|| gl.clamped_reads());
         // SAFETY: the target is a buffer, whose range GL checks.
@@ -225,8 +226,10 @@ impl Packer {
         place: (&GlObject, usize),
         order: RowOrder,
     ) -> Result<bool> {
-        let (Reading { source, size, format, .. }, gl) = (reading, reading.source.gl);
-        let (is_es, internal) = (gl.features().is_es, source.internal_format());
+        let Reading { source, size, format, .. } = reading;
+        let gl = reading.source.gl;
+        let is_es = gl.features().is_es;
+        let internal = source.internal_format();
         let is_plain_read = matches!(
             (&internal, format.internal),
             (Ok(glow::DEPTH_COMPONENT32F), glow::R32F) | (Ok(glow::DEPTH_COMPONENT16), glow::R16)
@@ -282,7 +285,8 @@ impl Packer {
             // An attachment would keep the image's memory after the image is deleted.
             let _detached = Undo::new(|| {
                 Binding::DrawFramebuffer.set(gl, framebuffer.name());
-                let (slot, point) = (glow::DRAW_FRAMEBUFFER, glow::COLOR_ATTACHMENT0);
+                let slot = glow::DRAW_FRAMEBUFFER;
+                let point = glow::COLOR_ATTACHMENT0;
                 // SAFETY: no pointer is involved.
                 unsafe { gl.framebuffer_renderbuffer(slot, point, glow::RENDERBUFFER, None) };
             });
@@ -308,7 +312,8 @@ impl Packer {
         image: &Image,
         layer: u32,
     ) -> Result<()> {
-        let (size, format) = ([image.shape.width, image.shape.height], image.format);
+        let size = [image.shape.width, image.shape.height];
+        let format = image.format;
         let part = image.shape.part(0, layer)?;
         if image.shape.depth > 1 || format.is_padded() {
             return Err(Error::invalid("self", "a capture fills no 3D or RGB texture"));

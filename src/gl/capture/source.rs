@@ -23,7 +23,8 @@ pub(super) struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub(super) fn new(gl: Gl<'a>, attachment: Attachment) -> Result<Self> {
-        let (point, aspect) = (attachment.point(gl)?, attachment.aspect);
+        let point = attachment.point(gl)?;
+        let aspect = attachment.aspect;
         let mut source = Self { gl, point, aspect, component: glow::NONE };
         if source.object_type() == glow::NONE {
             return Err(refuse("nothing is attached there"));

@@ -81,7 +81,8 @@ impl<'a> Held<'a> {
         let Some(index) = newest.iter().position(|&entry| entry == self.entry) else {
             return Ok(());
         };
-        let ((place, _), name) = (newest.swap_remove(index), self.object.name());
+        let (place, _) = newest.swap_remove(index);
+        let name = self.object.name();
         if let Some(vertex_array @ 1..) = place.vertex_array {
             // An index buffer is part of its vertex array, just as the attributes' buffers are.
             vertex_arrays.push(vertex_array);

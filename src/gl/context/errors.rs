@@ -45,7 +45,8 @@ impl Gl<'_> {
 
     /// `None` where it is of no use, or cannot be made because the application's own query is running.
     pub(in crate::gl) fn idle_query(self) -> Option<NativeQuery> {
-        let (features, kept) = (self.features(), &self.context().idle_query);
+        let features = self.features();
+        let kept = &self.context().idle_query;
         if kept.get().is_some() || !features.conditional_render || !features.reports_errors {
             return kept.get().copied();
         }

@@ -56,7 +56,8 @@ impl Marker {
         raw: &RawGl,
         features: &Features,
     ) -> bool {
-        let (name, mut found) = (self.array.0.get(), 0);
+        let name = self.array.0.get();
+        let mut found = 0;
         // SAFETY: the caller's promise; the name is used only if it exists, and a divisor is one value.
         unsafe {
             if (raw.glIsVertexArray)(name) == 0 {

@@ -200,7 +200,8 @@ pub(crate) fn plain_name<K>(name: impl GlName<K>) -> u32 {
 
 impl Drop for GlObject {
     fn drop(&mut self) {
-        let (kind, name) = (self.kind, self.name);
+        let kind = self.kind;
+        let name = self.name;
         if self.claimed {
             self.context.registered.borrow_mut().remove(&(kind, name.get()));
         }

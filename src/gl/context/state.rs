@@ -88,9 +88,11 @@ const DRAW: &[Group] = &[
 ];
 
 const _: () = {
-    let (tables, mut table) = ([PACK, UNPACK, TRANSFER, SRGB, DRAW], 0);
+    let tables = [PACK, UNPACK, TRANSFER, SRGB, DRAW];
+    let mut table = 0;
     while table < tables.len() {
-        let (mut group, mut names) = (0, 0);
+        let mut group = 0;
+        let mut names = 0;
         while group < tables[table].len() {
             names += tables[table][group].3.len();
             group += 1;
@@ -121,7 +123,8 @@ impl Setter {
     }
 
     fn set(self, gl: Gl<'_>, name: u32, value: u32) {
-        let (raw, features) = (gl.raw(), gl.features());
+        let raw = gl.raw();
+        let features = gl.features();
         let [red, green, blue, alpha] = [1, 2, 4, 8].map(|bit| value & bit != 0);
         // SAFETY: the tables name only state that the context has, and no pointer is involved.
         unsafe {
@@ -232,7 +235,8 @@ impl Gl<'_> {
         let set = self.raw().glWindowRectanglesEXT.filter(|_| self.features().window_rectangles)?;
         // Hardware has 8 at most.
         let mut boxes = [[0; 4]; 32];
-        let (mode, count) = (self.integer(MODE), self.integer(COUNT).min(boxes.len() as u32));
+        let mode = self.integer(MODE);
+        let count = self.integer(COUNT).min(boxes.len() as u32);
         // SAFETY: the extension is there, a rectangle has four values, and `count` of them fit.
         ((mode, count) != (EXCLUSIVE, 0)).then(|| unsafe {
             for (index, rectangle) in (0..count).zip(&mut boxes) {

@@ -31,7 +31,8 @@ impl<'a> Unbound<'a> {
 
     /// Covers the general binding points. Setting those leaves the indexed ranges as they are.
     pub(crate) fn add_buffer(&mut self, buffer: &GlObject, if_bound: IfBound) -> Result<()> {
-        let (gl, name) = (self.gl, buffer.name());
+        let gl = self.gl;
+        let name = buffer.name();
         for &target in &gl.features().buffer_targets {
             let binding = Binding::Buffer(target);
             if binding.get(gl) != name
@@ -49,7 +50,9 @@ impl<'a> Unbound<'a> {
     /// Covers the active texture unit and those of forgotten guards. Asking about every unit would
     /// cost more than a hand-over.
     pub(crate) fn add_image(&mut self, image: &Image, if_bound: IfBound) -> Result<()> {
-        let (gl, name, target) = (self.gl, image.object.name(), image.shape.target);
+        let gl = self.gl;
+        let name = image.object.name();
+        let target = image.shape.target;
         if !image.object.is_left_bound(gl) && target.binding().get(gl) != name {
             return Ok(());
         } else if if_bound == IfBound::Refuse {

@@ -76,10 +76,12 @@ impl ImportedMemory {
         let calls = gl.raw().glTexStorageMem2DEXT.zip(gl.raw().glTexStorageMem3DEXT);
         let (flat, stacked) =
             calls.filter(|_| gl.features().memory_barriers).ok_or_else(no_memory_objects)?;
-        check_size(gl, shape).and(gl.check_no_display_list())?;
+        check_size(gl, shape)?;
+        gl.check_no_display_list()?;
         let texture = GlObject::create(gl, Kind::Texture)?;
         let _state = (gl.bind(shape.target.binding(), texture.name()), gl.set_error_aside());
-        let (object, target) = (import(gl, memory, memory_bytes)?, shape.target.gl_enum());
+        let object = import(gl, memory, memory_bytes)?;
+        let target = shape.target.gl_enum();
         let [levels, width, height, stack] =
             [shape.levels, shape.width, shape.height, shape.stack()].map(|n| n as i32);
         // SAFETY: `import` has seen the extension, GL checks the sizes, and the query is one value.

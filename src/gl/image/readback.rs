@@ -57,7 +57,8 @@ impl Image {
 
     /// Desktop GL only.
     fn read_bound(&self, gl: Gl<'_>, part: Part, data: &mut [u8]) -> Result<()> {
-        let (target, (layout, channel)) = (self.shape.target, self.format.transfer());
+        let target = self.shape.target;
+        let (layout, channel) = self.format.transfer();
         let read = |all: &mut [u8]| {
             let all = PixelPackData::Slice(Some(all));
             // SAFETY: rows are tight, and the slice holds every layer of the level that this names.
@@ -78,7 +79,8 @@ impl Image {
     }
 
     fn read_attached(&self, gl: Gl<'_>, part: Part, data: &mut [u8]) -> Result<()> {
-        let ([width, height, depth], format) = (self.shape.extent(part.level), self.format);
+        let [width, height, depth] = self.shape.extent(part.level);
+        let format = self.format;
         let framebuffer = GlObject::create(gl, Kind::Framebuffer)?;
         let _bound = gl.bind(Binding::ReadFramebuffer, framebuffer.name());
         let read = |(layout, channel), pixels: &mut [u8]| {

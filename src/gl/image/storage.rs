@@ -242,14 +242,16 @@ pub(crate) fn allocate(gl: Gl<'_>, shape: ImageShape, internal: u32) -> Result<G
 /// What `glTexStorage` does to the bound texture, for a context that lacks it.
 fn define_levels(gl: Gl<'_>, shape: ImageShape, format: PixelFormat) -> Result<()> {
     let _state = gl.unpack_from(0)?;
-    let (target, internal, (layout, channel)) =
-        (shape.target, format.internal as i32, format.transfer());
+    let target = shape.target;
+    let internal = format.internal as i32;
+    let (layout, channel) = format.transfer();
     let none = || PixelUnpackData::Slice(None);
     // SAFETY: no pixels are given, and no unpack buffer is bound.
     unsafe {
         for level in 0..shape.levels {
             let [width, height, depth] = shape.extent(level).map(|side| side as i32);
-            let (level, stack) = (level as i32, depth * shape.layers as i32);
+            let level = level as i32;
+            let stack = depth * shape.layers as i32;
             if target.is_stacked() {
                 gl.tex_image_3d(
                     target.gl_enum(),

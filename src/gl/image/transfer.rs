@@ -18,7 +18,8 @@ pub(crate) fn attach(
     target: ImageTarget,
     part: Part,
 ) {
-    let (texture, level) = (Some(NativeTexture(image.id())), part.level as i32);
+    let texture = Some(NativeTexture(image.id()));
+    let level = part.level as i32;
     // SAFETY: no pointer is involved.
     unsafe {
         if target == ImageTarget::Renderbuffer {
@@ -94,7 +95,8 @@ impl Image {
         }
         if self.format.is_padded() && gl.features().is_es {
             // GLES takes only the texture's own channels.
-            let (pixel, channel) = (self.format.pixel_bytes(), self.format.channel_bytes());
+            let pixel = self.format.pixel_bytes();
+            let channel = self.format.channel_bytes();
             let packed = data.chunks_exact(pixel).flat_map(|pixel| &pixel[..3 * channel]);
             let packed: Vec<u8> = packed.copied().collect();
             // SAFETY: that is three channels for each pixel of the part.
@@ -158,7 +160,9 @@ impl Image {
         let _levels_kept = (gl.features().is_compatibility && self.shape.levels > 1)
             .then(|| gl.with_texture_parameter(target.gl_enum(), GENERATE_MIPMAP, 0));
         let [width, height, depth] = self.shape.extent(part.level).map(|side| side as i32);
-        let (face, level, z) = (target.face(part.layer), part.level as i32, part.layer as i32);
+        let face = target.face(part.layer);
+        let level = part.level as i32;
+        let z = part.layer as i32;
         let channel = self.format.transfer().1;
         // SAFETY: rows are tight, and the caller vouches for the data.
         unsafe {
@@ -175,15 +179,16 @@ impl Image {
 
     /// GL has no upload to a renderbuffer.
     fn write_through_texture(&self, gl: Gl<'_>, data: &[u8]) -> Result<()> {
-        let (width, height) = (self.shape.width, self.shape.height);
+        let width = self.shape.width;
+        let height = self.shape.height;
         let shape = ImageShape::texture_2d(width, height);
         let texture =
             Self { object: allocate(gl, shape, self.format.internal)?, shape, format: self.format };
         texture.write(gl, Part::default(), data)?;
         // A copy is better than a blit, because conditional rendering cannot drop it.
         if gl.features().copy_image {
-            let (source, target) =
-                (NativeTexture(texture.object.id()), NativeTexture(self.object.id()));
+            let source = NativeTexture(texture.object.id());
+            let target = NativeTexture(self.object.id());
             let _pending = gl.set_error_aside();
             // SAFETY: the context has the call, and GL checks the ranges.
             unsafe {
@@ -217,8 +222,8 @@ impl Image {
             }
         }
         let _plain = gl.plain_blits()?;
-        let (source, target) =
-            (GlObject::create(gl, Kind::Framebuffer)?, GlObject::create(gl, Kind::Framebuffer)?);
+        let source = GlObject::create(gl, Kind::Framebuffer)?;
+        let target = GlObject::create(gl, Kind::Framebuffer)?;
         let _bound = (
             gl.bind(Binding::ReadFramebuffer, source.name()),
             gl.bind(Binding::DrawFramebuffer, target.name()),

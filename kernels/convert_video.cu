@@ -15,6 +15,10 @@ struct VideoJob {
     Number number;  // of an RGBA channel
 };
 
+// A float of 2^23 holds a small integer in its low bits. Going through it is several times faster
+// than the GPU's conversion instructions, which would otherwise bound the video kernels.
+INLINE float to_float(u32 code) { return __uint_as_float(code | 0x4b000000u) - 8388608.0f; }
+
 // N samples, held as the words that move them. Indices are constants after unrolling, so these
 // live in registers.
 template <class T, int N> struct Pack {
@@ -23,7 +27,19 @@ template <class T, int N> struct Pack {
     struct alignas(ALIGNMENT) Words { u32 at[WORDS]; } words = {};
 
     __device__ u32 get(int i) const { return (T)(words.at[i / PER_WORD] >> (i % PER_WORD * BITS)); }
-    __device__ void put(int i, u32 sample) { words.at[i / PER_WORD] |= sample << (i % PER_WORD * BITS); }
+
+    // Takes the low bits of `sample`, in one instruction. Each digit of the selector names a byte.
+    __device__ void put(int i, u32 sample) {
+        const u32 digits = (1 << BITS / 2) - 1, shift = i % PER_WORD * BITS / 2;
+        u32& word = words.at[i / PER_WORD];
+        word = __byte_perm(word, sample, (0x3210 & ~(digits << shift)) | (0x7654 & digits) << shift);
+    }
+
+    // A sample whose low `shift` bits are unused, as a float. One instruction puts a byte into 2^23.
+    __device__ float code(int i, int shift = 0) const {
+        if (sizeof(T) > 1) return to_float(get(i) >> shift);
+        return __uint_as_float(__byte_perm(words.at[i / 4], 0x4b000000u, 0x7650 + i % 4)) - 8388608.0f;
+    }
 
     __device__ void load(const VideoJob& job, const u8* source, int count) {
         if (job.is_aligned || (count >= N && (u64)source % ALIGNMENT == 0)) {
@@ -112,18 +128,16 @@ INLINE u8* sample_address(const VideoJob& job, int plane, u32 y, u32 x_bytes) {
     return job.planes[plane] + y * job.pitches[plane > 0] + x_bytes;
 }
 
-// A float of 2^23 holds a small integer in its low bits. Going through it is several times faster
-// than the GPU's conversion instructions, which would otherwise bound the video kernels.
-INLINE float to_float(u32 code) { return __uint_as_float(code | 0x4b000000u) - 8388608.0f; }
-
 // Clamping to 0 to 1, which takes NaN as 0, is free: it is part of the instruction that made the value.
-INLINE u32 to_code(float value, u32 top) { return __float_as_uint(__saturatef(value) * top + 8388608.0f) & 0xffffu; }
+// Only the low 16 bits of the result are the code.
+INLINE u32 to_code(float value, u32 top) { return __float_as_uint(__saturatef(value) * top + 8388608.0f); }
 
 template <class C> INLINE bool is_code(const VideoJob& job) { return sizeof(C) == 1 || (sizeof(C) == 2 && job.number == UNSIGNED); }
 
 // A float channel runs from 0 to 1, and is clamped both ways as a code is.
-template <class C> INLINE float from_channel(const VideoJob& job, u32 bits) {
-    if (is_code<C>(job)) return to_float(bits);
+template <class C> INLINE float from_channel(const VideoJob& job, const Pixels<C>& pixels, int i) {
+    if (is_code<C>(job)) return pixels.code(i);
+    u32 bits = pixels.get(i);
     if (sizeof(C) == 4) return __saturatef(__uint_as_float(bits));
     return __saturatef(job.number == HALF ? half_to_float(bits) : __uint_as_float(bits << 16));
 }
@@ -140,9 +154,9 @@ INLINE float apply(const float* row, float a, float b, float c) {
 }
 
 template <class C> INLINE void put_pixel(const VideoJob& job, Pixels<C>& pixels, int i, float y, float cb, float cr) {
+    pixels.put(4 * i + 3, is_code<C>(job) ? (C)~0u : to_channel<C>(job, 1.0f));
 #pragma unroll
     for (int c = 0; c < 3; c++) pixels.put(4 * i + c, to_channel<C>(job, apply(job.matrix[c], y, cb, cr)));
-    pixels.put(4 * i + 3, is_code<C>(job) ? (C)~0u : to_channel<C>(job, 1.0f));
 }
 
 // 4:2:0. A sample is an S whose low SHIFT bits are unused. Centred chroma is the mean of its 2x2
@@ -167,7 +181,7 @@ template <class S, int SHIFT> struct Video420 {
         Pack<S, 4> chroma;
         if (is_planar(job) && job.is_aligned) {
             u32 cb = *(u16*)chroma_address(job, at, 0), cr = *(u16*)chroma_address(job, at, 1);
-            chroma.put(0, cb & 255), chroma.put(1, cr & 255), chroma.put(2, cb >> 8), chroma.put(3, cr >> 8);
+            chroma.words.at[0] = __byte_perm(cb, cr, 0x5140);
         } else if (is_planar(job)) {
 #pragma unroll
             for (int i = 0; i < 4; i++) if ((i & 2) < at.count) chroma.put(i, *chroma_address(job, at, i));
@@ -179,6 +193,11 @@ template <class S, int SHIFT> struct Video420 {
 
     INLINE void store_chroma(const VideoJob& job, Place at, const Pack<S, 4>& chroma) {
         if (!is_planar(job)) return chroma.store(job, (u8*)chroma_address(job, at, 0), (at.count + 1) & ~1);
+        if (job.is_aligned) {
+            *(u16*)chroma_address(job, at, 0) = __byte_perm(chroma.words.at[0], 0, 0x20);
+            *(u16*)chroma_address(job, at, 1) = __byte_perm(chroma.words.at[0], 0, 0x31);
+            return;
+        }
 #pragma unroll
         for (int i = 0; i < 4; i++) if ((i & 2) < at.count) *chroma_address(job, at, i) = chroma.get(i);
     }
@@ -197,7 +216,7 @@ template <class S, int SHIFT> struct Video420 {
         if (two_rows) luma[1].load(job, luma_address(job, at, 1), at.count);
         float columns[4][2];
 #pragma unroll
-        for (int i = 0; i < 8; i++) columns[i / 2][i % 2] = to_float(chroma.get(i / 4 * 2 + i % 2) >> SHIFT);
+        for (int i = 0; i < 8; i++) columns[i / 2][i % 2] = chroma.code(i / 4 * 2 + i % 2, SHIFT);
         if (job.is_left_sited) {
 #pragma unroll
             for (int c = 0; c < 2; c++) {
@@ -209,7 +228,7 @@ template <class S, int SHIFT> struct Video420 {
         for (int row = 0; row < 2; row++) {
             Pixels<C> pixels;
 #pragma unroll
-            for (int i = 0; i < 4; i++) put_pixel(job, pixels, i, to_float(luma[row].get(i) >> SHIFT), columns[i][0], columns[i][1]);
+            for (int i = 0; i < 4; i++) put_pixel(job, pixels, i, luma[row].code(i, SHIFT), columns[i][0], columns[i][1]);
             if (row == 0 || two_rows) write_rgba<C>(job, Place{at.x, at.y + row, at.count}, pixels);
         }
     }
@@ -224,7 +243,7 @@ template <class S, int SHIFT> struct Video420 {
             u32 x = at.x ? at.x - 1 : 0;
             Pixels<C> upper = read_one_pixel<C>(job, x, at.y), lower = read_one_pixel<C>(job, x, at.y + two_rows);
 #pragma unroll
-            for (int c = 0; c < 3; c++) sums[0][c] = from_channel<C>(job, upper.get(c)) + from_channel<C>(job, lower.get(c));
+            for (int c = 0; c < 3; c++) sums[0][c] = from_channel(job, upper, c) + from_channel(job, lower, c);
         }
 #pragma unroll
         for (int row = 0; row < 2; row++) {
@@ -234,7 +253,7 @@ template <class S, int SHIFT> struct Video420 {
                 float rgb[3];
 #pragma unroll
                 for (int c = 0; c < 3; c++) {
-                    rgb[c] = from_channel<C>(job, rows[row].get(4 * i + c));
+                    rgb[c] = from_channel(job, rows[row], 4 * i + c);
                     sums[1 + i][c] = row ? sums[1 + i][c] + rgb[c] : rgb[c];
                 }
                 luma.put(i, to_code(apply(job.matrix[0], rgb[0], rgb[1], rgb[2]), TOP) << SHIFT);
@@ -269,7 +288,7 @@ struct Video444 {
             const Pack<u8, 4>* planes = samples[row];
             Pixels<C> pixels;
 #pragma unroll
-            for (int i = 0; i < 4; i++) put_pixel(job, pixels, i, to_float(planes[0].get(i)), to_float(planes[1].get(i)), to_float(planes[2].get(i)));
+            for (int i = 0; i < 4; i++) put_pixel(job, pixels, i, planes[0].code(i), planes[1].code(i), planes[2].code(i));
             if (row == 0 || two_rows) write_rgba<C>(job, Place{at.x, at.y + row, at.count}, pixels);
         }
     }
@@ -286,7 +305,7 @@ struct Video444 {
                 for (int i = 0; i < 4; i++) {
                     float rgb[3];
 #pragma unroll
-                    for (int c = 0; c < 3; c++) rgb[c] = from_channel<C>(job, rows[row].get(4 * i + c));
+                    for (int c = 0; c < 3; c++) rgb[c] = from_channel(job, rows[row], 4 * i + c);
                     samples.put(i, to_code(apply(job.matrix[plane], rgb[0], rgb[1], rgb[2]), 255));
                 }
                 if (row == 0 || two_rows) samples.store(job, sample_address(job, plane, at.y + row, at.x), at.count);
@@ -322,7 +341,9 @@ KERNEL rgba_to_video444(VideoJob job) { convert<Video444, false>(job); }
 // Arithmetic bounds these kernels, so aligned RGBA8 has the same code without its branches.
 template <class Video, bool TO_RGBA> INLINE void convert_rgba8(VideoJob job, bool is_left_sited) {
     job.channel_bytes = 1, job.is_left_sited = is_left_sited;
-    convert<Video, TO_RGBA>(job, true);
+    // One branch here, and none at each access.
+    if (job.is_surface) job.is_surface = true, convert<Video, TO_RGBA>(job, true);
+    else job.is_surface = false, convert<Video, TO_RGBA>(job, true);
 }
 
 KERNEL left_video8_to_rgba8(VideoJob job) { convert_rgba8<Video8, true>(job, true); }

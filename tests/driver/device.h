@@ -54,6 +54,12 @@ inline unsigned long long __double2ull_rn(double value) {
     if (value != value) return 1ull << 63;
     return value >= 0x1p64 ? ~0ull : (unsigned long long)fmax(rint(value), 0.0);
 }
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+    unsigned long long bytes = (unsigned long long)high << 32 | low;
+    unsigned result = 0;
+    for (int i = 0; i < 4; i++) result |= unsigned(bytes >> 8 * (selector >> 4 * i & 7) & 255) << 8 * i;
+    return result;
+}
 inline float __saturatef(float value) { return fminf(fmaxf(value, 0), 1); }
 // On the GPU, each of these two is one instruction.
 inline float half_to_float(unsigned short bits) {

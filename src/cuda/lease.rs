@@ -111,7 +111,9 @@ impl Drop for Queued<'_> {
             // SAFETY: both are alive, and their context is bound.
             let recorded =
                 unsafe { sys::cuEventRecord(event.cu_event().into(), stream.cu_stream().into()) };
-            log_failure(recorded.or_else(|_| Stream::from(stream).finish()));
+            if recorded.is_err() {
+                log_failure(Stream::from(stream).finish());
+            }
         }
     }
 }

@@ -11,7 +11,7 @@ pub(crate) mod context;
 pub(crate) mod exportable;
 pub(crate) mod foreign;
 pub(crate) mod graphics;
-pub(crate) mod launch_stream;
+pub(crate) mod launch_text;
 pub(crate) mod lease;
 pub(crate) mod memory;
 pub(crate) mod mipmapped;

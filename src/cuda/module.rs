@@ -85,6 +85,7 @@ impl Module {
                 Handle::NULL,
             )
         }?;
+        // With no event to follow the kernel, only waiting keeps the module loaded for long enough.
         self.note_launch(stream).or_else(|_| stream.finish())
     }
 

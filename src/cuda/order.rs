@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use cudarc::driver::{CudaContext, CudaStream, LaunchArgs, PushKernelArg, SyncOnDrop};
 use smallvec::SmallVec;
 
-use super::launch_stream::launch_stream;
+use super::launch_text::launch_stream;
 use super::stream::synchronize_context;
 use super::witness::Witness;
 use super::{Event, Stream, StreamId};

@@ -17,6 +17,7 @@ use cudarc::driver::{
 };
 
 use super::context::bind;
+use super::launch_text::will_record;
 use crate::sys::cuda_types::Handle;
 
 #[derive(Debug)]
@@ -32,7 +33,9 @@ pub(super) struct Witness {
 
 /// The error stays in store, for the application.
 fn has_stored_error(cuda: &CudaContext) -> bool {
-    cuda.check_err().inspect_err(|&error| cuda.record_err::<()>(Err(error))).is_err()
+    let stored = cuda.check_err();
+    cuda.record_err(stored);
+    stored.is_err()
 }
 
 // SAFETY: `event` points into `slice`, and both types are `Send`.
@@ -41,7 +44,8 @@ unsafe impl Send for Witness {}
 impl Witness {
     /// `None` if cudarc's event tracking is off, or the driver gives no event.
     pub(super) fn new(home: &Arc<CudaStream>) -> Option<Self> {
-        let (cuda, _bound) = (home.context(), bind(home.context()).ok()?);
+        let cuda = home.context();
+        let _bound = bind(cuda).ok()?;
         // cudarc panics below if it has an error in store, or cannot make an event.
         if has_stored_error(cuda) {
             return None;
@@ -49,8 +53,8 @@ impl Witness {
         // SAFETY: nothing reads the slice, and the drop leaks it instead of freeing it.
         let upgrade = || unsafe { home.upgrade_device_ptr(0, usize::MAX) };
         let slice = Some(Arc::new(catch_unwind(AssertUnwindSafe(upgrade)).ok()?));
-        let (views, event) = (BTreeMap::new(), NonNull::dangling());
-        let mut witness = Self { views, event, slice, recorder: None };
+        let event = NonNull::dangling();
+        let mut witness = Self { views: BTreeMap::new(), event, slice, recorder: None };
         witness.event = match &mut witness.slice.as_ref()?.device_ptr(home).1 {
             SyncOnDrop::Record(target) => target.take()?.0.into(),
             SyncOnDrop::Sync(_) => return None,
@@ -92,7 +96,7 @@ impl Witness {
         // SAFETY: the box stays in place until the drop, which the caller promises comes later.
         launch.arg(unsafe { &*view });
         // It does so only if the context of its own stream tracks events.
-        format!("{launch:?}").contains(&format!("cu_event: {:#x},", self.event().0))
+        will_record(launch, self.event())
     }
 }
 

@@ -6,6 +6,22 @@ use crate::error::{Error, Result};
 ///
 /// GL, a kernel or another process may write any bits, so every bit pattern must be a value.
 /// `bool`, enums and references do not qualify. With the feature `half`, `f16` and `bf16` do.
+///
+/// A struct of your own derives it. The attribute spares you a dependency on `bytemuck`.
+///
+/// ```
+/// use cuda_gl_interop::bytemuck::{Pod, Zeroable};
+///
+/// #[derive(Clone, Copy, Pod, Zeroable)]
+/// #[bytemuck(crate = "cuda_gl_interop::bytemuck")]
+/// #[repr(C)]
+/// struct Vertex {
+///     position: [f32; 3],
+///     color: [u8; 4],
+/// }
+/// # fn is_element<T: cuda_gl_interop::Element>() {}
+/// # is_element::<Vertex>();
+/// ```
 pub trait Element: bytemuck::Pod + Send + Sync {}
 
 impl<T: bytemuck::Pod + Send + Sync> Element for T {}
@@ -23,7 +39,8 @@ pub(crate) fn byte_size<T>(len: usize) -> Result<usize> {
 pub(crate) fn element_count<T>(extent: &[u32]) -> Result<usize> {
     let len = extent.iter().try_fold(1usize, |len, &side| len.checked_mul(side as usize));
     let len = len.ok_or(Error::SizeOverflow)?;
-    byte_size::<T>(len).map(|_| len)
+    byte_size::<T>(len)?;
+    Ok(len)
 }
 
 /// `len` zeroed elements on the host, or an error where `vec!` would abort.

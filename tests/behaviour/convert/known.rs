@@ -156,3 +156,35 @@ fn a_capture_taken_as_a_tensor_has_its_own_rows() {
         assert_eq!(stream.clone_dtoh(&pixels).unwrap(), top_first());
     });
 }
+
+#[test]
+fn a_tensor_goes_into_one_field_of_a_struct_that_derives_pod() {
+    use cuda_gl_interop::bytemuck::{Pod, Zeroable};
+
+    #[derive(Debug, PartialEq, Clone, Copy, Pod, Zeroable)]
+    #[bytemuck(crate = "cuda_gl_interop::bytemuck")]
+    #[repr(C)]
+    struct Vertex {
+        position: [f32; 2],
+        color: [f32; 3],
+    }
+
+    each_route(|rig| {
+        let stream = &rig.stream;
+        let vertex = |color| Vertex { position: [7.0, 8.0], color };
+        let mut vertices =
+            rig.create_buffer_from(&[vertex([0.5; 3]); 2], RegisterFlags::NONE).unwrap();
+        let pixels = stream.clone_htod(&[RED, BLUE]).unwrap();
+        let colors = TensorLayout::strided(F32, &[1, 2, 3], &[0, 5, 1]).unwrap();
+        let mut mapped = vertices.map(stream).unwrap();
+        let mut floats = mapped.view_mut().cast::<f32>().unwrap();
+        let converter = Converter::new(&cuda()).unwrap();
+        let source = (&pixels, Rgba8, (2, 1), TOP);
+        let mut target = floats.slice_mut(2..).unwrap();
+        converter
+            .to_tensor(source, &mut target, &colors, &Conversion::new(Axes::Hwc), stream)
+            .unwrap();
+        drop(mapped);
+        assert_eq!(vertices.read().unwrap(), [vertex([1.0, 0.0, 0.0]), vertex([0.0, 0.0, 1.0])]);
+    });
+}

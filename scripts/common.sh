@@ -48,6 +48,36 @@ need_python_tools() {
   PATH=$venv/bin:$PATH
 }
 
+# The Python libraries that the tests run beside, in $toolkits. They are large, so they are kept between runs.
+need_toolkits() {
+  toolkits=$INTEROP_TOOLS/toolkits
+  cmp -s python/tests/requirements.txt "$toolkits/requirements.txt" && return
+  local install=("$toolkits/bin/python" -m pip install -q --disable-pip-version-check)
+  rm -rf "$toolkits"
+  if command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --prefix "$toolkits" --channel conda-forge \
+      python=3.11 pip numpy pytorch-cpu 'libblas=*=*openblas'
+  else
+    # PyPI has only PyTorch's CUDA build, which is several times the size.
+    python3 -m venv "$toolkits"
+    "${install[@]}" torch
+  fi
+  "${install[@]}" -r python/tests/requirements.txt
+  cp python/tests/requirements.txt "$toolkits"
+}
+
+# use_std_of TRIPLE: Rust's standard library for another platform, from conda-forge or else rustup.
+use_std_of() {
+  local version sysroot
+  version=$(rustc --version | cut -d' ' -f2)
+  sysroot=$INTEROP_TOOLS/std-$1-$version
+  [[ -d $(rustc --print sysroot)/lib/rustlib/$1 ]] && return
+  if [[ ! -d $sysroot ]] && command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --no-deps --prefix "$sysroot" --channel conda-forge "rust-std-$1=$version"
+  fi
+  if [[ -d $sysroot ]]; then export RUSTFLAGS="--sysroot $sysroot"; else rustup target add "$1"; fi
+}
+
 # Builds the stand-in libcuda, and puts it and Mesa in front of any real driver.
 use_test_driver() {
   need_packages g++ make libegl1 libgl1 libegl-mesa0 libglx-mesa0 libgl1-mesa-dri
@@ -59,6 +89,9 @@ use_test_driver() {
 
 # with_clippy COMMAND...: lints a package while it is built, so that no dependency is compiled twice.
 with_clippy() { RUSTC_WORKSPACE_WRAPPER=clippy-driver CLIPPY_ARGS=-Dwarnings "$@"; }
+
+# first_block LANGUAGE FILE: the first block of code in that language, from a Markdown file.
+first_block() { awk -v fence='```'"$1" '$0 == fence && !seen++ { inside = 1; next } /^```/ { inside = 0 } inside' "$2"; }
 
 # copy_tree DIR: a new git repository with the tree as it is now, committed or not.
 copy_tree() {

@@ -31,8 +31,10 @@ fn run(options: Options) -> Result {
     let parts = TargetParts::DEPTH | TargetParts::IDS;
     let mut target = interop.create_render_target::<Rgba8>(shape, parts)?;
     common::print_route(&interop, target.route());
-    let (gl, stream) = (interop.gl(), interop.cuda().new_stream()?);
-    let (scene, converter) = (scene::Scene::new(gl)?, Converter::new(interop.cuda())?);
+    let gl = interop.gl();
+    let stream = interop.cuda().new_stream()?;
+    let scene = scene::Scene::new(gl)?;
+    let converter = Converter::new(interop.cuda())?;
 
     let size = options.size as usize;
     let color_layout = TensorLayout::new(Scalar::F16, &[CAMERAS, 3, size, size])?;
@@ -41,7 +43,8 @@ fn run(options: Options) -> Result {
     let mut halves = stream.alloc_zeros::<u16>(CAMERAS * 3 * size * size)?;
     let mut metres = stream.alloc_zeros::<f32>(CAMERAS * size * size)?;
     let mut ids = stream.alloc_zeros::<u32>(CAMERAS * size * size)?;
-    let (planar, plain) = (Conversion::new(Axes::Nchw), Conversion::new(Axes::Nhw));
+    let planar = Conversion::new(Axes::Nchw);
+    let plain = Conversion::new(Axes::Nhw);
     let metric = plain.with_metric_depth(Projection::perspective(scene::NEAR, scene::FAR));
 
     // A simulator would repeat the rest for each step.
@@ -71,7 +74,9 @@ fn run(options: Options) -> Result {
         metres: stream.clone_dtoh(&metres)?,
         ids: stream.clone_dtoh(&ids)?,
     };
-    options.out.map(|path| batch.save(&path)).transpose()?;
+    if let Some(path) = options.out {
+        batch.save(&path)?;
+    }
     batch.check()
 }
 
@@ -94,7 +99,8 @@ impl Batch {
 
     /// Each camera sees the lamp in its middle, from a distance of its own.
     fn check(&self) -> Result {
-        let (middle, mut worst) = (self.size / 2, 0.0f32);
+        let middle = self.size / 2;
+        let mut worst = 0.0f32;
         let y = 1.0 - (2 * middle + 1) as f32 / self.size as f32;
         for camera in 0..CAMERAS {
             let seen @ (color, metres, id) = self.at(camera, middle, middle);
@@ -115,7 +121,8 @@ impl Batch {
 
     /// Eight by eight cameras: on the left their colour, and on the right their depth, near as bright.
     fn save(&self, path: &Path) -> Result {
-        let (size, side) = (self.size, 8 * self.size);
+        let size = self.size;
+        let side = 8 * size;
         let pixel = |x: usize, y: usize| {
             let ([r, g, b], metres, _) =
                 self.at(y / size * 8 + x % side / size, y % size, x % size);

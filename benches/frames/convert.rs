@@ -17,8 +17,10 @@ use crate::support::cuda;
 type Pair = (CudaSlice<[u8; 4]>, CudaSlice<[u8; 4]>);
 
 pub fn run(bench: &Bench) -> Vec<Row> {
-    let (stream, converter, words, order) =
-        (&bench.filler.stream, Converter::new(&cuda()).unwrap(), bench.words(), RowOrder::TopFirst);
+    let stream = &bench.filler.stream;
+    let converter = Converter::new(&cuda()).unwrap();
+    let words = bench.words();
+    let order = RowOrder::TopFirst;
     let pairs = RefCell::new(untracked(|| {
         [(); 4]
             .map(|()| (stream.alloc_zeros(words).unwrap(), stream.alloc_zeros(3 * words).unwrap()))

@@ -64,30 +64,37 @@ fn test_card(frame: usize, pitch: usize) -> Vec<u8> {
     card
 }
 
-/// The greatest difference between two frames, leaving out their padding.
+/// The greatest difference between two frames, leaving out their padding and the bars' edges,
+/// where chroma is blended.
 fn difference(one: &[u8], other: &[u8], pitch: usize) -> u8 {
+    let is_within_a_bar = |x: &usize| (2..WIDTH / 8 - 2).contains(&(x % (WIDTH / 8)));
     let rows = (0..HEIGHT).chain(PLANE_ROWS..PLANE_ROWS + HEIGHT / 2);
-    let offsets = rows.flat_map(|y| y * pitch..y * pitch + WIDTH);
+    let offsets = rows.flat_map(|y| (0..WIDTH).filter(is_within_a_bar).map(move |x| y * pitch + x));
     offsets.map(|at| one[at].abs_diff(other[at])).max().unwrap_or(0)
 }
 
 fn run(options: Options) -> Result {
     let interop = options.route.builder().build_headless()?;
-    let (stream, converter) = (interop.cuda().new_stream()?, Converter::new(interop.cuda())?);
-    let (width, height) = (WIDTH as u32, HEIGHT as u32);
+    let stream = interop.cuda().new_stream()?;
+    let converter = Converter::new(interop.cuda())?;
+    let width = WIDTH as u32;
+    let height = HEIGHT as u32;
     let mut texture =
         interop.create_shared_image::<Rgba8>(ImageShape::texture_2d(width, height))?;
     common::print_route(&interop, texture.route());
 
     let codec = Codec::new(interop.cuda().cu_device(), WIDTH, PLANE_ROWS * 3 / 2)?;
-    let (output, input, (context, their_stream)) = (codec.output, codec.input, codec.handles());
+    let Codec { output, input, .. } = codec;
+    let (context, their_stream) = codec.handles();
     let owner = OrderedBy::Stream { context, stream: their_stream };
     let nv12 = Encoding::Nv12(Matrix::Bt709, Range::Limited);
     let layout = Layout::new(nv12, width, height, RowOrder::TopFirst)
         .with_pitch(output.pitch)
         .with_plane_rows(PLANE_ROWS as u32);
 
-    let (frames, mut picture, mut worst) = (usize::from(options.frames), Vec::new(), 0);
+    let frames = usize::from(options.frames);
+    let mut picture = Vec::new();
+    let mut worst = 0;
     codec.decode(&test_card(0, output.pitch))?;
     for frame in 0..frames {
         // SAFETY: the codec outlives the borrow, and uses the surface only on that stream, outside it.
@@ -117,7 +124,9 @@ fn run(options: Options) -> Result {
             worst.max(difference(&codec.encode()?, &test_card(frame, output.pitch), output.pitch));
     }
 
-    options.out.map(|path| common::save_png(&path, width, height, &picture)).transpose()?;
+    if let Some(path) = options.out {
+        common::save_png(&path, width, height, &picture)?;
+    }
     println!(
         "{frames} frames at a pitch of {}, none stale; the round trip is off by at most {worst}",
         output.pitch

@@ -119,20 +119,21 @@ impl PixelFormat {
 
     /// The usual format whose pixel is exactly `channels` scalars: 1, 2 or 4 of them.
     ///
-    /// It is normalised for `u8` and `u16`, which are picture codes, and for `bool`.
+    /// It is normalised for `u8` and `u16`, which are picture codes. GL has no format for `bool` or
+    /// `bf16`, so an integer format holds their bits.
     pub fn of_channels(scalar: Scalar, channels: usize) -> Option<Self> {
-        let bits = match scalar {
-            Scalar::Bool => return Self::of_channels(Scalar::U8, channels),
-            Scalar::BF16 => Scalar::U16,
-            scalar => scalar,
-        };
-        let mut alike = Self::ALL.iter().copied().filter(|format| {
-            format.scalar == bits && format.stored_channels() == channels && !format.is_padded()
-        });
-        if scalar == Scalar::BF16 {
-            return alike.find(|format| format.is_integer()).map(Self::holding_bfloat);
+        if channels == 3 {
+            return None;
         }
-        alike.next()
+        match scalar {
+            Scalar::Bool => Some(Self { scalar, ..Self::find(Class::Uint, Scalar::U8, channels)? }),
+            Scalar::BF16 => {
+                Self::find(Class::Uint, Scalar::U16, channels).map(Self::holding_bfloat)
+            }
+            _ => {
+                Self::ALL.iter().copied().find(|it| it.scalar == scalar && it.channels == channels)
+            }
+        }
     }
 
     /// GL has no format for `bf16`, so its bits are kept in one of 16-bit integers.
@@ -197,7 +198,7 @@ impl fmt::Display for PixelFormat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = self.name.trim_start_matches("GL_").to_lowercase();
         match self.scalar {
-            Scalar::BF16 => write!(f, "{name} holding bf16"),
+            Scalar::BF16 | Scalar::Bool => write!(f, "{name} holding {}", self.scalar),
             _ => f.pad(&name),
         }
     }

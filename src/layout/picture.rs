@@ -76,7 +76,9 @@ impl PictureLayout {
         let size = |picture: &Self| format!("{}×{}", picture.width, rows(picture));
         // Many programs keep a pixel of four bytes in a `u32`.
         let is_packed = self.format == PixelFormat::R32UI && taken.format.scalar() == Scalar::U8;
-        let has_the_scalars = is_packed || self.format.scalar().can_hold(taken.format.scalar());
+        let has_the_scalars = is_packed
+            || self.format.internal == taken.format.internal
+            || self.format.scalar().can_hold(taken.format.scalar());
         let has_the_pixels =
             has_the_scalars && self.format.pixel_bytes() == taken.format.pixel_bytes();
         let problem = if self.width != taken.width || rows(self) != rows(taken) {

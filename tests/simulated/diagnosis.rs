@@ -185,6 +185,19 @@ fn first_conversion(rig: &crate::support::Rig) -> cuda_gl_interop::Result<()> {
 }
 
 #[test]
+fn a_gpu_below_compute_capability_5_is_named() {
+    const INVALID_PTX: i32 = 218;
+    on_route("mapped", |rig| {
+        let driver = TestDriver::get();
+        driver.fail(c"cuModuleLoadData", 0, 1, INVALID_PTX);
+        assert_eq!(first_conversion(rig).unwrap_err().code(), Some(218));
+        driver.set(c"compute_capability", 35);
+        driver.fail(c"cuModuleLoadData", 0, 1, INVALID_PTX);
+        assert!(text_of(first_conversion(rig), Cause::GpuTooOld).contains("3.5"));
+    });
+}
+
+#[test]
 fn no_device_an_old_driver_a_broken_context_and_an_unknown_code() {
     on_route("mapped", |rig| {
         let driver = TestDriver::get();

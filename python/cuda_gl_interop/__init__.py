@@ -5,10 +5,11 @@
     cgl.show(tensor)
     cgl.Interop().adopt_image(texture).write(tensor)
 
-Tensors come in through DLPack, the CUDA array interface or NumPy, and go out through DLPack. Each
-call acts as if it ran on the tensor library's current stream, or on `stream=`.
+Tensors come in through DLPack, the CUDA array interface or NumPy, and go out through the first
+two. Each call acts as if it ran on the tensor library's current stream, or on `stream=`.
 """
 
+from ._buffer import Buffer
 from ._channel import CudaReceiver, CudaSender, GlFrame, GlReceiver, GlSender
 from ._errors import (
     Cancelled,
@@ -23,9 +24,9 @@ from ._errors import (
 from ._frames import Frame
 from ._interop import Interop
 from ._ipc import Export, Import
-from ._native import Tensor, empty_cache, names
-from ._objects import Buffer, Image, Picture, RenderTarget
+from ._native import Tensor, Video, empty_cache, names
 from ._options import Projection
+from ._pictures import Image, Picture, RenderTarget
 from ._show import show
 from ._shown import Shown
 
@@ -53,6 +54,7 @@ __all__ = [
     "TimeoutError",
     "Unavailable",
     "UsageError",
+    "Video",
     "WrongThread",
     "empty_cache",
     "names",

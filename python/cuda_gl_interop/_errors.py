@@ -38,6 +38,10 @@ class WrongThread(UsageError):
     """A GL object was called from another thread than its own, or CUDA from a forked child."""
 
 
+class NameInUse(Error):
+    """A live export has that name already."""
+
+
 class Unavailable(Error):
     """Interop cannot work here. `python -m cuda_gl_interop doctor` says more."""
 

@@ -7,20 +7,35 @@ import math
 import warnings
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from . import _gl, _native, _objects, _wrappers
+from . import _adoption, _gl, _native, _objects, _wrappers
+from ._buffer import Buffer
 from ._channel import CudaReceiver, CudaSender, GlReceiver, GlSender, PlaneSpecs, plane_list
-from ._errors import HostCopyWarning, UsageError
+from ._errors import HostCopyWarning, UsageError, WrongType
 from ._frames import Policy
 from ._native import Tensor
-from ._objects import Buffer, Image, Picture, RenderTarget
-from ._sources import Shape, dtype_name, shape_of
+from ._pictures import Image, Picture, RenderTarget
+from ._sources import Shape, dtype_name, shape_of, whole
 
 Route = Literal["shared", "mapped", "host-copy"]
 Target = Literal["2d", "array", "cube", "3d", "rectangle", "renderbuffer"]
+Origin = Literal["bottom", "top"]
 
 _fallbacks = itertools.count()
+
+
+def _check_choice(value: object, name: str, choices: Any) -> None:
+    if value is not None and value not in get_args(choices):
+        raise UsageError(f"the {name} {value!r} is none of {get_args(choices)}")
+
+
+def _device(device: int | None) -> int | None:
+    return None if device is None else whole(device, "device")
+
+
+def _extent(width: int, height: int, layers: int) -> tuple[int, int, int]:
+    return whole(width, "width"), whole(height, "height"), whole(layers, "layers")
 
 
 class Interop:
@@ -33,13 +48,15 @@ class Interop:
     """
 
     def __init__(self, *, route: Route | None = None, device: int | None = None) -> None:
-        self._start(_native.Interop(_gl.loader(), route, device), route)
+        _check_choice(route, "route", Route)
+        self._start(_native.Interop(_gl.loader(), route, _device(device)), route)
 
     @classmethod
     def headless(cls, *, route: Route | None = None, device: int | None = None) -> Interop:
         """Makes a GL context with no window, and leaves it current."""
+        _check_choice(route, "route", Route)
         interop = cls.__new__(cls)
-        interop._start(_native.Interop.headless(route, device), route)
+        interop._start(_native.Interop.headless(route, _device(device)), route)
         return interop
 
     def _start(self, native: _native.Interop, route: Route | None) -> None:
@@ -60,21 +77,29 @@ class Interop:
     def create_buffer(self, shape: Shape, dtype: object = "uint8") -> Buffer:
         """A new, zeroed GL buffer."""
         shape = shape_of(shape)
-        native = self._native.create_buffer(
-            max(math.prod(shape), 0) * _native.item_size(dtype_name(dtype))
-        )
-        return Buffer(self._native, native, None, shape, dtype)
+        size = math.prod(shape) * _native.item_size(dtype_name(dtype))
+        native = self._native.create_buffer(whole(size, "the size in bytes", below=1 << 62))
+        return Buffer(self._native, native, shape, dtype)
 
     def adopt_buffer(
         self, buffer: object, shape: Shape | None = None, dtype: object = None
     ) -> Buffer:
-        """A buffer of yours: a moderngl, pyglet or Qt object, or a GL name. It may be bound.
+        """A buffer of yours: a moderngl, pyglet, Qt or VisPy object, or a GL name. It may be bound.
 
-        Adopt it once, and again only after you give it new storage. With no `dtype` it reads as
-        bytes, and takes any tensor's. One size of `shape` can be -1, for as many as fit.
+        Adopt it again after you give it new storage; that closes the earlier `Buffer`. With no
+        `dtype` it reads as bytes. One size of `shape` can be -1, for as many as fit.
         """
-        native = self._native.adopt_buffer(_wrappers.name_of(buffer, "buffer"))
-        return Buffer(self._native, native, buffer, shape, dtype)
+        found = _wrappers.find(buffer, "buffer")
+        shape = None if shape is None else shape_of(shape, -1)
+        _native.item_size("uint8" if dtype is None else dtype_name(dtype))
+        native = _adoption.adopt(
+            ("buffer", found.name),
+            buffer,
+            lambda: self._native.adopt_buffer(found.name),
+            # Nothing shows new storage of the same size, which `orphan` gives.
+            is_stale=lambda _: True,
+        )
+        return Buffer(self._native, native, shape, dtype, buffer, found.again)
 
     def create_image(
         self,
@@ -85,21 +110,51 @@ class Interop:
         target: Target | None = None,
         layers: int = 1,
         levels: int = 1,
+        origin: Origin | None = None,
     ) -> Image:
-        """A new, zeroed texture. `format` is GL's name in lower case, such as "r32f"."""
+        """A new, zeroed texture. `format` is GL's name in lower case, such as "r32f".
+
+        With `origin="top"` its row 0 is the picture's top, as imgui has it.
+        """
+        _check_choice(target, "target", Target)
+        _check_choice(origin, "origin", Origin)
+        extent, levels = _extent(width, height, layers), whole(levels, "levels")
         target = target or ("array" if layers > 1 else "2d")
-        native = self._native.create_image(format, target, (width, height, layers), levels)
+        native = self._native.create_image(str(format), target, extent, levels, origin == "top")
         return Image(self._native, native)
 
-    def adopt_image(self, texture: object, target: Target | None = None) -> Image:
-        """A texture of yours: a moderngl, pyglet or Qt object, or a GL name. It may be bound.
+    def adopt_image(
+        self, texture: object, target: Target | None = None, *, origin: Origin | None = None
+    ) -> Image:
+        """A texture of yours: a moderngl, pyglet, Qt or VisPy object, or a GL name.
 
-        Adopt it once, and again only after you give it new storage or levels. A plain name needs
-        `target` unless it is a 2D texture's.
+        It may be bound, and of any format that GL can read back. Adopt it again after you give it
+        new storage; that closes the earlier `Image`. A renderbuffer's plain name needs `target`.
+        `origin` is the side of the picture that row 0 is at: "bottom", but for VisPy "top".
         """
-        name = _wrappers.name_of(texture, "texture")
-        native = self._native.adopt_image(name, target or _wrappers.find(texture, "texture").target)
-        return Image(self._native, native, texture)
+        _check_choice(target, "target", Target)
+        _check_choice(origin, "origin", Origin)
+        found = _wrappers.find(texture, "texture")
+        if target and found.target and target != found.target:
+            raise UsageError(f'this texture\'s target is "{found.target}", not "{target}"')
+        kind = target or found.target
+        has_top_origin = found.has_top_origin if origin is None else origin == "top"
+        native = _adoption.adopt(
+            ("renderbuffer" if kind == "renderbuffer" else "texture", found.name),
+            texture,
+            lambda: self._native.adopt_image(found.name, kind, has_top_origin),
+            # A plain name may have been given new storage of the same size.
+            lambda earlier: found.target is None or self._native.is_stale(earlier),
+        )
+        image = Image(self._native, native, texture, found.again)
+        size = (image.width, image.height)
+        if found.size not in (None, size):
+            image.close()
+            raise UsageError(
+                f"this {type(texture).__name__} is {found.size}, but its name is {size} in the "
+                "current GL context; make its own context current"
+            )
+        return image
 
     def create_capture(
         self,
@@ -109,23 +164,36 @@ class Interop:
         attachment: int | Literal["depth", "stencil"] = 0,
         format: str | None = None,
     ) -> Picture:
-        """Each `read` of it takes the lower left of anyone's framebuffer; 0 is the window's.
+        """Each `read` of it takes an attachment of any framebuffer, at its own size and format.
 
-        It serves depth, stencil and multisampling too. A number is a colour attachment's.
-        The format is by default "rgba8", for depth "r32f", and for stencil "r8ui". The size is by
-        default the framebuffer's own, if it has a `size` as moderngl's does.
+        It serves depth, stencil and multisampling too. A number is a colour attachment's. With a
+        size it takes the lower left. The framebuffer 0 is the window's, whose size GL cannot tell.
         """
-        if width is None or height is None:
-            if not isinstance(size := getattr(framebuffer, "size", None), tuple):
+        found = _wrappers.find(framebuffer, "framebuffer")
+        width = None if width is None else whole(width, "width")
+        height = None if height is None else whole(height, "height")
+        if not isinstance(attachment, str):
+            attachment = whole(attachment, "attachment")
+
+        def size_of(found: _wrappers.Found) -> tuple[int, int] | None:
+            if width is None and height is None and found.name != 0:
+                return None
+            own_width, own_height = found.size or (None, None)
+            size = (own_width if width is None else width, own_height if height is None else height)
+            if size[0] is None or size[1] is None:
                 raise UsageError("this framebuffer does not say its size; give a width and height")
-            width, height = (
-                size[0] if width is None else width,
-                size[1] if height is None else height,
-            )
-        format = format or {"depth": "r32f", "stencil": "r8ui"}.get(str(attachment), "rgba8")
-        name = _wrappers.name_of(framebuffer, "framebuffer")
-        native = self._native.create_capture(format, (width, height), name, attachment)
-        return Picture(self._native, native, framebuffer)
+            return size[0], size[1]
+
+        format = None if format is None else str(format)
+        native = self._native.create_capture(format, size_of(found), found.name, attachment)
+        if (again := found.again) is None:
+            return Picture(self._native, native, framebuffer)
+
+        def refresh() -> None:
+            now = again()
+            native.aim(now.name, size_of(now))
+
+        return Picture(self._native, native, framebuffer, refresh)
 
     def create_render_target(
         self,
@@ -138,10 +206,10 @@ class Interop:
         ids: bool = False,
     ) -> RenderTarget:
         """Something to draw into that needs no capture, with a layer for each camera."""
-        target, extent = "array" if layers > 1 else "2d", (width, height, layers)
-        return RenderTarget(
-            self._native, self._native.create_target(format, target, extent, depth, ids)
-        )
+        extent = _extent(width, height, layers)
+        target = "array" if layers > 1 else "2d"
+        native = self._native.create_target(str(format), target, extent, bool(depth), bool(ids))
+        return RenderTarget(self._native, native)
 
     def read(self, *objects: Buffer | Picture, stream: object = None) -> tuple[Tensor, ...]:
         """A tensor for each, in one hand-over. Give a picture its options with `using`."""
@@ -149,7 +217,9 @@ class Interop:
 
     def write(self, tensors: Mapping[Any, Any], *, stream: object = None) -> None:
         """Writes each buffer or image of `{object: tensor}`, in one hand-over."""
-        _objects.write(tensors, stream)
+        if not isinstance(tensors, Mapping):
+            raise WrongType("give `{object: tensor}`")
+        _objects.write(list(tensors.items()), stream)
 
     def map(
         self, *objects: Buffer | Image, copy: bool = True, stream: object = None
@@ -157,12 +227,11 @@ class Interop:
         """Lends each as a tensor to change in place, in one hand-over, until the `with` block ends.
 
         Do not draw with them meanwhile. Each tensor is a copy on the GPU, which is written back at
-        the end unless there is an exception. So it is safe to keep. What is written back is what
-        the current stream, or `stream`, then sees, at the precision of the tensor's dtype.
+        the end unless there is an exception. So it is safe to keep. That follows the work on the
+        current stream, or `stream`, and on each stream that a library took a tensor for.
 
         With `copy=False` a tensor is the buffer's own memory. **Use it, and every tensor made from
-        it, only inside the block, and on the current stream or `stream`.**
-        Afterwards it is freed memory.
+        it, only inside the block.** Afterwards it is freed memory.
         """
         return _objects.mapped(objects, copy, stream)
 

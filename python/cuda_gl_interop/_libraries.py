@@ -69,6 +69,19 @@ def from_torch(tensor: Any) -> Source:
         raise _unreadable(tensor, error) from error
 
 
+def from_plain_torch(tensor: Any, device: int) -> Source | None:
+    """The usual tensor, quickly: PyTorch's own, on that GPU, with its values in its memory."""
+    torch = sys.modules.get("torch")
+    if torch is None or type(tensor) is not torch.Tensor:
+        return None
+    if not tensor.is_cuda or tensor.get_device() != device or tensor.is_neg():
+        return None
+    try:
+        return Source.from_capsule(torch.utils.dlpack.to_dlpack(tensor))
+    except Exception:  # `from_torch` says why.
+        return None
+
+
 def is_lazy(tensor: Any) -> bool:
     """Whether its description alone would be misread, so that it needs `packed`."""
     if is_instance(tensor, "torch", "Tensor"):

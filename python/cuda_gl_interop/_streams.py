@@ -49,9 +49,9 @@ def is_instance(tensor: object, library: str, name: str) -> bool:
     return isinstance(tensor, getattr(sys.modules.get(library), name, ()))
 
 
-def _torch(device: int) -> Stream:
+def of_torch(device: int) -> int:
     # Triton asks this way too: it makes no Stream object. PyTorch never destroys its streams.
-    return Stream(sys.modules["torch"]._C._cuda_getCurrentRawStream(device) or LEGACY)
+    return sys.modules["torch"]._C._cuda_getCurrentRawStream(device) or LEGACY
 
 
 def _cupy(device: int) -> Stream:
@@ -61,7 +61,7 @@ def _cupy(device: int) -> Stream:
 def of_library(tensor: Any, device: int) -> Stream | None:
     """The current stream of a GPU tensor's library, if it has such a thing."""
     if is_instance(tensor, "torch", "Tensor"):
-        return _torch(device)
+        return Stream(of_torch(device))
     if is_instance(tensor, "cupy", "ndarray"):
         return _cupy(device)
     if is_instance(tensor, "warp", "array"):
@@ -83,7 +83,7 @@ def current(device: int, stream: object = None) -> Stream:
     """For a call that has no tensor to go by."""
     if stream is not None:
         return given(stream)
-    found = _torch(device) if _uses_torch() else Stream(LEGACY)
+    found = Stream(of_torch(device) if _uses_torch() else LEGACY)
     if found.handle == LEGACY and hasattr(sys.modules.get("cupy"), "cuda"):
         return _cupy(device)
     return found

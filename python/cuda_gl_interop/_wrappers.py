@@ -38,7 +38,8 @@ QT_METHODS = {
 
 class Found(NamedTuple):
     name: int
-    target: str = "2d"
+    # The kind of texture, where the wrapper knows it.
+    target: str | None = None
     has_top_origin: bool = False
     # The width and height, where the wrapper knows them.
     size: tuple[int, int] | None = None
@@ -53,12 +54,14 @@ def find(thing: Any, kind: Kind) -> Found:
         return _vispy(thing, kind)
     if _has_class(thing, "QOpenGLWidget", "QOpenGLWindow", "QOpenGLFramebufferObject"):
         return _qt_framebuffer(thing, kind)
+    if "pyglet" in libraries and _has_class(thing, "BaseWindow") and kind == "framebuffer":
+        return _pyglet_window(thing)
     _check_kind(thing, kind)
     if hasattr(thing, "glo"):
         return _moderngl(thing)
     if hasattr(thing, QT_METHODS[kind]):
         name = _number(getattr(thing, QT_METHODS[kind])())
-        return Found(name, _target(thing.target()) if hasattr(thing, "target") else "2d")
+        return Found(name, _target(thing.target()) if hasattr(thing, "target") else None)
     is_like_pyglet = kind == "texture" and getattr(thing, "target", None) in TEXTURE_TARGETS
     if hasattr(thing, "id") and ("pyglet" in libraries or is_like_pyglet):
         return _pyglet(thing)
@@ -163,6 +166,12 @@ def _pyglet(thing: Any) -> Found:
     return Found(_number(thing.id))
 
 
+def _pyglet_window(window: Any) -> Found:
+    if window.context is None or window.context is not sys.modules["pyglet.gl"].current_context:
+        raise UsageError("this window's GL context is not current; call its `switch_to` first")
+    return Found(0, size=window.get_framebuffer_size(), again=lambda: _pyglet_window(window))
+
+
 def _qt_framebuffer(thing: Any, kind: Kind) -> Found:
     if kind != "framebuffer":
         raise _is_no(thing, kind)
@@ -191,15 +200,15 @@ def _vispy(thing: Any, kind: Kind) -> Found:
         if getattr(thing, "_need_texture_upload", False) and thing._data is not None:
             thing._build_texture()
         gloo = thing._texture
-    glir_type = getattr(gloo, "_GLIR_TYPE", "")
-    kinds = {"VertexBuffer": "buffer", "IndexBuffer": "buffer", "FrameBuffer": "framebuffer"}
-    if kinds.get(glir_type, "texture" if glir_type in VISPY_TARGETS else None) != kind:
-        raise _is_no(thing, kind)
     if _has_class(gloo, "DataBufferView", "TextureEmulated3D"):
         raise UsageError(
             f"this {type(gloo).__name__} is not laid out as its GL object is; "
             "give a whole buffer, or a `Texture3D`"
         )
+    glir_type = getattr(gloo, "_GLIR_TYPE", "")
+    kinds = {"VertexBuffer": "buffer", "IndexBuffer": "buffer", "FrameBuffer": "framebuffer"}
+    if kinds.get(glir_type, "texture" if glir_type in VISPY_TARGETS else None) != kind:
+        raise _is_no(thing, kind)
     if not hasattr(gloo, "_glir"):
         raise UsageError(f"this {type(thing).__name__} has been deleted")
     context = _vispy_context(gloo)

@@ -193,7 +193,7 @@ class Renderer(mujoco.Renderer):  # type: ignore[misc]
         for geom in self._geoms[:count]:
             if (segment := geom.segid) != -1:
                 objects[segment + 1] = (geom.objid, geom.objtype)
-        return np.array(objects, np.int32).tobytes()
+        return bytes(np.array(objects, np.int32))
 
     def _picture(self, part: Part, layers: _Layers) -> Picture:
         if part == "depth":

@@ -11,8 +11,7 @@ use pyo3::prelude::*;
 use crate::driver::Current;
 use crate::error::Result;
 use crate::pool::Pool;
-pub use crate::process::check_process;
-use crate::process::claim_process;
+use crate::process::{check_process, claim_process};
 
 /// The handle of the legacy default stream, as DLPack gives it.
 pub const LEGACY_STREAM: usize = 1;

@@ -32,7 +32,13 @@ pub fn in_time<T>(result: cuda_gl_interop::Result<T>) -> Result<Option<T>> {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self::Crate(error)
+        match error {
+            // The crate's advice is about guards.
+            Error::StillMapped { .. } => {
+                Self::Usage("it is mapped; leave its `with` block first".into())
+            }
+            error => Self::Crate(error),
+        }
     }
 }
 
@@ -46,6 +52,8 @@ fn class(error: &Error) -> &'static str {
     match error {
         Error::TimedOut => "TimeoutError",
         Error::Disconnected { .. } => "Disconnected",
+        #[cfg(target_os = "linux")]
+        Error::Ipc(cuda_gl_interop::ipc::IpcError::NameInUse { .. }) => "NameInUse",
         Error::Cancelled => "Cancelled",
         Error::NoDriver { .. } | Error::Unavailable(_) => "Unavailable",
         error if error.is_mistake() => "UsageError",

@@ -5,41 +5,28 @@ use std::sync::Arc;
 
 use cuda_gl_interop::cudarc::driver::CudaStream;
 use cuda_gl_interop::{
-    Attachment, Error, ImageShape, ImageTarget, InteropBuilder, RegisterFlags, Route, TargetParts,
+    Error, ImageShape, ImageTarget, InteropBuilder, RegisterFlags, Route, RowOrder, TargetParts,
+    Usage,
 };
 use pyo3::prelude::*;
 
-use crate::device::{Device, check_process};
+use crate::device::{Device, LEGACY_STREAM};
 use crate::error::{Failure, Result, usage};
-use crate::formats::{FORMATS, Format, WithFormat, with_format};
+use crate::handover::HandOver;
 use crate::mapping::Mapping;
-use crate::objects::GlObject;
+pub use crate::objects::Aspect;
+use crate::objects::{AimedCapture, GlObject, Object};
 use crate::owner::{Owner, without_gil};
+use crate::plan::Port;
+use crate::process::claim_process;
+use crate::source::Source;
+use crate::tensor::Tensor;
+use crate::transfers::{self, Read, Write};
 
 #[pyclass(frozen, module = "cuda_gl_interop._native")]
 pub struct Interop {
     pub interop: Owner<cuda_gl_interop::Interop>,
     stream: Owner<Arc<CudaStream>>,
-}
-
-/// A framebuffer's colour attachment by its number, or `"depth"` or `"stencil"`.
-#[derive(FromPyObject)]
-pub enum Aspect {
-    Color(u32),
-    Named(String),
-}
-
-impl Aspect {
-    pub fn of(&self, framebuffer: u32) -> Result<Attachment> {
-        match self {
-            Self::Color(index) => Ok(Attachment::color(framebuffer, *index)),
-            Self::Named(name) if name == "depth" => Ok(Attachment::depth(framebuffer)),
-            Self::Named(name) if name == "stencil" => Ok(Attachment::stencil(framebuffer)),
-            Self::Named(name) => {
-                usage(format!("the attachment {name:?} is no number, \"depth\" or \"stencil\""))
-            }
-        }
-    }
 }
 
 fn image_target(name: &str) -> Result<ImageTarget> {
@@ -71,37 +58,20 @@ fn image_shape(target: &str, (width, height, depth): (u32, u32, u32)) -> Result<
     })
 }
 
-#[derive(Clone, Copy)]
-enum Picture {
-    Created(ImageShape),
-    Adopted(u32, ImageTarget),
-    Capture(ImageShape, Attachment),
-    Target(ImageShape, TargetParts),
+type Reads = Vec<(Py<Port>, Option<Py<Source>>)>;
+type Writes = Vec<(Py<Port>, Vec<Py<Source>>)>;
+
+fn reads(given: &Reads) -> Vec<Read<'_>> {
+    let reads = given.iter();
+    reads.map(|(port, out)| Read { port: port.get(), out: out.as_ref().map(Py::get) }).collect()
 }
 
-impl WithFormat for (&cuda_gl_interop::Interop, &'static Device, Picture) {
-    type Output = cuda_gl_interop::Result<GlObject>;
-
-    fn run<P: Format>(&mut self) -> Self::Output {
-        let &mut (interop, device, picture) = self;
-        let image = match picture {
-            Picture::Created(shape) => interop.create_image::<P>(shape, RegisterFlags::NONE)?,
-            Picture::Adopted(name, target) => {
-                // SAFETY: the package's manual passes the contract on. No tensor ever points into
-                // an image, so breaking it spoils only the picture.
-                unsafe { interop.adopt_image(name, target, RegisterFlags::NONE) }?
-            }
-            Picture::Capture(shape, attachment) => {
-                let capture = interop.create_capture::<P>(shape.width, shape.height)?;
-                return Ok(GlObject::picture::<P>(device, 0, shape, (capture, attachment)));
-            }
-            Picture::Target(shape, parts) => {
-                let target = interop.create_render_target::<P>(shape, parts)?;
-                return Ok(GlObject::picture::<P>(device, 0, shape, target));
-            }
-        };
-        Ok(GlObject::picture::<P>(device, image.gl_name(), image.shape(), image))
+fn writes(given: &Writes) -> Vec<Write<'_>> {
+    let mut writes = Vec::with_capacity(given.len());
+    for (port, sources) in given {
+        writes.push(Write { port: port.get(), sources: sources.iter().map(Py::get).collect() });
     }
+    writes
 }
 
 impl Interop {
@@ -110,12 +80,13 @@ impl Interop {
         device: Option<usize>,
         build: impl FnOnce(InteropBuilder) -> cuda_gl_interop::Result<cuda_gl_interop::Interop>,
     ) -> Result<Self> {
-        check_process()?;
+        claim_process()?;
         let builder = cuda_gl_interop::Interop::builder().allow_host_copy(true).allow_bound(true);
-        let builder = builder.route(route.map(str::parse::<Route>).transpose()?);
-        let chosen = device.map(Device::get).transpose()?;
-        let interop =
-            build(chosen.iter().fold(builder, |builder, it| builder.cuda(it.cuda.clone())))?;
+        let mut builder = builder.route(route.map(str::parse::<Route>).transpose()?);
+        if let Some(ordinal) = device {
+            builder = builder.cuda(Device::get(ordinal)?.cuda.clone());
+        }
+        let interop = build(builder)?;
         let device = Device::get(interop.cuda().ordinal())?;
         let stream = device.enter(|| Ok(device.cuda.new_stream()?))?;
         Ok(Self {
@@ -124,10 +95,23 @@ impl Interop {
         })
     }
 
-    fn picture(&self, py: Python<'_>, format: &str, picture: Picture) -> Result<GlObject> {
-        self.interop.with(py, |interop| {
-            Ok(with_format(format, &mut (&*interop, self.interop.device, picture))??)
-        })
+    fn make(
+        &self,
+        py: Python<'_>,
+        make: impl FnOnce(&cuda_gl_interop::Interop) -> Result<Object>,
+    ) -> Result<GlObject> {
+        self.interop.with(py, |interop| Ok(GlObject::new(self.interop.device, make(interop)?)))
+    }
+
+    /// The stream to map on for a call on `handle`.
+    ///
+    /// An object remembers its stream until its next map, and the caller's may be gone by then. So
+    /// only the legacy stream is used as it is, which spares the events that order two streams.
+    fn stream_for(&self, handle: usize) -> Result<Arc<CudaStream>> {
+        if handle == LEGACY_STREAM {
+            return Ok(self.interop.device.stream(handle));
+        }
+        self.stream.peek(|stream| stream.clone())
     }
 }
 
@@ -163,18 +147,14 @@ impl Interop {
     }
 
     fn create_buffer(&self, py: Python<'_>, bytes: usize) -> Result<GlObject> {
-        let buffer = self
-            .interop
-            .with(py, |interop| Ok(interop.create_buffer(bytes, RegisterFlags::NONE)?))?;
-        Ok(GlObject::buffer(self.interop.device, buffer))
+        self.make(py, |it| Ok(Object::Buffer(it.create_buffer(bytes, RegisterFlags::NONE)?)))
     }
 
     fn adopt_buffer(&self, py: Python<'_>, name: u32) -> Result<GlObject> {
-        // SAFETY: the package's manual passes the contract on.
-        let buffer = self
-            .interop
-            .with(py, |interop| Ok(unsafe { interop.adopt_buffer(name, RegisterFlags::NONE) }?))?;
-        Ok(GlObject::buffer(self.interop.device, buffer))
+        self.make(py, |interop| {
+            // SAFETY: the package's manual passes the contract on.
+            Ok(Object::Buffer(unsafe { interop.adopt_buffer(name, RegisterFlags::NONE) }?))
+        })
     }
 
     fn create_image(
@@ -184,33 +164,67 @@ impl Interop {
         target: &str,
         extent: (u32, u32, u32),
         levels: u32,
+        has_top_origin: bool,
     ) -> Result<GlObject> {
-        self.picture(py, format, Picture::Created(image_shape(target, extent)?.with_levels(levels)))
-    }
-
-    /// Only the image's own format is taken. If none is, each refusal has the same advice.
-    fn adopt_image(&self, py: Python<'_>, name: u32, target: &str) -> Result<GlObject> {
-        let (picture, mut adopted) =
-            (Picture::Adopted(name, image_target(target)?), usage("there is no format"));
-        for (format, ..) in FORMATS {
-            adopted = self.picture(py, format, picture);
-            if !matches!(adopted, Err(Failure::Crate(Error::UnsupportedFormat { .. }))) {
-                break;
+        let shape = image_shape(target, extent)?.with_levels(levels);
+        let format = format.parse()?;
+        self.make(py, |interop| {
+            let mut image = interop.create_untyped_image(shape, format, RegisterFlags::NONE)?;
+            if has_top_origin {
+                image.set_row_order(RowOrder::TopFirst)?;
             }
-        }
-        adopted
+            Ok(Object::Image(image))
+        })
     }
 
+    fn adopt_image(
+        &self,
+        py: Python<'_>,
+        name: u32,
+        target: Option<&str>,
+        has_top_origin: bool,
+    ) -> Result<GlObject> {
+        let target = target.map(image_target).transpose()?;
+        self.make(py, |interop| {
+            // SAFETY: the package's manual passes the contract on. No tensor ever points into an
+            // image, so breaking it spoils only the picture.
+            let mut image =
+                unsafe { interop.adopt_untyped_image(name, target, RegisterFlags::NONE) }?;
+            // With no top, a tensor's first row goes to row 0 as it is.
+            if has_top_origin && image.picture(0)?.row_order.is_some() {
+                image.set_row_order(RowOrder::TopFirst)?;
+            }
+            Ok(Object::Image(image))
+        })
+    }
+
+    /// Whether GL has deleted an object, or given it other storage, since it was adopted.
+    fn is_stale(&self, py: Python<'_>, object: &GlObject) -> Result<bool> {
+        self.interop.with(py, |interop| {
+            let objects = [(object.shared()?, Usage::Read)];
+            let stream = self.stream.peek(|stream| stream.clone())?;
+            match HandOver::begin(interop, self.interop.device, &objects, &stream) {
+                Err(Failure::Crate(Error::StorageChanged { .. })) => Ok(true),
+                hand_over => hand_over?.end(Ok(false)),
+            }
+        })
+    }
+
+    /// Whichever of `size` and `format` is left out follows the attachment.
     fn create_capture(
         &self,
         py: Python<'_>,
-        format: &str,
-        size: (u32, u32),
+        format: Option<&str>,
+        size: Option<(u32, u32)>,
         framebuffer: u32,
         aspect: Aspect,
     ) -> Result<GlObject> {
-        let shape = ImageShape::texture_2d(size.0, size.1);
-        self.picture(py, format, Picture::Capture(shape, aspect.of(framebuffer)?))
+        let format = format.map(str::parse).transpose()?;
+        aspect.of(framebuffer)?;
+        self.make(py, |interop| {
+            let capture = interop.create_untyped_capture(size, format)?;
+            Ok(Object::Capture(Box::new(AimedCapture::new(capture, framebuffer, aspect)?)))
+        })
     }
 
     fn create_target(
@@ -222,16 +236,63 @@ impl Interop {
         depth: bool,
         ids: bool,
     ) -> Result<GlObject> {
+        let shape = image_shape(target, extent)?;
+        let format = format.parse()?;
         let mut parts = TargetParts::empty();
         parts.set(TargetParts::DEPTH, depth);
         parts.set(TargetParts::IDS, ids);
-        self.picture(py, format, Picture::Target(image_shape(target, extent)?, parts))
+        self.make(py, |interop| {
+            let target = interop.create_untyped_render_target(shape, format, parts)?;
+            Ok(Object::Target(Box::new(target), parts))
+        })
     }
 
-    fn map(&self, py: Python<'_>, objects: Vec<PyRef<'_, GlObject>>) -> Result<Mapping> {
-        let shared = objects.iter().map(|it| it.object.with(py, |shared| Ok(shared.clone())));
-        let shared = shared.collect::<Result<_>>()?;
-        let stream = self.stream.with(py, |stream| Ok(stream.clone()))?;
-        self.interop.with(py, |interop| Mapping::new(self.interop.device, interop, stream, shared))
+    /// Each port comes with the tensor to fill. This gives a new one for each that does not.
+    fn read(&self, py: Python<'_>, ports: Reads, stream: usize) -> Result<Vec<Tensor>> {
+        let device = self.interop.device;
+        self.interop.with(py, |interop| {
+            let streams = (&device.stream(stream), &self.stream_for(stream)?);
+            transfers::read(interop, device, &reads(&ports), streams)
+        })
+    }
+
+    /// Each port comes with its tensor, or with the planes of a video frame.
+    fn write(&self, py: Python<'_>, ports: Writes, stream: usize) -> Result<()> {
+        let device = self.interop.device;
+        self.interop.with(py, |interop| {
+            let streams = (&device.stream(stream), &self.stream_for(stream)?);
+            transfers::write(interop, device, &writes(&ports), streams)
+        })
+    }
+
+    /// Refuses what `read` would, for a caller that has to wait or copy first.
+    fn check_read(&self, py: Python<'_>, ports: Reads) -> Result<()> {
+        self.interop.with(py, |_| reads(&ports).iter().try_for_each(|read| read.plan().map(drop)))
+    }
+
+    /// The same for `write`. If `is_strict`, the tensors must have the `dtype` and `channels` too.
+    fn check_write(&self, py: Python<'_>, ports: Writes, is_strict: bool) -> Result<()> {
+        self.interop.with(py, |_| {
+            for write in writes(&ports) {
+                let (_, plan) = write.plan()?;
+                if is_strict {
+                    write.port.check_agrees(&plan)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn map(
+        &self,
+        py: Python<'_>,
+        ports: Vec<Py<Port>>,
+        copy: bool,
+        stream: usize,
+    ) -> Result<Mapping> {
+        let ports: Vec<_> = ports.iter().map(Py::get).collect();
+        self.interop.with(py, |interop| {
+            Mapping::new(interop, self.interop.device, &ports, copy, &self.stream_for(stream)?)
+        })
     }
 }

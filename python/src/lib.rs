@@ -3,28 +3,33 @@
 //!
 //! Every call passes a `device`'s gate, and each object is in an `owner`, which decides who may use
 //! and free it. A `source` is a tensor that comes in, and a `tensor` one that goes out, in memory from
-//! the `pool`. `interop` makes the `objects` of each of the `formats`, and a `mapping` hands them to
-//! CUDA. `ipc` and `channel` carry `frames`.
+//! the `pool`. `interop` makes the `objects`. Each of the `transfers` first makes a `plan` from its
+//! `options`, and then runs in a `handover`; a `mapping` keeps one open. `ipc` and `channel` carry `frames`.
 
 mod channel;
-mod conversion;
 mod device;
 mod dlpack;
 mod driver;
 mod dtype;
 mod error;
 mod event;
+#[allow(dead_code)]
 mod formats;
 mod frames;
+mod handover;
 mod interop;
 mod ipc;
 mod mapping;
 mod objects;
+mod options;
 mod owner;
+mod plan;
 mod pool;
 mod process;
 mod source;
 mod tensor;
+mod transfers;
+mod video;
 mod viewer;
 
 #[pyo3::pymodule]
@@ -32,8 +37,6 @@ mod _native {
     use cuda_gl_interop::Report;
     use pyo3::prelude::*;
 
-    #[pymodule_export]
-    use crate::conversion::Conversion;
     #[pymodule_export]
     use crate::device::empty_cache;
     #[pymodule_export]
@@ -47,9 +50,15 @@ mod _native {
     #[pymodule_export]
     use crate::objects::GlObject;
     #[pymodule_export]
+    use crate::options::Options;
+    #[pymodule_export]
+    use crate::plan::Port;
+    #[pymodule_export]
     use crate::source::Source;
     #[pymodule_export]
     use crate::tensor::Tensor;
+    #[pymodule_export]
+    use crate::video::Video;
 
     /// The report on this machine, and whether interop works.
     #[pyfunction]

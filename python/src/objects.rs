@@ -1,189 +1,224 @@
-//! Buffers, images, captures and render targets, each behind one type whatever its format.
+//! Buffers, images, captures and render targets, behind one type.
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::Arc;
 
-use cuda_gl_interop::cudarc::driver::CudaStream;
 use cuda_gl_interop::{
-    Attachment, Capture, ImageShape, RegisteredBuffer, RegisteredImage, RenderTarget, RowOrder,
+    Attachment, Capture, Lendable, PictureLayout, PixelFormat, RegisteredBuffer, RegisteredImage,
+    RenderTarget, RowOrder, TargetParts, Untyped,
 };
 use pyo3::prelude::*;
 
-use crate::conversion::Job;
 use crate::device::Device;
-use crate::dtype;
 use crate::error::{Failure, Result, usage};
-use crate::formats::{Batch, Format, Views};
 use crate::owner::Owner;
 
-/// Finds a picture among a mapping's views, and converts it.
-type Convert = Box<dyn for<'a> Fn(Views<'a, Batch<'a>>, Job<'_>) -> Result<()>>;
+/// A conversion turns the rows over for nothing, which would cost GL a pass.
+pub const CAPTURE_ORDER: RowOrder = RowOrder::BottomFirst;
 
-/// How an object is reached while it is mapped.
-pub enum Member<'a> {
-    Buffer(usize),
-    Picture(Convert),
-    /// It has a hand-over of its own.
-    Target(&'a mut dyn Target),
+/// A framebuffer's colour attachment by its number, or `"depth"` or `"stencil"`.
+#[derive(FromPyObject)]
+pub enum Aspect {
+    Color(u32),
+    Named(String),
 }
 
-pub trait Object {
-    fn join<'a>(&'a mut self, batch: &mut Batch<'a>) -> Result<Member<'a>>;
-
-    fn as_target(&mut self) -> Option<&mut dyn Target> {
-        None
-    }
-}
-
-pub trait Target {
-    /// Hands it to GL, and gives a layer's framebuffer, or that of all layers.
-    fn framebuffer_name(&mut self, layer: Option<u32>) -> Result<u32>;
-    /// Hands it to GL too.
-    fn texture_name(&mut self) -> Result<u32>;
-    fn convert(&mut self, part: &str, stream: &Arc<CudaStream>, job: Job<'_>) -> Result<()>;
-}
-
-impl Object for RegisteredBuffer<u8> {
-    fn join<'a>(&'a mut self, batch: &mut Batch<'a>) -> Result<Member<'a>> {
-        batch.0.push(self);
-        Ok(Member::Buffer(batch.0.len() - 1))
-    }
-}
-
-impl<P: Format> Object for RegisteredImage<P> {
-    fn join<'a>(&'a mut self, batch: &mut Batch<'a>) -> Result<Member<'a>> {
-        let (images, has_layers) = (&mut P::group(batch).0, self.shape().layers > 1);
-        let index = images.len();
-        images.push(self);
-        Ok(Member::Picture(Box::new(move |views, job| {
-            let (image, level) = (&P::views(views).0[index], job.conversion.level);
-            job.on(&if has_layers { image.level(level) } else { image.at(level, 0) }?)
-        })))
-    }
-}
-
-impl<P: Format> Object for (Capture<P>, Attachment) {
-    fn join<'a>(&'a mut self, batch: &mut Batch<'a>) -> Result<Member<'a>> {
-        // The conversion turns the rows over for nothing, which would cost GL a pass.
-        const ORDER: RowOrder = RowOrder::BottomFirst;
-        let (captures, size) = (&mut P::group(batch).1, self.0.size());
-        let index = captures.len();
-        captures.push(self.0.pack(self.1, ORDER)?);
-        Ok(Member::Picture(Box::new(move |views, job| {
-            job.on_read_only((&P::views(views).1[index], P::PIXEL, size, ORDER))
-        })))
-    }
-}
-
-impl<P: Format> Object for RenderTarget<P> {
-    fn join<'a>(&'a mut self, _: &mut Batch<'a>) -> Result<Member<'a>> {
-        Ok(Member::Target(self))
-    }
-
-    fn as_target(&mut self) -> Option<&mut dyn Target> {
-        Some(self)
-    }
-}
-
-impl<P: Format> Target for RenderTarget<P> {
-    fn framebuffer_name(&mut self, layer: Option<u32>) -> Result<u32> {
-        let framebuffer = match layer {
-            Some(layer) => self.framebuffer(layer),
-            None => self.layered_framebuffer(),
-        };
-        Ok(framebuffer?.0.get())
-    }
-
-    fn texture_name(&mut self) -> Result<u32> {
-        Ok(self.color()?.gl_name())
-    }
-
-    fn convert(&mut self, part: &str, stream: &Arc<CudaStream>, job: Job<'_>) -> Result<()> {
-        let views = self.for_cuda(stream)?;
-        match (part, &views.depth, &views.ids) {
-            ("color", ..) => job.on_read_only(&views.color),
-            ("depth", Some(depth), _) => job.on_read_only(depth),
-            ("ids", _, Some(ids)) => job.on_read_only(ids),
-            _ => usage(format!("the render target was made without {part}")),
+impl Aspect {
+    pub fn of(&self, framebuffer: u32) -> Result<Attachment> {
+        match self {
+            Self::Color(index) => Ok(Attachment::color(framebuffer, *index)),
+            Self::Named(name) if name == "depth" => Ok(Attachment::depth(framebuffer)),
+            Self::Named(name) if name == "stencil" => Ok(Attachment::stencil(framebuffer)),
+            Self::Named(name) => {
+                usage(format!("the attachment {name:?} is no number, \"depth\" or \"stencil\""))
+            }
         }
     }
 }
 
-/// A mapping borrows it.
-pub type Shared = Rc<RefCell<dyn Object>>;
-
-pub fn is_mapped() -> Failure {
-    Failure::Usage("it is mapped; leave its `with` block first".into())
+/// Which of an object's pictures is meant. Only a render target has more than the first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    Color,
+    Depth,
+    Ids,
 }
 
-#[pyclass(frozen, module = "cuda_gl_interop._native")]
+impl Part {
+    pub fn named(name: &str) -> Self {
+        match name {
+            "depth" => Self::Depth,
+            "ids" => Self::Ids,
+            _ => Self::Color,
+        }
+    }
+}
+
+pub struct AimedCapture {
+    capture: Capture<Untyped>,
+    aspect: Aspect,
+    attachment: Attachment,
+    /// What the last capture was. Asking GL takes as long as a launch, and capturing asks anyway.
+    pub last: Option<PictureLayout>,
+}
+
+impl AimedCapture {
+    pub fn new(capture: Capture<Untyped>, framebuffer: u32, aspect: Aspect) -> Result<Self> {
+        Ok(Self { capture, attachment: aspect.of(framebuffer)?, aspect, last: None })
+    }
+
+    pub fn pack(&mut self) -> Result<()> {
+        self.last = None;
+        self.last = Some(self.capture.pack(self.attachment, CAPTURE_ORDER)?.picture());
+        Ok(())
+    }
+}
+
+pub enum Object {
+    Buffer(RegisteredBuffer<u8>),
+    Image(RegisteredImage<Untyped>),
+    Capture(Box<AimedCapture>),
+    Target(Box<RenderTarget<Untyped>>, TargetParts),
+}
+
+impl Object {
+    pub fn lendable(&mut self) -> &mut dyn Lendable {
+        match self {
+            Self::Buffer(buffer) => buffer,
+            Self::Image(image) => image,
+            Self::Capture(aimed) => &mut aimed.capture,
+            Self::Target(target, _) => &mut **target,
+        }
+    }
+
+    pub fn picture(&self, part: Part, level: u32) -> Result<PictureLayout> {
+        match self {
+            Self::Buffer(_) => usage("a buffer is no picture"),
+            Self::Image(image) => Ok(image.picture(level)?),
+            _ if level != 0 => usage("captures and render targets have no mip levels"),
+            Self::Capture(aimed) => match aimed.last {
+                Some(picture) => Ok(picture),
+                None => Ok(aimed.capture.describe(aimed.attachment, CAPTURE_ORDER)?),
+            },
+            Self::Target(target, parts) => {
+                let mut picture = target.picture();
+                match part {
+                    Part::Color => {}
+                    Part::Depth if parts.contains(TargetParts::DEPTH) => {
+                        picture.format = PixelFormat::R32F;
+                    }
+                    Part::Ids if parts.contains(TargetParts::IDS) => {
+                        picture.format = PixelFormat::R32UI;
+                    }
+                    Part::Depth => return usage("the render target was made without depth"),
+                    Part::Ids => return usage("the render target was made without ids"),
+                }
+                Ok(picture)
+            }
+        }
+    }
+
+    /// Makes the next [`picture`](Self::picture) ask GL. Returns whether that can change it.
+    pub fn forget_picture(&mut self) -> bool {
+        match self {
+            Self::Capture(aimed) => aimed.last.take().is_some(),
+            _ => false,
+        }
+    }
+}
+
+/// One call can name an object several times.
+pub type Shared = Rc<RefCell<Object>>;
+
+#[pyclass(frozen, weakref, module = "cuda_gl_interop._native")]
 pub struct GlObject {
-    pub object: Owner<Shared>,
+    object: Owner<Shared>,
     /// 0 for a capture or a render target.
     #[pyo3(get)]
     gl_name: u32,
-    /// A buffer's width is its size in bytes. A picture's depth counts its layers, faces or slices.
+    /// 0 unless it is a buffer.
     #[pyo3(get)]
-    extent: (usize, usize, usize),
-    #[pyo3(get)]
-    is_volume: bool,
-    #[pyo3(get)]
-    format: &'static str,
-    #[pyo3(get)]
-    dtype: &'static str,
-    #[pyo3(get)]
-    channels: usize,
+    nbytes: usize,
 }
 
 impl GlObject {
-    pub fn buffer(device: &'static Device, buffer: RegisteredBuffer<u8>) -> Self {
-        let (gl_name, extent) = (buffer.gl_name(), (buffer.len(), 1, 1));
-        let object = Owner::<Shared>::of_this_thread(device, Rc::new(RefCell::new(buffer)));
-        Self { object, gl_name, extent, is_volume: false, format: "", dtype: "uint8", channels: 1 }
+    pub fn new(device: &'static Device, object: Object) -> Self {
+        let (gl_name, nbytes) = match &object {
+            Object::Buffer(buffer) => (buffer.gl_name(), buffer.len()),
+            Object::Image(image) => (image.gl_name(), 0),
+            _ => (0, 0),
+        };
+        let object = Owner::of_this_thread(device, Rc::new(RefCell::new(object)));
+        Self { object, gl_name, nbytes }
     }
 
-    pub fn picture<P: Format>(
-        device: &'static Device,
-        gl_name: u32,
-        shape: ImageShape,
-        picture: impl Object + 'static,
-    ) -> Self {
-        Self {
-            object: Owner::<Shared>::of_this_thread(device, Rc::new(RefCell::new(picture))),
-            gl_name,
-            extent: (
-                shape.width as usize,
-                shape.height as usize,
-                shape.depth.max(shape.layers) as usize,
-            ),
-            is_volume: shape.depth > 1,
-            format: P::NAME,
-            dtype: dtype::name(P::SCALAR),
-            channels: P::CHANNELS,
-        }
+    /// For a caller that has passed the gate.
+    pub fn shared(&self) -> Result<Shared> {
+        self.object.peek(|shared| shared.clone()).map_err(|failure| match failure {
+            Failure::Usage(_) if self.gl_name != 0 => {
+                Failure::Usage("it is closed, or its GL object has been adopted again".into())
+            }
+            failure => failure,
+        })
+    }
+
+    fn with<R>(&self, py: Python<'_>, call: impl FnOnce(&mut Object) -> Result<R>) -> Result<R> {
+        self.object.with(py, |shared| call(&mut shared.borrow_mut()))
     }
 
     fn with_target(
         &self,
         py: Python<'_>,
-        call: impl FnOnce(&mut dyn Target) -> Result<u32>,
+        call: impl FnOnce(&mut RenderTarget<Untyped>) -> cuda_gl_interop::Result<u32>,
     ) -> Result<u32> {
-        self.object.with(py, |object| {
-            let mut object = object.try_borrow_mut().map_err(|_| is_mapped())?;
-            object.as_target().map_or_else(|| usage("it is no render target"), call)
+        self.with(py, |object| match object {
+            Object::Target(target, _) => Ok(call(target)?),
+            _ => usage("it is no render target"),
         })
     }
 }
 
 #[pymethods]
 impl GlObject {
+    #[getter]
+    fn is_open(&self) -> bool {
+        self.shared().is_ok()
+    }
+
+    /// The width, the height, the layers and the format that it has now.
+    fn picture(&self, py: Python<'_>, part: &str) -> Result<(u32, u32, u32, String)> {
+        self.with(py, |object| {
+            object.forget_picture();
+            let picture = object.picture(Part::named(part), 0)?;
+            Ok((picture.width, picture.height, picture.layers, picture.format.to_string()))
+        })
+    }
+
+    /// Points a capture at another framebuffer. `size` is for one whose size GL cannot tell.
+    fn aim(&self, py: Python<'_>, framebuffer: u32, size: Option<(u32, u32)>) -> Result<()> {
+        self.with(py, |object| {
+            let Object::Capture(aimed) = object else { return usage("it is no capture") };
+            aimed.attachment = aimed.aspect.of(framebuffer)?;
+            if let Some((width, height)) = size {
+                aimed.capture.resize(width, height)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// A layer's framebuffer, or that of all layers.
     fn framebuffer(&self, py: Python<'_>, layer: Option<u32>) -> Result<u32> {
-        self.with_target(py, |target| target.framebuffer_name(layer))
+        self.with_target(py, |target| {
+            let framebuffer = match layer {
+                Some(layer) => target.framebuffer(layer)?,
+                None => target.layered_framebuffer()?,
+            };
+            Ok(framebuffer.0.get())
+        })
     }
 
     fn texture(&self, py: Python<'_>) -> Result<u32> {
-        self.with_target(py, |target| target.texture_name())
+        self.with_target(py, |target| Ok(target.color()?.gl_name()))
     }
 
     fn close(&self, py: Python<'_>) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cuda_gl_interop::cudarc::driver::{CudaStream, result};
-use cuda_gl_interop::{Error, ForeignSlice, ForeignSliceMut, TensorLayout, ViewMut};
+use cuda_gl_interop::{Error, ForeignSlice, ForeignSliceMut, RowOrder, TensorLayout, ViewMut};
 use dlpark::DlpackFlags;
 use dlpark::ffi::DLDeviceType;
 use dlpark::python::{ImportedDlpack, from_dlpack};
@@ -99,6 +99,14 @@ impl Source {
         }
         let first = bytes.as_bytes().as_ptr() as u64;
         Self::new(first, layout, true, true, Keeper::Object(bytes.into_any().unbind()))
+    }
+
+    /// The same memory, as a picture whose bottom row is first.
+    fn turned_over(this: Bound<'_, Self>) -> Self {
+        let Self { start, layout, is_on_host, is_read_only, .. } = *this.get();
+        let layout = layout.with_row_order(RowOrder::BottomFirst);
+        let keeper = Keeper::Object(this.into_any().unbind());
+        Self { start, layout, is_on_host, is_read_only, _keeper: keeper }
     }
 
     #[getter]

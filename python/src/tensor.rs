@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cuda_gl_interop::cudarc::driver::{CudaEvent, DevicePtr, result};
 use cuda_gl_interop::ipc::IpcFrame;
-use cuda_gl_interop::{ForeignSliceMut, RowOrder, Scalar, TensorLayout};
+use cuda_gl_interop::{ForeignSlice, ForeignSliceMut, RowOrder, Scalar, TensorLayout};
 use dlpark::DlpackFlags;
 use dlpark::ffi::{DLDevice, DLDeviceType};
 use parking_lot::Mutex;
@@ -93,6 +93,22 @@ impl Tensor {
         source: &impl DevicePtr<u8>,
     ) -> Result<Self> {
         Self::filled(device, layout, streams, |target| Ok(streams.1.memcpy_dtod(source, target)?))
+    }
+
+    /// Lends the bytes of a tensor that owns them, for work on `ours` in the order of `theirs`.
+    pub fn with_bytes(
+        &self,
+        (theirs, ours): Streams<'_>,
+        work: impl FnOnce(&ForeignSlice<u8>) -> Result<()>,
+    ) -> Result<()> {
+        let Backing::Own(memory) = &*self.backing else { return usage("it is not a copy") };
+        memory.hold_up(theirs)?;
+        memory.work_on(theirs, || {
+            // SAFETY: the memory holds that much, and `theirs` follows its other work.
+            let bytes = unsafe { ForeignSlice::new(self.pointer, self.nbytes(), theirs, ours) }?;
+            work(&bytes)?;
+            Ok(bytes.release()?)
+        })
     }
 
     /// Orders a stream after the tensor's making.

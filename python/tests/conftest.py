@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import os
+import shutil
 
 import cuda_gl_interop as cgl
 import moderngl
@@ -24,6 +25,7 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "needs(module): with --gpu, is left out where that is missing"
     )
+    config.addinivalue_line("markers", "program(name): the same for a program")
     config.addinivalue_line("markers", "soak: is long, and needs the GPU to itself")
 
 
@@ -37,7 +39,9 @@ def pytest_collection_modifyitems(config, items):
 
     def can_run(item):
         modules = [name for marker in item.iter_markers("needs") for name in marker.args]
-        if config.getoption("gpu") and not all(map(importlib.util.find_spec, modules)):
+        programs = [name for marker in item.iter_markers("program") for name in marker.args]
+        found = [*map(importlib.util.find_spec, modules), *map(shutil.which, programs)]
+        if config.getoption("gpu") and not all(found):
             return False
         return all(available.get(marker.name, True) for marker in item.iter_markers())
 

@@ -115,6 +115,15 @@ class Wrapped:
 
 
 class Numpy:
+    is_writable = True
+
+    def crop(self, tensor, width):
+        return tensor[:, :width]
+
+    def download(self, tensor):
+        """Of the library's own tensor."""
+        return self.to_host(tensor)
+
     def tensor(self, array, axes=None):
         """`array` as the library's own. With `axes` it is a transposed view, if it has any."""
         return array.transpose(axes or range(array.ndim))
@@ -137,8 +146,17 @@ class ArrayInterface(Numpy):
     def take(self, tensor):
         return tensor
 
+    def crop(self, tensor, width):
+        interface = tensor.__cuda_array_interface__
+        interface |= {"shape": (len(tensor.host), width), "strides": tensor.host.strides}
+        return tensor
 
-class Torch:
+    def download(self, tensor):
+        data = self.driver.download(tensor.__cuda_array_interface__["data"][0], tensor.host.nbytes)
+        return data.view(tensor.host.dtype).reshape(tensor.host.shape)
+
+
+class Torch(Numpy):
     def __init__(self):
         self.torch = importlib.import_module("torch")
 
@@ -153,7 +171,7 @@ class Torch:
         return tensor.cpu().numpy()
 
 
-class Cupy:
+class Cupy(Numpy):
     def __init__(self):
         self.cupy = importlib.import_module("cupy")
 
@@ -168,6 +186,8 @@ class Cupy:
 
 
 class Jax(Numpy):
+    is_writable = False
+
     def __init__(self):
         self.jnp = importlib.import_module("jax.numpy")
 

@@ -65,7 +65,7 @@ def test_a_shape_that_can_be_read_two_ways_needs_a_layout(interop):
         image.write(cube)
     image.write(cube, layout="chw")
     assert np.array_equal(image.read(channels=3), cube.transpose(1, 2, 0))
-    with pytest.raises(cgl.UsageError, match="3 rows of 3 pixels"):
+    with pytest.raises(cgl.UsageError, match="H = 3, W = 3"):
         image.write(random((3, 4)))
     with interop.create_image(4, 4).map() as tensor:
         assert tensor.shape == (4, 4, 4)
@@ -89,7 +89,9 @@ def test_layers_and_slices_are_a_batch(gl, interop, make):
     texture, batch = getattr(gl, make)((5, 3, 6), 2), random((6, 2, 3, 5))
     image = interop.adopt_image(texture)
     image.write(batch)
-    assert texture.read() == batch.transpose(0, 2, 3, 1)[:, ::-1].tobytes()
+    stored = batch.transpose(0, 2, 3, 1)
+    # Only 2D pictures have a top.
+    assert texture.read() == (stored if make == "texture3d" else stored[:, ::-1]).tobytes()
     assert np.array_equal(image.read(layout="nchw"), batch)
 
 
@@ -109,7 +111,7 @@ def test_the_objects_of_other_wrappers_are_known_by_their_names(gl, interop):
 
 def test_mistakes_are_exceptions_with_the_way_round(gl, interop):
     with pytest.raises(cgl.UsageError, match="Capture"):
-        interop.adopt_image(gl.depth_texture((4, 4)))
+        interop.adopt_image(gl.texture((4, 4), 4, samples=4))
     with pytest.raises(cgl.UsageError, match="neither a GL name"):
         interop.adopt_image("texture")
     with pytest.raises(cgl.UsageError, match="rgba8"):
@@ -120,7 +122,6 @@ def test_mistakes_are_exceptions_with_the_way_round(gl, interop):
     for tensor in (
         [[1]],
         np.zeros((2, 4), "complex64"),
-        np.zeros((2, 4), "int64"),
         np.zeros((0, 4)),
     ):
         with pytest.raises(cgl.UsageError):
@@ -133,11 +134,6 @@ def test_mistakes_are_exceptions_with_the_way_round(gl, interop):
     image.close()
     with pytest.raises(cgl.UsageError, match="closed"):
         image.read()
-
-
-def test_a_tensor_of_64_bit_integers_is_refused_by_name(interop):
-    with pytest.raises(cgl.UsageError, match="the tensor is int64"):
-        interop.create_image(2, 2, "r8").write(np.zeros((2, 2), "int64"))
 
 
 @pytest.mark.gpu

@@ -26,8 +26,6 @@ def test_colour_and_metric_depth_of_anyones_framebuffer(gl, interop, library):
         interop.write({color: pixels})
     with pytest.raises(cgl.UsageError, match="is for depth"):
         color.read(projection=cgl.Projection(NEAR, FAR))
-    with pytest.raises(cgl.UsageError, match="width and height"):
-        interop.create_capture(scene.glo)
 
 
 def test_a_render_target_gives_a_batch_of_cameras(gl, interop):

@@ -68,7 +68,8 @@ impl Features {
             reports_errors: !(since([(3, 0), (3, 2)])
                 && has_bit(glow::CONTEXT_FLAGS, NO_ERROR_FLAG)),
             direct_state_access: since([(4, 5), NEVER]) || has("GL_ARB_direct_state_access"),
-            has_target_query: since([(4, 5), NEVER]),
+            // Mesa answers it only in a core context.
+            has_target_query: since([(4, 5), NEVER]) && !is_compatibility,
             clear_texture: since([(4, 4), NEVER]),
             copy_image: since([(4, 3), (3, 2)]) || has("GL_ARB_copy_image"),
             compute: since([(4, 3), (3, 1)]),

@@ -1,0 +1,98 @@
+"""Buffers."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, overload
+
+from . import _native, _objects
+from ._errors import UsageError
+from ._native import Port, Tensor
+from ._objects import GlObject
+from ._sources import Shape, dtype_name, shape_of, whole
+from ._streams import is_instance
+
+T = TypeVar("T")
+
+
+def _is_bytes(tensor: Any) -> bool:
+    is_view = isinstance(tensor, memoryview) and tensor.format == "B" and tensor.ndim == 1
+    return is_view or isinstance(tensor, bytes | bytearray)
+
+
+class Buffer(GlObject):
+    """A GL buffer that tensors are copied into and out of.
+
+    `gl_name` is its name in GL, and `nbytes` its size. `shape` and `dtype` are those of `read`.
+    """
+
+    _needs_contiguous = True
+
+    def __init__(
+        self,
+        interop: _native.Interop,
+        native: _native.GlObject,
+        shape: Shape | None,
+        dtype: object,
+        owner: object = None,
+        refresh: Callable[[], object] | None = None,
+    ) -> None:
+        super().__init__(interop, native, owner, refresh)
+        self.gl_name, self.nbytes = native.gl_name, native.nbytes
+        self._given_dtype = None if dtype is None else dtype_name(dtype)
+        self.dtype = self._given_dtype or "uint8"
+        size = _native.item_size(self.dtype)
+        self.shape = (-1,) if shape is None else shape_of(shape, -1)
+        if self.shape.count(-1) == 1:
+            rest = self.nbytes // max(-size * math.prod(self.shape), 1)
+            self.shape = tuple(rest if it == -1 else it for it in self.shape)
+        if min(self.shape, default=1) < 1 or math.prod(self.shape) * size > self.nbytes:
+            self.close()
+            raise UsageError(f"{self.dtype} {self.shape} does not fit {self.nbytes} bytes")
+        self._start_at(0)
+
+    def _start_at(self, offset: int) -> None:
+        self._offset = offset
+        self._port = Port.of_buffer(self._native, self._given_dtype, self.shape, offset)
+
+    @overload
+    def read(self, *, out: None = None, stream: object = None) -> Tensor: ...
+    @overload
+    def read(self, *, out: T, stream: object = None) -> T: ...
+    def read(self, *, out: Any = None, stream: object = None) -> Any:
+        """A copy of it, which owns its memory; or fills and returns `out`."""
+        if out is None:
+            return _objects.read([self], stream)[0]
+        _objects.read_into(self, out, stream)
+        return out
+
+    def write(self, tensor: Any, *, offset: int = 0, stream: object = None) -> None:
+        """Copies a tensor's scalars into it, in order, from byte `offset` on.
+
+        The tensor has the buffer's `dtype`, and whole rows of its `shape` or one dimension. `bytes`
+        and NumPy's structured arrays go in as they are.
+        """
+        target = self
+        if offset != 0:
+            target = copy.copy(self)
+            target._start_at(whole(offset, "offset", below=1 << 62))
+        _objects.write([(target, tensor)], stream)
+
+    def _inputs(self, tensor: Any) -> tuple[Port, list[Any]]:
+        port = self._ready_port()
+        if is_instance(tensor, "numpy", "ndarray") and tensor.dtype.names:
+            if tensor.dtype.hasobject:
+                raise UsageError("the array has Python objects, which GL cannot read")
+            tensor = tensor.tobytes()
+        if _is_bytes(tensor):
+            port = Port.of_buffer(self._native, None, [self.nbytes], self._offset)
+        return port, [tensor]
+
+    @contextmanager
+    def map(self, *, copy: bool = True, stream: object = None) -> Iterator[Tensor]:
+        """Lends it as a tensor to change in place; see `Interop.map`."""
+        with _objects.mapped([self], copy, stream) as tensors:
+            yield tensors[0]

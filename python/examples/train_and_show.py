@@ -1,6 +1,7 @@
 """A small network learns a picture, and `cgl.show` displays it while it trains.
 
-In the window, `n` steps through the prediction, the target and the error.
+In the window, `n` steps through the prediction, the target and the error. On a server with no
+display, give `--out FILE`, or run `cuda-gl-view flower --out FILE` while it trains.
 """
 
 import argparse
@@ -24,6 +25,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=1500)
     parser.add_argument("--size", type=int, default=256, help="the picture's width and height")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--out", help="where to save the last picture, as a PNG")
     options = parser.parse_args()
 
     torch.manual_seed(0)
@@ -53,10 +55,13 @@ def main() -> None:
         optimizer.step()
 
         # This never waits, so it can run in every step.
-        cgl.show({"prediction": prediction.detach(), "target": target, "error": error.detach()})
+        pictures = {"prediction": prediction, "target": target, "error": error, "step": step}
+        shown = cgl.show(pictures, "flower")
         if step % 100 == 0:
             print(f"step {step}: loss {loss.item():.5f}")
 
+    if options.out:
+        shown.save(options.out)
     with torch.no_grad():
         explained = 1 - float((model(waves) - target).square().mean() / target.var())
     print(f"the network explains {explained:.1%} of the picture's variance")

@@ -58,11 +58,12 @@ def name():
     return f"pytest-examples-{os.getpid()}"
 
 
-@pytest.mark.gpu
-def test_a_network_learns_its_picture():
+@on_devices
+def test_a_network_learns_its_picture(device, tmp_path):
+    options = ["--device", device, "--out", tmp_path / "a.png", "--size", "48", "--steps", "200"]
     # With a display, the window would stay open after the test.
-    command = example("train_and_show", "--steps", "200")
-    assert "explains" in output_of(command, env=without_display())
+    assert "explains" in output_of(example("train_and_show", *options), env=without_display())
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
 
 
 @on_devices
@@ -80,9 +81,10 @@ def test_each_toolkit_draws_the_tensor(window, device):
     assert "within" in output_of(example(window, "--frames", "10", "--device", device))
 
 
-@pytest.mark.gpu
-def test_mujocos_tensors_match_its_renderer():
-    assert "3 frames match" in output_of(example("mujoco_tensors", "--frames", "3"))
+@on_devices
+def test_mujocos_tensors_match_its_renderer(device):
+    command = example("mujoco_tensors", "--frames", "2", "--device", device)
+    assert "2 frames match" in output_of(command)
 
 
 @pytest.mark.gpu

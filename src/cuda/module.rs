@@ -175,3 +175,27 @@ impl Drop for Module {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernel_is_cut_out_with_the_header_and_nothing_else() {
+        let all = embedded_ptx!("convert_video");
+        // Another kernel's name starts with this one's.
+        let ptx = only_kernel(all, c"video444_to_rgba").unwrap().into_string().unwrap();
+        assert!(ptx.contains(".version") && ptx.contains(".entry video444_to_rgba("));
+        assert_eq!(ptx.matches(".entry").count(), 1);
+        assert_eq!(ptx.matches('{').count(), ptx.matches('}').count());
+        assert!(only_kernel(all, c"video444").is_none());
+    }
+
+    #[test]
+    fn no_kernel_calls_a_function() {
+        for ptx in [embedded_ptx!("convert"), embedded_ptx!("convert_video"), embedded_ptx!("rows")]
+        {
+            assert!(!ptx.contains(".func"));
+        }
+    }
+}

@@ -11,6 +11,7 @@ use cuda_gl_interop::channel::{
 use cuda_gl_interop::convert::{Axes, Conversion, Converter};
 use cuda_gl_interop::cudarc::driver::DevicePtrMut;
 use cuda_gl_interop::format::{R32F, Rgba8};
+use cuda_gl_interop::glow::HasContext;
 use cuda_gl_interop::ipc::{ExportOptions, GlExport, IpcExport};
 use cuda_gl_interop::{
     Attachment, BufferTarget, ImageShape, RegisterFlags as Flags, RowOrder, Sampling, Scalar,
@@ -141,6 +142,8 @@ fn channels_in_both_directions() {
         let (options, other) = (|| ChannelOptions::new().wake(|| {}), cuda().new_stream().unwrap());
         let (mut sender, mut receiver) = cuda_to_gl::<[u8; 4], u8>(rig, 8, 8, options()).unwrap();
         let to_gl = || {
+            // If GL lagged, the ring would grow.
+            unsafe { rig.gl().finish() };
             let slot = sender.acquire(&rig.stream, PATIENCE).unwrap();
             slot.track_stream(&other).and_then(|()| slot.publish(1)).unwrap();
             eventually(|| {
@@ -221,6 +224,8 @@ fn a_render_target_and_a_channel_of_images() {
         let (mut sender, mut receiver) =
             cuda_to_gl_images::<Rgba8, ()>(rig, shape, ChannelOptions::new()).unwrap();
         let to_gl = || {
+            // If GL lagged, the ring would grow.
+            unsafe { rig.gl().finish() };
             let mut slot = sender.acquire(&rig.stream, PATIENCE).unwrap();
             slot.image().unwrap().surface().unwrap();
             slot.publish(()).unwrap();
@@ -254,6 +259,8 @@ fn planes_with_metadata_and_kept_frames() {
             cuda_to_gl_planes::<()>(rig, &layout, ChannelOptions::new()).unwrap();
         let mut kept = None;
         let to_gl = || {
+            // If GL lagged, the ring would grow.
+            unsafe { rig.gl().finish() };
             let mut slot = sender.acquire(&rig.stream, PATIENCE).unwrap();
             slot.planes_mut(planes::NAMES).map(drop).and_then(|()| slot.publish(())).unwrap();
             kept = Some(eventually(|| {

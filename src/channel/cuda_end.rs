@@ -6,13 +6,11 @@ use std::time::Duration;
 
 use cudarc::driver::CudaStream;
 
-use super::delivery::{InProcess, Job, Shared};
+use super::delivery::{InProcess, Shared};
 use crate::cuda::StreamOrder;
 use crate::frames::monitor::{SPIN, deadline};
-use crate::frames::{Counts, CudaLoan, Loan, Pool, State, Step};
+use crate::frames::{Counts, CudaLoan, Loan, State, Step};
 use crate::{Error, Result};
-
-type Lend = fn(&Arc<Pool<InProcess>>, &mut State<InProcess>) -> Result<Option<Loan<InProcess>>>;
 
 #[derive(Debug)]
 pub(super) struct CudaEnd<V> {
@@ -22,31 +20,28 @@ pub(super) struct CudaEnd<V> {
 }
 
 impl<V> CudaEnd<V> {
-    /// Repeats `lend` within the time-out. A cancel ends the wait, and is reported once.
+    /// Gives [`Error::Cancelled`] if there is a new job, which the worker then knows of.
+    pub(super) fn report_new_job(&self, state: &State<InProcess>) -> Result<()> {
+        let job = state.description.job;
+        if self.job.replace(job) == job { Ok(()) } else { Err(Error::Cancelled) }
+    }
+
+    /// Repeats `attempt` within the time-out, and starts work on the slot that it gives.
     pub(super) fn lend(
         &self,
-        lend: Lend,
         stream: &Arc<CudaStream>,
         timeout: Duration,
+        attempt: impl Fn() -> Result<Option<Loan<InProcess>>>,
     ) -> Result<Option<CudaLoan<InProcess>>> {
-        let (Shared { pool, cuda, watcher, .. }, deadline) = (&*self.shared, deadline(timeout));
+        let Shared { pool, cuda, watcher, rendered, .. } = &*self.shared;
         let order = StreamOrder::new(stream, cuda)?;
-        let attempt = |state: &mut State<InProcess>| {
-            let lent = if self.job.replace(state.job) != state.job {
-                Err(Error::Cancelled)
-            } else if state.delivery.job == Job::Cancelled {
-                state.check_open().map(|()| None)
-            } else {
-                lend(pool, state)
-            };
-            let idle = if state.awaits_gpu() { Step::Poll } else { Step::Sleep };
-            lent.transpose().map_or(idle, Step::Done)
+        let step = || match attempt().transpose() {
+            Some(loan) => Step::Done(loan),
+            None if !rendered.is_empty() || pool.lock().awaits_gpu() => Step::Poll,
+            None => Step::Sleep,
         };
-        let Some(loan) = pool.wait(deadline, SPIN, attempt) else { return Ok(None) };
-        let lent = loan.and_then(|loan| {
-            let len = loan.info.len();
-            CudaLoan::new(loan, len, order, watcher.as_ref())
-        });
+        let Some(loan) = pool.wait(deadline(timeout), SPIN, step) else { return Ok(None) };
+        let lent = loan.and_then(|loan| CudaLoan::new(loan, order, watcher.as_ref()));
         lent.map(Some).inspect_err(|error| self.pass_on(error))
     }
 
@@ -59,8 +54,8 @@ impl<V> CudaEnd<V> {
 
     pub(super) fn is_cancelled(&self) -> bool {
         let state = self.shared.pool.lock();
-        state.job != self.job.get()
-            || state.delivery.job == Job::Cancelled
+        state.description.job != self.job.get()
+            || state.delivery.is_cancelled
             || state.check_open().is_err()
     }
 

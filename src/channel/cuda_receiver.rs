@@ -62,10 +62,15 @@ impl<T, V> CudaReceiver<T, V> {
         timeout: Duration,
     ) -> Result<Option<CudaFrame<'_, T, V>>> {
         self.loan = None;
-        let state = self.end.shared.pool.lock();
-        state.check_room_to_hold(0, state.slots.hold_limit)?;
-        drop(state);
-        let Some(loan) = self.end.lend(Loan::receive, stream, timeout)? else { return Ok(None) };
+        let CudaEnd { shared, .. } = &self.end;
+        let receive = || {
+            shared.poll()?;
+            let mut state = shared.pool.lock();
+            state.check_room_to_hold(0, state.delivery.keep_limit)?;
+            self.end.report_new_job(&state)?;
+            Loan::receive(&shared.pool, &mut state)
+        };
+        let Some(loan) = self.end.lend(stream, timeout, receive)? else { return Ok(None) };
         let value = self.end.shared.take_value(loan.loan.slot)?;
         Ok(Some(CudaFrame {
             memory: Borrowed::new(&mut self.loan, loan),
@@ -90,12 +95,17 @@ pub struct CudaFrame<'a, T, V = ()> {
 impl<T, V> CudaFrame<'_, T, V> {
     /// The width and height.
     pub fn size(&self) -> (u32, u32) {
-        self.memory.loan.info.size.into()
+        self.memory.description().size.into()
     }
 
     /// Its number among the published frames, from 1.
     pub fn sequence(&self) -> u64 {
         self.memory.loan.sequence
+    }
+
+    /// The job that it is of: the number of restarts and cancels before it was begun.
+    pub fn job(&self) -> u64 {
+        self.memory.description().job
     }
 
     /// The value that it was published with.
@@ -113,8 +123,6 @@ impl<T, V> CudaFrame<'_, T, V> {
     }
 }
 
-impl<T, V> Unpin for CudaFrame<'_, T, V> {}
-
 readable_memory!([T: Element, V] CudaFrame<'_, T, V>, T);
 
 impl<P: Pixel, V> CudaFrame<'_, Image<P>, V> {
@@ -127,11 +135,11 @@ impl<P: Pixel, V> CudaFrame<'_, Image<P>, V> {
 impl<V> CudaFrame<'_, Planes, V> {
     /// Its planes.
     pub fn layout(&self) -> &FrameLayout {
-        self.memory.loan.info.layout()
+        &self.memory.description().layout
     }
 
     /// One plane, as elements that fit its scalar type and last dimensions. `u8` fits any.
     pub fn plane<U: Element>(&self, name: &str) -> Result<View<'_, U>> {
-        self.memory.plane(self.layout(), name)
+        self.memory.plane(name)
     }
 }

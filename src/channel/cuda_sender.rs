@@ -10,7 +10,8 @@ use super::cuda_end::CudaEnd;
 use super::delivery::InProcess;
 use super::image::Image;
 use crate::cuda::view::{ViewMut, readable_memory, writable_memory};
-use crate::frames::{Borrowed, Counts, CudaLoan, Loan, Pool, State};
+use crate::frames::monitor::deadline;
+use crate::frames::{Borrowed, Counts, CudaLoan, Loan, State, Step};
 use crate::interop::ImageView;
 use crate::layout::Pixel;
 use crate::layout::frame::{FrameLayout, Planes};
@@ -39,12 +40,42 @@ impl<T, V> CudaSender<T, V> {
         stream: &Arc<CudaStream>,
         timeout: Duration,
     ) -> Result<CudaSlot<'_, T, V>> {
-        self.lend(stream, timeout)?.ok_or(Error::TimedOut)
+        self.lend(stream, timeout, Restart::Report)?.ok_or(Error::TimedOut)
     }
 
     /// [`acquire`](Self::acquire) without waiting.
     pub fn try_acquire(&mut self, stream: &Arc<CudaStream>) -> Result<Option<CudaSlot<'_, T, V>>> {
-        self.lend(stream, Duration::ZERO)
+        self.lend(stream, Duration::ZERO, Restart::Report)
+    }
+
+    /// [`acquire`](Self::acquire) for a frame that is already computed. A restart is left for a later
+    /// call to report, and the frame is of the job that the worker knows. So a window that restarts
+    /// more often than the worker finishes a frame still gets them.
+    pub fn acquire_despite_restart(
+        &mut self,
+        stream: &Arc<CudaStream>,
+        timeout: Duration,
+    ) -> Result<CudaSlot<'_, T, V>> {
+        self.lend(stream, timeout, Restart::Ignore)?.ok_or(Error::TimedOut)
+    }
+
+    /// Sleeps until there is a new job, and returns its number; or gives [`Error::TimedOut`]. For a
+    /// worker whose picture has converged. That restart gives no [`Error::Cancelled`].
+    pub fn wait_for_restart(&mut self, timeout: Duration) -> Result<u64> {
+        self.loan = None;
+        let CudaEnd { shared, job } = &self.end;
+        let attempt = || {
+            let state = shared.pool.lock();
+            if let Err(error) = state.check_open() {
+                Step::Done(Err(error))
+            } else if state.description.job == job.get() || state.delivery.is_cancelled {
+                Step::Sleep
+            } else {
+                job.set(state.description.job);
+                Step::Done(Ok(job.get()))
+            }
+        };
+        shared.pool.wait(deadline(timeout), Duration::ZERO, attempt).ok_or(Error::TimedOut)?
     }
 
     /// Whether work on the present job is wasted: it was cancelled, or the GL end is gone.
@@ -61,31 +92,47 @@ impl<T, V> CudaSender<T, V> {
         &mut self,
         stream: &Arc<CudaStream>,
         timeout: Duration,
+        restart: Restart,
     ) -> Result<Option<CudaSlot<'_, T, V>>> {
         self.loan = None;
-        let (end, mut loan) = (&self.end, self.end.lend(acquire, stream, Duration::ZERO)?);
-        if loan.is_none() {
-            if !std::mem::replace(&mut end.shared.pool.lock().delivery.worker_waits, true) {
-                end.shared.wake();
-            }
-            loan = end.lend(acquire, stream, timeout)?;
-        }
-        let place = &mut self.loan;
-        Ok(loan.map(|loan| CudaSlot {
-            memory: Borrowed::new(place, loan),
-            end,
-            element: PhantomData,
-        }))
+        let end = &self.end;
+        let Some(loan) = end.lend(stream, timeout, || acquire(end, restart))? else {
+            return Ok(None);
+        };
+        let memory = Borrowed::new(&mut self.loan, loan);
+        Ok(Some(CudaSlot { memory, end, element: PhantomData }))
     }
 }
 
-fn acquire(
-    pool: &Arc<Pool<InProcess>>,
-    state: &mut State<InProcess>,
-) -> Result<Option<Loan<InProcess>>> {
-    let loan = Loan::acquire_or_overwrite(pool, state)?;
-    state.delivery.worker_waits &= loan.is_none();
-    Ok(loan)
+impl<V> CudaSender<Planes, V> {
+    /// The planes of the next slot, unless the GL end sets others first.
+    pub fn layout(&self) -> FrameLayout {
+        self.end.shared.pool.lock().description.layout.clone()
+    }
+}
+
+/// What acquiring does about a restart that the worker does not know of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Restart {
+    Report,
+    Ignore,
+}
+
+fn acquire<V>(end: &CudaEnd<V>, restart: Restart) -> Result<Option<Loan<InProcess>>> {
+    let check_job = |state: &State<InProcess>| {
+        let is_live = end.job.get() >= state.first_live_job;
+        if restart == Restart::Ignore && is_live { Ok(()) } else { end.report_new_job(state) }
+    };
+    let Some(mut loan) = end.shared.acquire(check_job)? else {
+        let was_waiting =
+            std::mem::replace(&mut end.shared.pool.lock().delivery.writer_waits, true);
+        if !was_waiting {
+            end.shared.wake();
+        }
+        return Ok(None);
+    };
+    loan.description.job = end.job.get();
+    Ok(Some(loan))
 }
 
 impl<T, V> std::fmt::Debug for CudaSender<T, V> {
@@ -97,8 +144,8 @@ impl<T, V> std::fmt::Debug for CudaSender<T, V> {
 /// A slot for a kernel to fill. Pass `&mut slot` to cudarc's `arg` and copy functions, or in a
 /// channel of images take its [`image`](Self::image).
 ///
-/// It holds an old frame or zeros, so write all of it. Dropped unpublished, it is never shown.
-/// It stays valid memory whatever happens to the GL end.
+/// What you take of it holds an old frame or zeros, so write all of that. A plane that you never
+/// take is published as zeros. Dropped unpublished, it is never shown. It stays valid memory whatever happens to the GL end.
 #[derive(Debug)]
 #[must_use = "a slot is shown only if it is published"]
 pub struct CudaSlot<'a, T, V = ()> {
@@ -110,7 +157,12 @@ pub struct CudaSlot<'a, T, V = ()> {
 impl<T, V> CudaSlot<'_, T, V> {
     /// The width and height. They follow the GL end's `resize`, so read them for each slot.
     pub fn size(&self) -> (u32, u32) {
-        self.memory.loan.info.size.into()
+        self.memory.description().size.into()
+    }
+
+    /// The job that it is of: the number of restarts and cancels before it was begun.
+    pub fn job(&self) -> u64 {
+        self.memory.description().job
     }
 
     /// Publishes the frame with a value of yours, and returns its sequence number, from 1.
@@ -128,23 +180,23 @@ writable_memory!([T: Element, V] CudaSlot<'_, T, V>, T);
 impl<P: Pixel, V> CudaSlot<'_, Image<P>, V> {
     /// Level 0 with all its layers, for a surface object, a copy or a conversion.
     pub fn image(&mut self) -> Result<ImageView<'_, P>> {
-        ImageView::of(&self.memory)
+        ImageView::of(self.memory.image_to_write())
     }
 }
 
 impl<V> CudaSlot<'_, Planes, V> {
     /// Its planes. They follow the GL end's `set_layout`, so read them for each slot.
     pub fn layout(&self) -> &FrameLayout {
-        self.memory.loan.info.layout()
+        &self.memory.description().layout
     }
 
     /// One plane, as elements that fit its scalar type and last dimensions. `u8` fits any.
     pub fn plane_mut<U: Element>(&mut self, name: &str) -> Result<ViewMut<'_, U>> {
-        self.memory.plane_mut(self.layout(), name)
+        self.memory.plane_mut(name)
     }
 
     /// Several planes at once, as bytes, for a kernel that writes them all.
     pub fn planes_mut<const N: usize>(&mut self, names: [&str; N]) -> Result<[ViewMut<'_, u8>; N]> {
-        self.memory.planes_mut(self.layout(), names)
+        self.memory.planes_mut(names)
     }
 }

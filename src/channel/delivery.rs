@@ -1,61 +1,27 @@
 //! What the two ends of a channel share: the pool, the frames' values and the wake-up.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use cudarc::driver::CudaContext;
+use parking_lot::Mutex;
 
-use crate::frames::{Delivery, Pool, Watcher};
-use crate::layout::frame::FrameLayout;
+use crate::frames::{Delivery, Loan, Pool, Rendered, State, Watcher};
 use crate::{Error, Result};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Job {
-    Running,
-    /// No slot is lent until the next restart.
-    Cancelled,
-}
 
 /// The reader takes its frames from the pool itself, so there is nothing to send.
 #[derive(Debug)]
 pub(super) struct InProcess {
-    pub job: Job,
-    /// The worker found no free slot, and only the GL thread can see a fence pass.
-    pub worker_waits: bool,
+    /// No slot is lent until the next restart.
+    pub is_cancelled: bool,
+    /// The writer found no free slot, so the GL end must be called until GL has finished with one.
+    pub writer_waits: bool,
+    /// The most frames that the application may hold at once.
+    pub keep_limit: usize,
 }
 
-/// What one slot holds.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(super) struct Extent {
-    /// The width and height; in a channel of planes, those of the first.
-    pub size: [u32; 2],
-    pub planes: Option<FrameLayout>,
-}
-
-impl Extent {
-    pub(super) fn of_size(width: u32, height: u32) -> Self {
-        Self { size: [width, height], planes: None }
-    }
-
-    pub(super) fn of_planes(layout: &FrameLayout) -> Self {
-        Self { size: layout.size(), planes: Some(layout.clone()) }
-    }
-
-    /// The number of elements that the slot is as plain memory.
-    pub(super) fn len(&self) -> usize {
-        let area = || self.size[0] as usize * self.size[1] as usize;
-        self.planes.as_ref().map_or_else(area, |planes| planes.first().range().len())
-    }
-
-    pub(super) fn layout(&self) -> &FrameLayout {
-        self.planes.as_ref().unwrap_or_else(|| unreachable!("a channel of `Planes` has a layout"))
-    }
-}
-
-impl Delivery for InProcess {
-    type Info = Extent;
-}
+impl Delivery for InProcess {}
 
 /// Asks the application to call the GL end. At most one such request is pending.
 pub(super) struct Wake {
@@ -92,6 +58,7 @@ impl Wake {
 
 pub(super) struct Shared<V> {
     pub pool: Arc<Pool<InProcess>>,
+    pub rendered: Rendered<InProcess>,
     pub cuda: Arc<CudaContext>,
     /// `None` where the application polls, and so are the `watcher`'s callbacks not needed.
     pub wake: Option<Arc<Wake>>,
@@ -101,14 +68,49 @@ pub(super) struct Shared<V> {
 }
 
 impl<V> Shared<V> {
+    /// A slot to write, if one is free. The driver is asked only where none is known to be.
+    pub(super) fn acquire(
+        &self,
+        check: impl Fn(&State<InProcess>) -> Result<()>,
+    ) -> Result<Option<Loan<InProcess>>> {
+        let mut has_polled = false;
+        loop {
+            let mut state = self.pool.lock();
+            check(&state)?;
+            let loan = if state.delivery.is_cancelled {
+                state.check_open()?;
+                None
+            } else if has_polled || !state.awaits_gpu() {
+                Loan::acquire_or_overwrite(&self.pool, &mut state)?
+            } else {
+                Loan::acquire(&self.pool, &mut state)?
+            };
+            if loan.is_some() {
+                state.delivery.writer_waits = false;
+            }
+            if loan.is_some() || has_polled || !state.awaits_gpu() {
+                return Ok(loan);
+            }
+            drop(state);
+            self.poll()?;
+            has_polled = true;
+        }
+    }
+
+    /// Moves on each slot that CUDA or GL has finished with, as far as any thread can see that.
+    pub(super) fn poll(&self) -> Result<()> {
+        self.rendered.poll()?;
+        self.pool.poll_cuda()?;
+        Ok(())
+    }
+
     pub(super) fn wake(&self) {
         self.wake.iter().for_each(|wake| wake.send());
     }
 
     /// Returns the value that was there, to be dropped outside the lock.
     pub(super) fn swap_value(&self, slot: usize, value: Option<V>) -> Option<V> {
-        let mut values = self.values.lock().unwrap_or_else(PoisonError::into_inner);
-        std::mem::replace(&mut values[slot], value)
+        std::mem::replace(&mut self.values.lock()[slot], value)
     }
 
     pub(super) fn take_value(&self, slot: usize) -> Result<V> {

@@ -1,20 +1,22 @@
 //! What the GL end of a channel does in either direction: it owns the storage and the job.
 #![allow(unsafe_code)]
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::cuda_end::CudaEnd;
-use super::delivery::{Extent, InProcess, Job, Shared, Wake};
+use super::delivery::{InProcess, Shared, Wake};
 use super::options::ChannelOptions;
 use crate::cuda::PrivateStream;
 use crate::cuda::context::log_failure;
 use crate::frames::pool::{LOCAL_READER, check_slots};
-use crate::frames::{Counts, GlSlots, Policy, Ring, State, Watcher};
+use crate::frames::{Counts, Description, GlSlots, Policy, Rendered, Ring, State, Watcher};
 use crate::gl::{Gl, ImageShape};
 use crate::interop::Interop;
 use crate::layout::PixelFormat;
-use crate::layout::element::{byte_size, element_count};
-use crate::storage::{Contents, Route, Storage};
+use crate::layout::frame::{ElementType, FrameLayout};
+use crate::storage::{Contents, Route, Storage, StorageHandle};
 use crate::{Error, Result};
 
 const MAX_SLOTS: usize = 64;
@@ -28,8 +30,22 @@ pub(super) enum Writer {
 /// What a slot is, whatever its width and height.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Form {
-    Buffer { element_bytes: usize },
+    Buffer(ElementType),
+    Planes,
     Image(ImageShape, PixelFormat),
+}
+
+impl Form {
+    pub(super) fn describe(self, width: u32, height: u32) -> Result<Description> {
+        let element = match self {
+            Self::Buffer(element) => element,
+            Self::Image(..) => ElementType::BYTE,
+            Self::Planes => {
+                return Err(Error::invalid("self", "planes are resized by `set_layout`"));
+            }
+        };
+        Description::of_size(element, [width, height], None, None)
+    }
 }
 
 #[derive(Debug)]
@@ -41,108 +57,146 @@ pub(super) struct GlEnd<V> {
     /// An image of one shape may have to be mapped, and one of the next size be shared again.
     fastest: Route,
     form: Form,
-    pub extent: Extent,
     writer: Writer,
 }
 
 impl<V> GlEnd<V> {
     pub(super) fn new(
         interop: &Interop,
-        (form, extent): (Form, Extent),
+        form: Form,
+        description: Description,
         options: ChannelOptions,
         writer: Writer,
     ) -> Result<Self> {
         let ChannelOptions { policy, slots, .. } = options;
         check_slots(policy, slots, MAX_SLOTS)?;
         // The writer needs two slots to keep one finished frame on offer while it writes the next.
-        let hold_limit = if policy == Policy::Newest { (slots - 2).max(2) } else { slots };
-        let mut ring = Ring::new(policy, slots, hold_limit);
+        let keep_limit = if policy == Policy::Newest { (slots - 2).max(2) } else { slots };
+        let mut ring = Ring::new(policy, slots, keep_limit);
         ring.add_reader(LOCAL_READER);
-        let pool = State::pool(ring, InProcess { job: Job::Running, worker_waits: false });
-        let (cuda, wake) = (interop.cuda().clone(), options.wake.clone().map(Wake::new));
-        // One callback at a time is enough: it wakes the GL end, which asks for the next.
-        let watch = |wake: Arc<Wake>| {
-            PrivateStream::new(&cuda)
-                .map(|stream| Watcher::new(&pool, stream, 1, move || wake.send()))
+        let delivery = InProcess { is_cancelled: false, writer_waits: false, keep_limit };
+        let pool = State::pool(ring, delivery);
+        let cuda = interop.cuda().clone();
+        let wake = options.wake.clone().map(Wake::new);
+        let watcher = match wake.clone() {
+            // One callback at a time is enough: it wakes the GL end, which asks for the next.
+            Some(wake) => {
+                Some(Watcher::new(&pool, PrivateStream::new(&cuda)?, 1, move || wake.send()))
+            }
+            None => None,
         };
-        let watcher = wake.clone().map(watch).transpose()?;
         let values = Mutex::new((0..slots).map(|_| None).collect());
-        let shared = Arc::new(Shared { pool, cuda, wake, watcher, values });
-        let (slots, route) = (GlSlots::new(interop, slots), interop.fastest_route()?);
+        let rendered = Rendered::new(slots);
+        let route = interop.fastest_route()?;
         let mut end = Self {
-            shared,
-            slots,
+            shared: Arc::new(Shared { pool, rendered, cuda, wake, watcher, values }),
+            slots: GlSlots::new(interop, slots),
             options,
             route,
             fastest: route,
             form,
-            extent: Extent::default(),
             writer,
         };
-        end.allocate(extent).map(|()| end)
+        end.allocate(description)?;
+        Ok(end)
     }
 
     pub(super) fn cuda_end(&self) -> CudaEnd<V> {
         CudaEnd { shared: self.shared.clone(), job: 0.into() }
     }
 
-    pub(super) fn resize(&mut self, extent: Extent) -> Result<()> {
-        match (&self.extent.planes, &extent.planes) {
-            (Some(_), None) => Err(Error::invalid("self", "planes are resized by `set_layout`")),
-            _ if extent == self.extent => Ok(()),
-            _ => self.allocate(extent),
-        }
+    /// Of the slots that are acquired from now on.
+    pub(super) fn description(&self) -> Description {
+        self.shared.pool.lock().description.clone()
     }
 
-    /// Gives every slot new storage, or none.
-    fn allocate(&mut self, extent: Extent) -> Result<()> {
-        let (interop, size @ [width, height]) = (&self.slots.interop, extent.size);
-        let gl = interop.enter()?;
-        let create = |_| {
-            let buffer = match self.form {
-                Form::Buffer { element_bytes } => {
-                    let bytes = match &extent.planes {
-                        Some(planes) => Some(planes.byte_len()),
-                        None => element_count::<u8>(&size)?.checked_mul(element_bytes),
-                    };
-                    let bytes = byte_size::<u8>(bytes.ok_or(Error::SizeOverflow)?)?;
-                    Storage::create(gl, self.fastest, bytes, interop.idle_stream())?
-                }
-                Form::Image(shape, format) => interop.images().create(
-                    gl,
-                    self.fastest,
-                    ImageShape { width, height, ..shape },
-                    format,
-                )?,
-            };
-            if self.writer == Writer::Cuda {
-                // SAFETY: nothing has used it yet.
-                unsafe { buffer.to_cuda(gl, Contents::Discard) }?;
-            }
-            Ok(buffer)
-        };
-        let new = (0..self.options.slots).map(create).collect::<Result<Vec<_>>>()?;
+    pub(super) fn slot_count(&self) -> usize {
+        self.shared.pool.lock().slots.len()
+    }
+
+    pub(super) fn resize(&mut self, width: u32, height: u32) -> Result<()> {
+        self.allocate(self.form.describe(width, height)?)
+    }
+
+    pub(super) fn set_layout(&mut self, layout: &FrameLayout) -> Result<()> {
+        self.allocate(Description::of_planes(layout))
+    }
+
+    /// Gives every slot storage for such frames, or none of them.
+    fn allocate(&mut self, mut description: Description) -> Result<()> {
+        let present = self.description();
+        if description.layout == present.layout {
+            return Ok(());
+        }
+        description.job = present.job;
+        let gl = self.slots.interop.enter()?;
+        let new = (0..self.slot_count()).map(|_| self.create_storage(gl, &description));
+        let new = new.collect::<Result<Vec<_>>>()?;
         let mut state = self.shared.pool.lock();
-        for (index, buffer) in new.iter().enumerate() {
-            let (is_free, memory) = (state.slots.is_free(index), buffer.memory.clone());
+        for (index, storage) in new.iter().enumerate() {
+            let is_free = state.slots.is_free(index);
             let slot = &mut state.slots[index];
-            slot.replacement = (!is_free).then(|| (memory.clone(), extent.clone()));
+            slot.replacement = Some(storage.memory.clone());
             if is_free {
-                (slot.memory, slot.info) = (Some(memory), extent.clone());
+                slot.memory = slot.replacement.take();
             }
         }
+        state.description = description;
         drop(state);
-        (self.extent, self.route) = (extent, new.first().map_or(self.route, |first| first.route()));
-        self.slots.buffers.extend(new);
-        // Only here, where waiting is allowed. So what is in flight now stays until the next resize.
+        self.route = new.first().map_or(self.route, |first| first.route());
+        self.slots.storages.extend(new);
+        // Freeing can wait, which only a resize may do. So storage that is in flight now stays until
+        // the next resize.
         self.slots.free_unused();
         Ok(())
     }
 
-    pub(super) fn start_job(&self, job: Job) {
+    fn create_storage(&self, gl: Gl<'_>, description: &Description) -> Result<StorageHandle> {
+        let interop = &self.slots.interop;
+        let storage = if let Form::Image(shape, format) = self.form {
+            let [width, height] = description.size;
+            let shape = ImageShape { width, height, ..shape };
+            interop.images().create(gl, self.fastest, shape, format)?
+        } else {
+            let bytes = description.layout.byte_len();
+            Storage::create(gl, self.fastest, bytes, interop.idle_stream())?
+        };
+        if self.writer == Writer::Cuda {
+            // SAFETY: nothing has used it yet.
+            unsafe { storage.to_cuda(gl, Contents::Discard) }?;
+        }
+        Ok(storage)
+    }
+
+    /// Adds a slot, for the reader to hold one more.
+    pub(super) fn grow(&mut self, gl: Gl<'_>) -> Result<()> {
+        let storage = self.create_storage(gl, &self.description())?;
+        self.shared.values.lock().push(None);
         self.shared.pool.update(|state| {
-            state.delivery.job = job;
-            state.restart();
+            let slot = state.slots.len();
+            state.slots.grow();
+            state.slots[slot].memory = Some(storage.memory.clone());
+            state.slots.hold_limit += 1;
+        });
+        self.slots.storages.push(storage);
+        Ok(())
+    }
+
+    pub(super) fn restart(&self) {
+        self.shared.pool.update(|state| {
+            state.delivery.is_cancelled = false;
+            // A window needs something to show until the new job has a frame. A worker does not.
+            match self.writer {
+                Writer::Cuda => state.supersede_job(),
+                Writer::Gl => state.abandon_job(),
+            }
+        });
+    }
+
+    pub(super) fn cancel(&self) {
+        self.shared.pool.update(|state| {
+            state.delivery.is_cancelled = true;
+            state.abandon_job();
         });
     }
 
@@ -170,22 +224,19 @@ impl<V> GlEnd<V> {
         }
     }
 
-    /// Asks for another call if a frame or the worker's end is still to be seen, or if the worker
-    /// needs one of our fences.
+    /// Asks for another call if a frame or the worker's end is still to be seen, or if the writer
+    /// waits for GL.
     pub(super) fn wake_if_unfinished(&self) {
         if self.shared.wake.is_none() {
             return;
         }
         self.watch();
+        let awaits_gl = self.slots.lag().is_some() || !self.shared.rendered.is_empty();
         let state = self.shared.pool.lock();
-        let is_unfinished = match self.writer {
-            Writer::Gl => self.slots.has_fences(),
-            Writer::Cuda => {
-                state.slots.next(LOCAL_READER).is_some()
-                    || state.check_more_to_come().is_err()
-                    || state.delivery.worker_waits && self.slots.has_fences()
-            }
-        };
+        let has_news =
+            state.slots.next(LOCAL_READER).is_some() || state.check_more_to_come().is_err();
+        let is_unfinished =
+            self.writer == Writer::Cuda && has_news || state.delivery.writer_waits && awaits_gl;
         drop(state);
         if is_unfinished {
             self.shared.wake();
@@ -200,18 +251,21 @@ impl<V> GlEnd<V> {
 
     /// Leaves the pool nothing of GL's, so that only a slot that is on loan outlives this end.
     fn take_storage_back(&self) {
-        for index in 0..self.options.slots {
+        for index in 0..self.slot_count() {
             let mut state = self.shared.pool.lock();
             let is_unread = self.writer == Writer::Gl && state.slots.is_wanted(LOCAL_READER, index);
             let slot = &mut state.slots[index];
             slot.replacement = None;
-            let unread = if is_unread { slot.memory.clone() } else { slot.memory.take().and(None) };
+            if !is_unread {
+                slot.memory = None;
+            }
+            let unread = slot.memory.clone();
             drop(state);
             if let Some(memory) = unread {
-                let copy = memory.without_gl(self.slots.interop.idle_stream().get());
-                log_failure(
-                    copy.map(|copy| self.shared.pool.lock().slots[index].memory = Some(copy)),
-                );
+                match memory.without_gl(self.slots.interop.idle_stream().get()) {
+                    Ok(copy) => self.shared.pool.lock().slots[index].memory = Some(copy),
+                    Err(error) => log_failure(Err(error)),
+                }
             }
         }
     }
@@ -219,9 +273,8 @@ impl<V> GlEnd<V> {
 
 impl<V> Drop for GlEnd<V> {
     fn drop(&mut self) {
-        if self.writer == Writer::Gl {
-            self.slots.flush_or_withdraw();
-        }
+        let flushed = self.shared.rendered.flush_or_withdraw(&self.shared.pool);
+        self.slots.interop.context().keep(flushed);
         self.shared.pool.update(State::close);
         self.take_storage_back();
     }

@@ -31,31 +31,34 @@
 //! ```
 
 // The four ends are typed skins on `frames`. `delivery` is what the two ends of a channel share,
-// and `gl_end` and `cuda_end` what one side does in either direction. `image` adds slots that are
-// textures, and `uploads` has the textures that a received buffer is copied into.
+// and `gl_end` and `cuda_end` what one side does in either direction. `gl_display` has the
+// frame that a window shows, and `image` marks slots that are textures.
 mod cuda_end;
 mod cuda_receiver;
 mod cuda_sender;
 mod delivery;
+mod gl_display;
 mod gl_end;
+mod gl_frame;
 mod gl_receiver;
 mod gl_sender;
 mod image;
 mod options;
-mod uploads;
 
 pub use self::cuda_receiver::{CudaFrame, CudaReceiver};
 pub use self::cuda_sender::{CudaSender, CudaSlot};
-use self::delivery::Extent;
 use self::gl_end::{Form, GlEnd, Writer};
-pub use self::gl_receiver::{GlFrame, GlReceiver};
+pub use self::gl_frame::GlFrame;
+pub use self::gl_receiver::GlReceiver;
 pub use self::gl_sender::{GlSender, GlSlot};
 pub use self::image::Image;
 pub use self::options::ChannelOptions;
+use crate::frames::Description;
 pub use crate::frames::ring::{Counts, Policy};
 use crate::gl::ImageShape;
 use crate::interop::Interop;
 use crate::layout::Pixel;
+use crate::layout::element::byte_size;
 use crate::layout::frame::{ElementType, FrameLayout, Planes};
 use crate::layout::{Scalar, TensorLayout};
 use crate::{Element, Result};
@@ -68,7 +71,7 @@ pub fn cuda_to_gl<T: Element, V>(
     height: u32,
     options: ChannelOptions,
 ) -> Result<(CudaSender<T, V>, GlReceiver<T, V>)> {
-    let end = GlEnd::new(interop, buffers::<T>(width, height)?, options, Writer::Cuda)?;
+    let end = of_buffers::<T, V>(interop, width, height, options, Writer::Cuda)?;
     Ok((CudaSender::new(end.cuda_end()), GlReceiver::new(end)))
 }
 
@@ -79,7 +82,7 @@ pub fn gl_to_cuda<T: Element, V>(
     height: u32,
     options: ChannelOptions,
 ) -> Result<(GlSender<T, V>, CudaReceiver<T, V>)> {
-    let end = GlEnd::new(interop, buffers::<T>(width, height)?, options, Writer::Gl)?;
+    let end = of_buffers::<T, V>(interop, width, height, options, Writer::Gl)?;
     let receiver = CudaReceiver::new(end.cuda_end());
     Ok((GlSender::new(end), receiver))
 }
@@ -93,7 +96,7 @@ pub fn cuda_to_gl_images<P: Pixel, V>(
     shape: ImageShape,
     options: ChannelOptions,
 ) -> Result<(CudaSender<Image<P>, V>, GlReceiver<Image<P>, V>)> {
-    let end = GlEnd::new(interop, images::<P>(shape), options, Writer::Cuda)?;
+    let end = of_images::<P, V>(interop, shape, options, Writer::Cuda)?;
     Ok((CudaSender::new(end.cuda_end()), GlReceiver::new(end)))
 }
 
@@ -104,7 +107,7 @@ pub fn gl_to_cuda_images<P: Pixel, V>(
     shape: ImageShape,
     options: ChannelOptions,
 ) -> Result<(GlSender<Image<P>, V>, CudaReceiver<Image<P>, V>)> {
-    let end = GlEnd::new(interop, images::<P>(shape), options, Writer::Gl)?;
+    let end = of_images::<P, V>(interop, shape, options, Writer::Gl)?;
     let receiver = CudaReceiver::new(end.cuda_end());
     Ok((GlSender::new(end), receiver))
 }
@@ -116,7 +119,7 @@ pub fn cuda_to_gl_planes<V>(
     layout: &FrameLayout,
     options: ChannelOptions,
 ) -> Result<(CudaSender<Planes, V>, GlReceiver<Planes, V>)> {
-    let end = GlEnd::new(interop, planes(layout), options, Writer::Cuda)?;
+    let end = of_planes(interop, layout, options, Writer::Cuda)?;
     Ok((CudaSender::new(end.cuda_end()), GlReceiver::new(end)))
 }
 
@@ -127,23 +130,43 @@ pub fn gl_to_cuda_planes<V>(
     layout: &FrameLayout,
     options: ChannelOptions,
 ) -> Result<(GlSender<Planes, V>, CudaReceiver<Planes, V>)> {
-    let end = GlEnd::new(interop, planes(layout), options, Writer::Gl)?;
+    let end = of_planes(interop, layout, options, Writer::Gl)?;
     let receiver = CudaReceiver::new(end.cuda_end());
     Ok((GlSender::new(end), receiver))
 }
 
-fn planes(layout: &FrameLayout) -> (Form, Extent) {
-    (Form::Buffer { element_bytes: 1 }, Extent::of_planes(layout))
+fn of_planes<V>(
+    interop: &Interop,
+    layout: &FrameLayout,
+    options: ChannelOptions,
+    writer: Writer,
+) -> Result<GlEnd<V>> {
+    GlEnd::new(interop, Form::Planes, Description::of_planes(layout), options, writer)
 }
 
-fn images<P: Pixel>(shape: ImageShape) -> (Form, Extent) {
-    (Form::Image(shape, P::FORMAT), Extent::of_size(shape.width, shape.height))
+fn of_images<P: Pixel, V>(
+    interop: &Interop,
+    shape: ImageShape,
+    options: ChannelOptions,
+    writer: Writer,
+) -> Result<GlEnd<V>> {
+    let form = Form::Image(shape, P::FORMAT);
+    GlEnd::new(interop, form, form.describe(shape.width, shape.height)?, options, writer)
 }
 
-fn buffers<T: Element>(width: u32, height: u32) -> Result<(Form, Extent)> {
-    if ElementType::of::<T>() == ElementType::ANY && size_of::<T>() != 0 {
+fn of_buffers<T: Element, V>(
+    interop: &Interop,
+    width: u32,
+    height: u32,
+    options: ChannelOptions,
+    writer: Writer,
+) -> Result<GlEnd<V>> {
+    byte_size::<T>(1)?;
+    let element = ElementType::of::<T>();
+    if element == ElementType::ANY {
         let bytes = TensorLayout::new(Scalar::U8, &[height as usize, width as usize])?;
-        return Ok(planes(&FrameLayout::unnamed(bytes, true)));
+        return of_planes(interop, &FrameLayout::unnamed(bytes, true), options, writer);
     }
-    Ok((Form::Buffer { element_bytes: size_of::<T>() }, Extent::of_size(width, height)))
+    let form = Form::Buffer(element);
+    GlEnd::new(interop, form, form.describe(width, height)?, options, writer)
 }

@@ -2,10 +2,11 @@
 #![allow(unsafe_code)]
 
 use std::ffi::CStr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use cudarc::driver::CudaContext;
 use cudarc::driver::sys::CUcontext;
+use parking_lot::Mutex;
 
 use crate::sys::cuda as sys;
 use crate::sys::cuda_types::Handle;
@@ -48,7 +49,7 @@ pub unsafe fn borrow_cuda_context(context: CUcontext) -> Result<Arc<CudaContext>
     let ordinal = devices.iter().position(|&visible| visible == device);
     let ordinal = ordinal.ok_or(Error::cuda("cuCtxGetDevice", CudaCode::INVALID_DEVICE))?;
 
-    let mut borrowed = BORROWED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut borrowed = BORROWED.lock();
     let is_same =
         |known: &&Arc<CudaContext>| (known.cu_ctx(), known.ordinal()) == (context, ordinal);
     if let Some(known) = borrowed.iter().find(is_same) {

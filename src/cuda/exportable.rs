@@ -41,7 +41,13 @@ fn location(cuda: &CudaContext) -> Location {
 impl ExportableMemory {
     /// At least `bytes` bytes. All are zero on return, so that no importer sees old data.
     pub(crate) fn new(bytes: usize, stream: &PrivateStream) -> Result<Self> {
-        let (cuda, stream) = (stream.cuda(), stream.get());
+        let memory = Self::allocate(stream.cuda(), bytes)?;
+        // SAFETY: it was just mapped.
+        unsafe { zero(memory.pointer(), memory.bytes(), stream.get()) }?;
+        Ok(memory)
+    }
+
+    fn allocate(cuda: &Arc<CudaContext>, bytes: usize) -> Result<Self> {
         let _bound = bind(cuda)?;
         let properties = AllocationProperties {
             kind: 1,
@@ -57,15 +63,12 @@ impl ExportableMemory {
         let allocation = unsafe {
             Owned::new(cuda, |new| sys::cuMemCreate(new, bytes, &properties, 0), sys::cuMemRelease)
         }?;
-        let memory = Self::map(allocation, bytes, Protection::ReadWrite)?;
-        // SAFETY: just mapped.
-        unsafe { zero(memory.pointer(), bytes, stream) }?;
-        Ok(memory)
+        Self::map(allocation, bytes, Protection::ReadWrite)
     }
 
-    /// [`new`](Self::new), with a [`descriptor`](Self::descriptor).
-    pub(crate) fn for_peers(bytes: usize, stream: &PrivateStream) -> Result<Self> {
-        let memory = Self::new(bytes, stream)?;
+    /// At least `bytes` bytes, with a [`descriptor`](Self::descriptor). Zero them before sending it.
+    pub(crate) fn for_peers(cuda: &Arc<CudaContext>, bytes: usize) -> Result<Self> {
+        let memory = Self::allocate(cuda, bytes)?;
         Ok(Self { descriptor: Some(memory.export()?), ..memory })
     }
 

@@ -67,6 +67,8 @@ struct Borrow {
     pointer: DevicePointer,
     len: usize,
     order: StreamOrder,
+    /// Another library does not say what its memory holds.
+    picture: Option<crate::layout::PictureLayout>,
     /// `None` once the borrow has ended.
     waiter: Option<Waiter>,
 }
@@ -99,11 +101,11 @@ impl Borrow {
             }
             _ => return Err(Error::invalid("owner", "its context or event is null")),
         };
-        Ok(Self { pointer, len, order, waiter: Some(waiter) })
+        Ok(Self { pointer, len, order, picture: None, waiter: Some(waiter) })
     }
 
     fn span(&self) -> Span<'_> {
-        Span { pointer: self.pointer, len: self.len, order: &self.order, picture: None }
+        Span { pointer: self.pointer, len: self.len, order: &self.order, picture: self.picture }
     }
 
     fn end(&mut self) -> Result<()> {

@@ -4,11 +4,14 @@
 use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::{Event, PrivateStream};
 use crate::sys::cuda as sys;
 use crate::sys::cuda_types::Handle;
+use crate::sys::platform;
 use crate::{CudaCode, Error, Result};
 
 /// With the driver's thread this far behind, the caller waits for it.
@@ -18,7 +21,7 @@ type Action<T> = Box<dyn Fn(T, Result<()>) + Send>;
 
 struct Shared<T> {
     /// One for each queued callback. They are on one stream, so they run in this order.
-    tickets: Mutex<VecDeque<T>>,
+    arguments: Mutex<VecDeque<T>>,
     /// The notifier takes it when dropped, so that the driver's thread never frees anything of CUDA's.
     action: Mutex<Option<Action<T>>>,
 }
@@ -29,57 +32,59 @@ pub(crate) struct Notifier<T> {
     shared: Arc<Shared<T>>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl<T: Send> Notifier<T> {
     /// `action` must not call CUDA.
     pub(crate) fn new(
         stream: Arc<PrivateStream>,
         action: impl Fn(T, Result<()>) + Send + 'static,
     ) -> Self {
-        let tickets = Mutex::new(VecDeque::with_capacity(MAX_QUEUED));
+        let arguments = Mutex::new(VecDeque::with_capacity(MAX_QUEUED));
         let action = Mutex::new(Some(Box::new(action) as Action<T>));
-        Self { stream, shared: Arc::new(Shared { tickets, action }) }
+        Self { stream, shared: Arc::new(Shared { arguments, action }) }
     }
 
     pub(crate) fn queued(&self) -> usize {
-        lock(&self.shared.tickets).len()
+        self.shared.arguments.lock().len()
     }
 
-    /// Has the action called with `ticket` once `event` has passed.
-    pub(crate) fn after(&mut self, event: &Event, ticket: T) -> Result<()> {
+    /// Has the action called with `argument` once `event` has passed.
+    pub(crate) fn after(&mut self, event: &Event, argument: T) -> Result<()> {
         while self.queued() >= MAX_QUEUED {
             std::thread::yield_now();
         }
-        let (stream, _bound) = (self.stream.get(), self.stream.get().bind()?);
+        let stream = self.stream.get();
+        let _bound = stream.bind()?;
         stream.wait(event)?;
-        lock(&self.shared.tickets).push_back(ticket);
+        self.shared.arguments.lock().push_back(argument);
         let shared = Arc::into_raw(self.shared.clone());
         // SAFETY: the stream is alive, and `run` gets the type that it expects. Unlike a host
         // function, such a callback is also run after a fault.
         unsafe { sys::cuStreamAddCallback(stream.handle(), run::<T>, shared as *mut c_void, 0) }
             .inspect_err(|_| {
                 // SAFETY: the driver refused the reference, so it is still ours.
-                lock(&unsafe { Arc::from_raw(shared) }.tickets).pop_back();
-            })
+                unsafe { Arc::from_raw(shared) }.arguments.lock().pop_back();
+            })?;
+        if platform::HOLDS_QUEUED_WORK {
+            // SAFETY: the stream is alive.
+            let _only_to_submit_the_work = unsafe { sys::cuStreamQuery(stream.handle()) };
+        }
+        Ok(())
     }
 }
 
 unsafe extern "system" fn run<T>(_stream: Handle, code: u32, shared: *mut c_void) {
     // SAFETY: `after` leaked this reference, and the driver calls us once for it.
     let shared = unsafe { Arc::from_raw(shared.cast::<Shared<T>>()) };
-    let Some(ticket) = lock(&shared.tickets).pop_front() else { return };
+    let Some(argument) = shared.arguments.lock().pop_front() else { return };
     let result = if code == 0 { Ok(()) } else { Err(Error::cuda("queued work", CudaCode(code))) };
-    if let Some(action) = &*lock(&shared.action) {
+    if let Some(action) = &*shared.action.lock() {
         // A panic must not unwind into the driver. The panic hook has reported it.
-        let _ = catch_unwind(AssertUnwindSafe(|| action(ticket, result)));
+        let _ = catch_unwind(AssertUnwindSafe(|| action(argument, result)));
     }
 }
 
 impl<T> Drop for Notifier<T> {
     fn drop(&mut self) {
-        let _dropped_outside_the_lock = lock(&self.shared.action).take();
+        let _dropped_outside_the_lock = self.shared.action.lock().take();
     }
 }

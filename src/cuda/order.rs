@@ -6,9 +6,10 @@
 #![allow(unsafe_code)]
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Once};
 
 use cudarc::driver::{CudaContext, CudaStream, LaunchArgs, PushKernelArg, SyncOnDrop};
+use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
 use super::launch_text::launch_stream;
@@ -94,7 +95,7 @@ impl StreamOrder {
     pub(crate) fn move_home(&mut self, stream: &Arc<CudaStream>) -> Result<()> {
         let next = Stream::within(stream, self.home.context())?;
         if !Arc::ptr_eq(&self.home, stream) || next.id() != self.home_id {
-            let mut others = self.others.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut others = self.others.lock();
             self.catch_up(&mut others, next)?;
             (self.home, self.home_id) = (stream.clone(), next.id());
         }
@@ -245,6 +246,6 @@ impl StreamOrder {
 
     fn leave_home(&self) -> MutexGuard<'_, Others> {
         self.left_home.store(true, Ordering::Release);
-        self.others.lock().unwrap_or_else(PoisonError::into_inner)
+        self.others.lock()
     }
 }

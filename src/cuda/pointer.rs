@@ -51,6 +51,7 @@ fn attributes(pointer: DevicePointer, cuda: &CudaContext) -> Result<Attributes> 
 
 /// That `len` elements at `pointer` lie in one allocation on the GPU of `cuda`.
 pub(super) fn check<T>(pointer: DevicePointer, len: usize, cuda: &CudaContext) -> Result<()> {
+    const HOST_MEMORY: u32 = 1;
     const DEVICE_MEMORY: u32 = 2;
     let bytes = byte_size::<T>(len)? as u64;
     let end = pointer.checked_add(bytes).ok_or(Error::SizeOverflow)?;
@@ -59,10 +60,10 @@ pub(super) fn check<T>(pointer: DevicePointer, len: usize, cuda: &CudaContext) -
         return refuse(&format!("is not aligned to {} bytes", align_of::<T>()));
     }
     let found = attributes(pointer, cuda)?;
-    // Managed memory moves to whichever GPU uses it.
-    if found.is_managed == 0 {
+    // Managed memory moves to whichever GPU uses it, and each GPU reaches page-locked host memory.
+    if found.is_managed == 0 && found.memory_type != HOST_MEMORY {
         if found.memory_type != DEVICE_MEMORY {
-            return refuse("is not device memory");
+            return refuse("is not device memory, nor page-locked host memory");
         } else if usize::try_from(found.ordinal) != Ok(cuda.ordinal()) {
             return refuse(&format!(
                 "is on GPU {}, but the stream is on GPU {}",

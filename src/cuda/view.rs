@@ -92,7 +92,7 @@ macro_rules! readable_memory {
 
                 /// The format, size and row order, if the memory is one whole picture.
                 pub fn picture(&self) -> Option<$crate::layout::PictureLayout> {
-                    self.memory.span().picture
+                    self.memory.picture
                 }
 
                 /// A read-only view of it all, which can go to a scoped thread.
@@ -115,6 +115,10 @@ macro_rules! readable_memory {
                 }
             }
 
+            impl<$($generics)*> $crate::cuda::lease::OwnMemory for $type {
+                type Element = $element;
+            }
+
             impl<$($generics)*> DeviceSlice<$element> for $type {
                 fn len(&self) -> usize {
                     self.memory.len
@@ -134,7 +138,7 @@ macro_rules! readable_memory {
             // SAFETY: pushes a device pointer, stored in something that outlives the launch.
             unsafe impl<'launch, 'arg: 'launch, $($generics)*> PushKernelArg<&'arg $type> for LaunchArgs<'launch> {
                 fn arg(&mut self, argument: &'arg $type) -> &mut Self {
-                    argument.memory.order.push_argument(self, &argument.memory.pointer);
+                    argument.memory.span().order.push_argument(self, &argument.memory.pointer);
                     self
                 }
             }

@@ -1,42 +1,121 @@
-//! CUDA as the writer or the reader of a slot.
+//! A slot that CUDA writes, or a frame that it reads, on any transport.
+#![allow(unsafe_code)]
 
-use std::fmt;
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use super::{CudaWork, Delivery, Loan, Pool, Role};
-use crate::Result;
+use super::{Delivery, Description, Loan, Role, Watcher, WrittenPlanes};
 use crate::cuda::context::log_failure;
-use crate::cuda::{Notifier, PrivateStream, StreamOrder};
+use crate::cuda::{Span, StreamOrder, View, ViewMut, memory};
+use crate::layout::frame::Plane;
 use crate::storage::{Access, Contents};
+use crate::{Element, Error, Result};
 
 /// A loan, and the CUDA work on it. Dropped, it gives the slot back once that work has finished.
 #[derive(Debug)]
 pub(crate) struct CudaLoan<D: Delivery> {
     access: Access,
     pub loan: Loan<D>,
+    written: WrittenPlanes,
     watcher: Option<Arc<Watcher<D>>>,
 }
 
 impl<D: Delivery> CudaLoan<D> {
-    /// For work on the first `len` elements. After an error, a received frame comes again.
+    /// After an error, a received frame comes again.
     pub(crate) fn new(
         loan: Loan<D>,
-        len: usize,
         order: StreamOrder,
         watcher: Option<&Arc<Watcher<D>>>,
     ) -> Result<Self> {
         let contents = if loan.role == Role::Reading { Contents::Keep } else { Contents::Discard };
-        match Access::begin(loan.memory()?, len, order, contents) {
-            Ok(access) => Ok(Self { access, loan, watcher: watcher.cloned() }),
-            Err(error) => Err(loan.put_back_after(error)),
+        let mut access = match Access::begin(loan.memory()?, loan.description.len, order, contents)
+        {
+            Ok(access) => access,
+            Err(error) => return Err(loan.put_back_after(error)),
+        };
+        access.picture = loan.description.picture();
+        Ok(Self { access, loan, written: WrittenPlanes::default(), watcher: watcher.cloned() })
+    }
+
+    pub(crate) fn description(&self) -> &Description {
+        &self.loan.description
+    }
+
+    /// Lends it as plain memory, which is its first plane.
+    pub(crate) fn span(&self) -> Span<'_> {
+        self.written.add_first();
+        self.access.span()
+    }
+
+    /// Lends a slot that is an image.
+    pub(crate) fn image_to_write(&self) -> &Access {
+        self.written.add_first();
+        &self.access
+    }
+
+    /// Lends every byte, for a copy of a whole frame.
+    pub(crate) fn bytes_mut(&mut self) -> Result<ViewMut<'_, u8>> {
+        let layout = &self.description().layout;
+        self.written.add(layout, 0..layout.byte_len());
+        self.access.span_at::<u8>(0, layout.byte_len()).map(ViewMut::new)
+    }
+
+    pub(crate) fn plane<T: Element>(&self, name: &str) -> Result<View<'_, T>> {
+        self.plane_span::<T>(self.description().layout.plane(name)?).map(View::new)
+    }
+
+    pub(crate) fn plane_mut<T: Element>(&mut self, name: &str) -> Result<ViewMut<'_, T>> {
+        let plane = self.description().plane_to_write(name)?;
+        let span = self.plane_span::<T>(plane)?;
+        self.written.add(&self.description().layout, plane.range());
+        Ok(ViewMut::new(span))
+    }
+
+    /// The same for several at once, as bytes.
+    pub(crate) fn planes_mut<const N: usize>(
+        &mut self,
+        names: [&str; N],
+    ) -> Result<[ViewMut<'_, u8>; N]> {
+        let description = self.description();
+        let mut spans = [self.access.span(); N];
+        for (index, name) in names.iter().enumerate() {
+            if names[..index].contains(name) {
+                return Err(Error::invalid("names", format!("`{name}` is there twice")));
+            }
+            spans[index] = self.plane_span::<u8>(description.plane_to_write(name)?)?;
         }
+        for name in names {
+            self.written.add(&description.layout, description.layout.plane(name)?.range());
+        }
+        Ok(spans.map(ViewMut::new))
+    }
+
+    fn plane_span<T: Element>(&self, plane: &Plane) -> Result<Span<'_>> {
+        let mut span = self.access.span_at::<T>(plane.range().start, plane.len_as::<T>()?)?;
+        span.picture =
+            if self.description().has_planes { plane.picture() } else { self.access.picture };
+        Ok(span)
     }
 
     /// Returns the frame's sequence number. This does not wait.
     pub(crate) fn publish(mut self) -> Result<u64> {
+        self.zero_unwritten().map_err(|error| self.loan.noting(error))?;
         self.access.end(Contents::Keep).map_err(|error| self.loan.noting(error))?;
-        self.loan.check_open().and_then(|()| self.loan.publish())
+        self.loan.check_open()?;
+        self.loan.publish()
+    }
+
+    /// No reader may get an earlier frame's plane.
+    fn zero_unwritten(&self) -> Result<()> {
+        if self.access.arrays().is_ok() {
+            return self.written.check_any();
+        }
+        for bytes in self.written.others(&self.description().layout) {
+            let span = self.access.span_at::<u8>(bytes.start, bytes.len())?;
+            // SAFETY: the span lies in the slot, and the end of the access covers this stream.
+            unsafe { memory::fill(span.pointer, 0, span.len, span.order.before_home_work()) }?;
+        }
+        Ok(())
     }
 }
 
@@ -51,98 +130,12 @@ impl<D: Delivery> Deref for CudaLoan<D> {
 impl<D: Delivery> Drop for CudaLoan<D> {
     fn drop(&mut self) {
         if self.loan.role != Role::Finishing {
-            log_failure(
-                self.access.end(Contents::Discard).map_err(|error| self.loan.noting(error)),
-            );
+            let ended = self.access.end(Contents::Discard);
+            log_failure(ended.map_err(|error| self.loan.noting(error)));
         }
         self.loan.finish_after_cuda();
-        if let Some(watcher) = &self.watcher
-            && watcher.watch().is_err()
-        {
-            // With no callback to come, this thread has to see the work finish.
-            let finished = self.loan.memory().and_then(|memory| memory.done.finish());
-            (watcher.on_done)((self.loan.slot, self.loan.sequence), finished);
+        if let (Some(watcher), Ok(memory)) = (&self.watcher, self.loan.memory()) {
+            watcher.watch_or_finish(self.loan.frame(), memory);
         }
-    }
-}
-
-/// A slot, and the sequence number that tells its frame from later ones.
-type Ticket = (usize, u64);
-
-/// Tells a pool from the driver's thread that CUDA work has finished, so that nobody has to poll.
-pub(crate) struct Watcher<D: Delivery> {
-    pool: Arc<Pool<D>>,
-    notifier: Mutex<Notifier<Ticket>>,
-    most_queued: usize,
-    on_done: Arc<dyn Fn(Ticket, Result<()>) + Send + Sync>,
-    signal: Arc<dyn Fn() + Send + Sync>,
-}
-
-impl<D: Delivery> Watcher<D> {
-    /// `signal` follows each change to the pool, and must not call CUDA. Where `most_queued` leaves
-    /// slots unwatched, it must bring about another call of [`watch`](Self::watch).
-    pub(crate) fn new(
-        pool: &Arc<Pool<D>>,
-        stream: Arc<PrivateStream>,
-        most_queued: usize,
-        signal: impl Fn() + Send + Sync + 'static,
-    ) -> Arc<Self> {
-        let signal: Arc<dyn Fn() + Send + Sync> = Arc::new(signal);
-        let (their_pool, their_signal) = (pool.clone(), signal.clone());
-        let on_done = Arc::new(move |(slot, sequence): Ticket, result: Result<()>| {
-            their_pool.update(|state| {
-                let slots = &state.slots;
-                let is_awaited = slot < slots.len()
-                    && slots.sequence(slot) == sequence
-                    && slots[slot].cuda_work != CudaWork::None;
-                match result {
-                    Ok(()) if is_awaited => state.end_cuda_work(slot),
-                    Ok(()) => {}
-                    Err(error) => state.note_failure(&error),
-                }
-            });
-            their_signal();
-        });
-        let action = on_done.clone();
-        let notifier =
-            Mutex::new(Notifier::new(stream, move |ticket, result| action(ticket, result)));
-        Arc::new(Self { pool: pool.clone(), notifier, most_queued, on_done, signal })
-    }
-
-    /// Asks for a callback for each slot whose work is still queued, oldest first.
-    pub(crate) fn watch(&self) -> Result<()> {
-        let has_moved = self.pool.lock().poll_cuda();
-        if !matches!(has_moved, Ok(false)) {
-            self.pool.notify();
-            (self.signal)();
-        }
-        let mut notifier = self.notifier.lock().unwrap_or_else(PoisonError::into_inner);
-        while notifier.queued() < self.most_queued {
-            let mut state = self.pool.lock();
-            let slots = &mut state.slots;
-            let queued = (0..slots.len()).filter(|&slot| slots[slot].cuda_work == CudaWork::Queued);
-            let Some(slot) = queued.min_by_key(|&slot| slots.sequence(slot)) else { break };
-            slots[slot].cuda_work = CudaWork::Watched;
-            let (memory, ticket) = (slots[slot].memory.clone(), (slot, slots.sequence(slot)));
-            drop(state);
-            let asked = memory.map_or(Ok(()), |memory| notifier.after(&memory.done, ticket));
-            asked.inspect_err(|_| self.unwatch(ticket))?;
-        }
-        Ok(())
-    }
-
-    /// No callback will come for this frame, so the next call must ask again.
-    fn unwatch(&self, (slot, sequence): Ticket) {
-        let slots = &mut self.pool.lock().slots;
-        let is_same = slot < slots.len() && slots.sequence(slot) == sequence;
-        if is_same && slots[slot].cuda_work == CudaWork::Watched {
-            slots[slot].cuda_work = CudaWork::Queued;
-        }
-    }
-}
-
-impl<D: Delivery> fmt::Debug for Watcher<D> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Watcher").finish_non_exhaustive()
     }
 }

@@ -3,7 +3,8 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use super::pool::{CudaWork, Delivery, LOCAL_READER, Pool, Slot, State};
+use super::description::Description;
+use super::pool::{CudaWork, Delivery, FrameId, LOCAL_READER, Pool, State};
 use crate::error::{Error, Result};
 use crate::storage::memory::Memory;
 
@@ -23,10 +24,9 @@ pub(crate) struct Loan<D: Delivery> {
     pub slot: usize,
     /// The frame's number, once it is published.
     pub sequence: u64,
-    pub info: D::Info,
+    pub description: Description,
     pub(super) role: Role,
     is_kept: bool,
-    job: u64,
     memory: Option<Arc<Memory>>,
     pool: Arc<Pool<D>>,
 }
@@ -35,17 +35,7 @@ impl<D: Delivery> Loan<D> {
     /// A free slot to write, if there is one. `state` is that of `pool`.
     pub(crate) fn acquire(pool: &Arc<Pool<D>>, state: &mut State<D>) -> Result<Option<Self>> {
         state.check_open()?;
-        let mut free = state.slots.acquire();
-        if free.is_none() && state.awaits_gpu() && state.poll_cuda()? {
-            free = state.slots.acquire();
-        }
-        Ok(free.map(|index| {
-            let slot = &mut state.slots[index];
-            if let Some((memory, info)) = slot.replacement.take() {
-                (slot.memory, slot.info) = (Some(memory), info);
-            }
-            Self::new(pool, state, index, Role::Writing)
-        }))
+        Ok(state.slots.acquire().map(|slot| Self::for_writing(pool, state, slot)))
     }
 
     /// The same. But if readers hold every other slot, `Newest` gives up its one unread frame.
@@ -53,59 +43,85 @@ impl<D: Delivery> Loan<D> {
         pool: &Arc<Pool<D>>,
         state: &mut State<D>,
     ) -> Result<Option<Self>> {
-        if let Some(loan) = Self::acquire(pool, state)? {
-            return Ok(Some(loan));
-        }
+        state.check_open()?;
         state.slots.free_unread_if_full();
         Self::acquire(pool, state)
     }
 
-    /// The local reader's next frame, if there is one. `state` is that of `pool`.
-    pub(crate) fn receive(pool: &Arc<Pool<D>>, state: &mut State<D>) -> Result<Option<Self>> {
-        state.poll_cuda()?;
-        state.check_more_to_come()?;
-        let slot = state.slots.receive(LOCAL_READER);
-        Ok(slot.map(|slot| Self::new(pool, state, slot, Role::Reading)))
+    /// The slot of the newest frame that CUDA has yet to finish, which is then skipped. Work on the
+    /// slot follows that frame's on the GPU.
+    pub(crate) fn acquire_unfinished(pool: &Arc<Pool<D>>, state: &mut State<D>) -> Option<Self> {
+        let slot = state.slots.acquire_pending()?;
+        state.slots[slot].cuda_work = CudaWork::None;
+        Some(Self::for_writing(pool, state, slot))
     }
 
-    fn new(pool: &Arc<Pool<D>>, state: &State<D>, slot: usize, role: Role) -> Self {
-        let (Slot { memory, info, .. }, sequence) =
-            (&state.slots[slot], state.slots.sequence(slot));
-        let (memory, pool) = (memory.clone(), pool.clone());
+    /// The local reader's next frame, if one is known to be finished. `state` is that of `pool`.
+    pub(crate) fn receive(pool: &Arc<Pool<D>>, state: &mut State<D>) -> Result<Option<Self>> {
+        state.check_more_to_come()?;
+        let Some(slot) = state.slots.receive(LOCAL_READER) else { return Ok(None) };
+        let description = state.slots[slot].description.clone();
+        Ok(Some(Self::new(pool, state, slot, description, Role::Reading)))
+    }
+
+    fn for_writing(pool: &Arc<Pool<D>>, state: &mut State<D>, index: usize) -> Self {
+        let slot = &mut state.slots[index];
+        if let Some(memory) = slot.replacement.take() {
+            slot.memory = Some(memory);
+        }
+        let description = state.description.succeeding(&mut slot.description);
+        Self::new(pool, state, index, description, Role::Writing)
+    }
+
+    fn new(
+        pool: &Arc<Pool<D>>,
+        state: &State<D>,
+        slot: usize,
+        description: Description,
+        role: Role,
+    ) -> Self {
         Self {
             slot,
-            sequence,
-            info: info.clone(),
+            sequence: state.slots.sequence(slot),
+            description,
             role,
             is_kept: false,
-            job: state.job,
-            memory,
-            pool,
+            memory: state.slots[slot].memory.clone(),
+            pool: pool.clone(),
         }
+    }
+
+    pub(crate) fn frame(&self) -> FrameId {
+        FrameId { slot: self.slot, sequence: self.sequence }
     }
 
     pub(crate) fn memory(&self) -> Result<&Arc<Memory>> {
         self.memory.as_ref().ok_or(Error::Internal("a slot was lent with no memory"))
     }
 
-    /// For a slot that is being written.
-    pub(crate) fn set_memory(&mut self, memory: Option<Arc<Memory>>) {
-        self.pool.lock().slots[self.slot] = Slot { memory: memory.clone(), ..Slot::default() };
-        self.memory = memory;
+    /// For a slot that is being written. Returns the memory that it had.
+    pub(crate) fn replace_memory(&mut self, memory: Option<Arc<Memory>>) -> Option<Arc<Memory>> {
+        let slot = &mut self.pool.lock().slots[self.slot];
+        slot.memory.clone_from(&memory);
+        slot.is_retired = false;
+        std::mem::replace(&mut self.memory, memory)
     }
 
     pub(crate) fn check_open(&self) -> Result<()> {
         self.pool.lock().check_open()
     }
 
-    /// Publishes the frame, with its `info`. No reader gets it until its work has finished.
+    /// Publishes the frame, with its description. No reader gets it until its work has finished.
     pub(crate) fn publish(&mut self) -> Result<u64> {
-        let mut state = self.pool.lock();
-        if state.job != self.job {
-            return Err(Error::Cancelled);
-        }
-        state.slots[self.slot].info = self.info.clone();
-        (self.sequence, self.role) = (state.slots.publish(self.slot), Role::Finishing);
+        // A reader that sleeps must start to poll.
+        self.sequence = self.pool.update(|state| {
+            if self.description.job < state.first_live_job {
+                return Err(Error::Cancelled);
+            }
+            state.slots[self.slot].description = self.description.clone();
+            Ok(state.slots.publish(self.slot))
+        })?;
+        self.role = Role::Finishing;
         Ok(self.sequence)
     }
 
@@ -142,7 +158,7 @@ impl<D: Delivery> Loan<D> {
     /// The same, for an error that kept the slot from the caller. A received frame comes again.
     pub(crate) fn put_back_after(mut self, error: Error) -> Error {
         let mut state = self.pool.lock();
-        if self.role == Role::Reading && state.job == self.job {
+        if self.role == Role::Reading && self.description.job >= state.first_live_job {
             self.role = Role::Ended;
             state.slots.put_back(LOCAL_READER, self.slot);
         }

@@ -1,13 +1,13 @@
 //! State under a lock, with a wait for it to change.
 
-use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use super::sync::atomic::{AtomicUsize, Ordering};
 use super::sync::{Condvar, Mutex, MutexGuard};
+use crate::sys::platform::HAS_COARSE_WAITS;
 
 /// How often something that cannot notify is asked again, once spinning has stopped.
-const POLL_INTERVAL: Duration = Duration::from_micros(100);
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_micros(100);
 
 /// How long a waiting thread stays awake: about one switch of the GPU from CUDA to GL and back.
 pub(crate) const SPIN: Duration = Duration::from_micros(500);
@@ -33,68 +33,75 @@ pub(crate) enum Step<R> {
 pub(crate) struct Monitor<S> {
     state: Mutex<S>,
     changed: Condvar,
-    /// Lets a waiter spin without the lock. It orders nothing: the state is read under the lock.
-    changes: AtomicUsize,
+    /// Counts the updates. It is raised under the lock, so a waiter that finds it unchanged under
+    /// the lock has missed none. The lock orders the state, so relaxed accesses are enough.
+    updates: AtomicUsize,
 }
 
 impl<S> Monitor<S> {
     pub(crate) fn new(state: S) -> Self {
-        Self { state: Mutex::new(state), changed: Condvar::new(), changes: AtomicUsize::new(0) }
+        Self { state: Mutex::new(state), changed: Condvar::new(), updates: AtomicUsize::new(0) }
     }
 
     /// For reading, and for changes that no waiter cares about.
     pub(crate) fn lock(&self) -> MutexGuard<'_, S> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     pub(crate) fn update<R>(&self, change: impl FnOnce(&mut S) -> R) -> R {
-        let result = change(&mut self.lock());
-        self.notify();
+        let mut state = self.lock();
+        let result = change(&mut state);
+        self.updates.fetch_add(1, Ordering::Relaxed);
+        drop(state);
+        self.changed.notify_all();
         result
     }
 
-    pub(crate) fn notify(&self) {
-        self.changes.fetch_add(1, Ordering::Relaxed);
-        self.changed.notify_all();
-    }
-
-    /// Repeats `attempt` until it is done, or returns `None` at the deadline. For the first `spin`
-    /// the thread stays awake, because being woken can take longer than a frame's hand-over.
+    /// Repeats `attempt`, which runs unlocked, until it is done; or returns `None` at the deadline.
+    /// For the first `spin` the thread stays awake, because being woken can take longer than a
+    /// frame's hand-over.
     pub(crate) fn wait<R>(
         &self,
         deadline: Option<Instant>,
         spin: Duration,
-        mut attempt: impl FnMut(&mut S) -> Step<R>,
+        mut attempt: impl FnMut() -> Step<R>,
     ) -> Option<R> {
         let start = Instant::now();
-        let mut state = self.lock();
         loop {
-            let interval = match attempt(&mut state) {
+            let seen = self.updates.load(Ordering::Relaxed);
+            let must_poll = match attempt() {
                 Step::Done(result) => return Some(result),
-                Step::Sleep => None,
-                Step::Poll => Some(POLL_INTERVAL),
+                Step::Sleep => false,
+                Step::Poll => true,
             };
-            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            if left == Some(Duration::ZERO) {
+            let left = time_left(deadline);
+            let awake = spin.saturating_sub(start.elapsed()).min(left);
+            if left.is_zero() {
                 return None;
-            }
-            state = if start.elapsed() < spin {
-                let seen = self.changes.load(Ordering::Relaxed);
-                drop(state);
-                std::thread::yield_now();
-                let until = spin.min(start.elapsed().saturating_add(left.unwrap_or(spin)));
-                while interval.is_none()
-                    && self.changes.load(Ordering::Relaxed) == seen
-                    && start.elapsed() < until
-                {
-                    std::thread::yield_now();
-                }
-                self.lock()
-            } else if let Some(limit) = left.into_iter().chain(interval).min() {
-                self.changed.wait_timeout(state, limit).unwrap_or_else(PoisonError::into_inner).0
+            } else if !awake.is_zero() {
+                self.spin(seen, if must_poll { Duration::ZERO } else { awake });
+            } else if must_poll && HAS_COARSE_WAITS {
+                std::thread::sleep(left.min(POLL_INTERVAL));
             } else {
-                self.changed.wait(state).unwrap_or_else(PoisonError::into_inner)
-            };
+                self.sleep(seen, if must_poll { left.min(POLL_INTERVAL) } else { left });
+            }
+        }
+    }
+
+    /// Yields once, and then until there is an update after `seen`, for at most `limit`.
+    fn spin(&self, seen: usize, limit: Duration) {
+        let start = Instant::now();
+        std::thread::yield_now();
+        while self.updates.load(Ordering::Relaxed) == seen && start.elapsed() < limit {
+            std::thread::yield_now();
+        }
+    }
+
+    /// Sleeps until there is an update after `seen`, for at most `limit`.
+    fn sleep(&self, seen: usize, limit: Duration) {
+        let mut state = self.lock();
+        if self.updates.load(Ordering::Relaxed) == seen {
+            self.changed.wait_for(&mut state, limit);
         }
     }
 }

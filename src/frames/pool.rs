@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use super::description::Description;
 use super::monitor::Monitor;
 use super::ring::{Policy, Ring};
 use crate::error::{Error, Result};
@@ -14,10 +15,7 @@ pub(crate) const LOCAL_READER: usize = 0;
 /// How frames reach their readers. It is called with the pool locked, perhaps on the driver's
 /// thread, so it must neither wait nor call CUDA.
 pub(crate) trait Delivery: Debug + Send + 'static {
-    /// What describes a slot's frame.
-    type Info: Debug + Default + Clone + Send;
-
-    fn frame_finished(&mut self, _slots: &mut Slots<Self::Info>) {}
+    fn frame_finished(&mut self, _slots: &mut Slots) {}
 
     fn slot_given_back(&mut self, _slot: usize) {}
 
@@ -36,16 +34,29 @@ pub(crate) enum CudaWork {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Slot<I> {
+pub(crate) struct Slot {
     /// Freeing memory can wait for the GPU, so the last reference is never dropped under the lock.
     pub memory: Option<Arc<Memory>>,
-    pub info: I,
-    /// After a resize, these take their place once the slot is next acquired.
-    pub replacement: Option<(Arc<Memory>, I)>,
+    /// Of the frame that was last published in it.
+    pub description: Description,
+    /// After a resize, this takes the memory's place once the slot is next acquired.
+    pub replacement: Option<Arc<Memory>>,
     pub cuda_work: CudaWork,
+    /// A reader that was dropped may still be reading the memory, so it is never written again.
+    pub is_retired: bool,
 }
 
-pub(crate) type Slots<I> = Ring<Slot<I>>;
+/// A slot, and the sequence number that tells its frame from later ones.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct FrameId {
+    pub slot: usize,
+    pub sequence: u64,
+}
+
+pub(crate) type Slots = Ring<Slot>;
+
+/// The driver's thread takes this lock, and CUDA forbids that thread to wait for a CUDA call. So no
+/// CUDA call is ever made with the pool locked.
 pub(crate) type Pool<D> = Monitor<State<D>>;
 
 #[derive(Debug)]
@@ -60,18 +71,27 @@ enum Status {
 #[derive(Debug)]
 pub(crate) struct State<D: Delivery> {
     // The slots are dropped first: that waits for their work, and only then may a peer have them.
-    pub slots: Slots<D::Info>,
+    pub slots: Slots,
     pub delivery: D,
-    /// Counts restarts. A slot that was acquired before the last one cannot be published.
-    pub job: u64,
+    /// Of the slots that are acquired from now on. Its `job` counts the restarts.
+    pub description: Description,
+    /// A slot that was acquired for an earlier job than this cannot be published.
+    pub first_live_job: u64,
     /// The frames that the local reader keeps beyond its next call.
     kept: usize,
     status: Status,
 }
 
 impl<D: Delivery> State<D> {
-    pub(crate) fn pool(slots: Slots<D::Info>, delivery: D) -> Arc<Pool<D>> {
-        Arc::new(Monitor::new(Self { slots, delivery, job: 0, kept: 0, status: Status::Open }))
+    pub(crate) fn pool(slots: Slots, delivery: D) -> Arc<Pool<D>> {
+        Arc::new(Monitor::new(Self {
+            slots,
+            delivery,
+            description: Description::default(),
+            first_live_job: 0,
+            kept: 0,
+            status: Status::Open,
+        }))
     }
 
     pub(crate) fn close(&mut self) {
@@ -121,26 +141,39 @@ impl<D: Delivery> State<D> {
         }
     }
 
-    /// Drops every frame that has not been received, and those that are being written.
-    pub(crate) fn restart(&mut self) {
-        self.job += 1;
+    /// Starts a new job. The old one's newest frame, and those on their way, can still be received.
+    pub(crate) fn supersede_job(&mut self) {
+        self.description.job += 1;
+        self.slots.discard_overtaken();
+    }
+
+    /// Starts a new job, and drops every frame that has not been received or is being written.
+    pub(crate) fn abandon_job(&mut self) {
+        self.description.job += 1;
+        self.first_live_job = self.description.job;
         self.slots.discard();
     }
 
-    /// Moves on each slot whose CUDA work has finished. Returns whether there was one.
-    pub(crate) fn poll_cuda(&mut self) -> Result<bool> {
-        let mut has_moved = false;
-        for slot in 0..self.slots.len() {
-            let Slot { memory, cuda_work, .. } = &self.slots[slot];
-            if *cuda_work != CudaWork::None {
-                let is_done = memory.as_ref().map_or(Ok(true), |memory| memory.done.is_done());
-                if is_done.inspect_err(|error| self.note_failure(error))? {
-                    self.end_cuda_work(slot);
-                    has_moved = true;
-                }
-            }
+    pub(super) fn awaits_cuda(&self, frame: FrameId) -> bool {
+        frame.slot < self.slots.len()
+            && self.slots.sequence(frame.slot) == frame.sequence
+            && self.slots[frame.slot].cuda_work != CudaWork::None
+    }
+
+    /// The CUDA work on a frame has ended so. Another thread may have seen that first.
+    pub(super) fn note_cuda_result(&mut self, frame: FrameId, result: &Result<()>) {
+        match result {
+            Ok(()) if self.awaits_cuda(frame) => self.end_cuda_work(frame.slot),
+            Ok(()) => {}
+            Err(error) => self.note_failure(error),
         }
-        Ok(has_moved)
+    }
+
+    /// The first frame from slot `start` on that awaits CUDA work, and its memory.
+    fn next_awaiting_cuda(&self, start: usize) -> Option<(FrameId, Arc<Memory>)> {
+        let slots = &self.slots;
+        let slot = (start..slots.len()).find(|&slot| slots[slot].cuda_work != CudaWork::None)?;
+        Some((FrameId { slot, sequence: slots.sequence(slot) }, slots[slot].memory.clone()?))
     }
 
     /// Whether a slot may become free through queued work alone, with no call by a reader.
@@ -166,6 +199,29 @@ impl<D: Delivery> State<D> {
     pub(super) fn give_back(&mut self, slot: usize) {
         self.slots.give_back(LOCAL_READER, slot);
         self.delivery.slot_given_back(slot);
+    }
+}
+
+impl<D: Delivery> Pool<D> {
+    /// Moves on each slot whose CUDA work has finished. Returns whether there was one.
+    pub(crate) fn poll_cuda(&self) -> Result<bool> {
+        let mut has_moved = false;
+        let mut start = 0;
+        loop {
+            let next = self.lock().next_awaiting_cuda(start);
+            let Some((frame, memory)) = next else { return Ok(has_moved) };
+            start = frame.slot + 1;
+            let result = match memory.done.is_done() {
+                Ok(false) => continue,
+                Ok(true) => Ok(()),
+                Err(error) => Err(error),
+            };
+            // Whoever gets the slot next may want to free its memory.
+            drop(memory);
+            self.update(|state| state.note_cuda_result(frame, &result));
+            result?;
+            has_moved = true;
+        }
     }
 }
 

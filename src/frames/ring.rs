@@ -44,6 +44,8 @@ struct Entry<S> {
     /// Sets of readers, a bit each.
     wanted_by: u64,
     held_by: u64,
+    /// The frame was published with no reader there, and none has come since.
+    is_unclaimed: bool,
     slot: S,
 }
 
@@ -70,8 +72,14 @@ pub(crate) struct Ring<S> {
 impl<S: Default> Ring<S> {
     pub(crate) fn new(policy: Policy, slots: usize, hold_limit: usize) -> Self {
         let entries = std::iter::repeat_with(Entry::default).take(slots).collect();
-        let (most_slots, counts) = (usize::MAX, Counts::default());
-        Self { policy, entries, readers: 0, hold_limit, most_slots, counts }
+        Self {
+            policy,
+            entries,
+            readers: 0,
+            hold_limit,
+            most_slots: usize::MAX,
+            counts: Counts::default(),
+        }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -94,6 +102,11 @@ impl<S: Default> Ring<S> {
         self.entries[slot].stage == Stage::Pending
     }
 
+    /// Whether any frame is published but not finished.
+    pub(crate) fn has_pending(&self) -> bool {
+        self.entries.iter().any(|entry| entry.stage == Stage::Pending)
+    }
+
     /// Whether a slot may become free through the writer's own GPU work, with no help from a reader.
     pub(crate) fn awaits_writer(&self) -> bool {
         self.entries.iter().any(|entry| {
@@ -110,6 +123,12 @@ impl<S: Default> Ring<S> {
         self.entries[slot].wanted_by & 1 << reader != 0
     }
 
+    /// Whether the reader gets no frame until it gives one back.
+    pub(crate) fn is_at_limit(&self, reader: usize) -> bool {
+        let held = self.indices(|entry| entry.held_by & 1 << reader != 0).count();
+        self.policy == Policy::Newest && held >= self.hold_limit
+    }
+
     /// The number of slots that no reader holds.
     pub(crate) fn unheld(&self) -> usize {
         self.indices(|entry| entry.held_by == 0).count()
@@ -117,7 +136,8 @@ impl<S: Default> Ring<S> {
 
     /// Removes the last slot if it is one too many and free, unless a new reader would start with it.
     pub(crate) fn shrink(&mut self) -> Option<S> {
-        let (is_too_long, newest) = (self.len() > self.most_slots, self.newest_finished());
+        let is_too_long = self.len() > self.most_slots;
+        let newest = self.newest_finished();
         let is_spare =
             |last: &mut Entry<S>| is_too_long && last.is_free() && Some(last.sequence) != newest;
         self.entries.pop_if(is_spare).map(|last| last.slot)
@@ -135,6 +155,15 @@ impl<S: Default> Ring<S> {
         Some(slot)
     }
 
+    /// Takes the slot of the newest unfinished frame for writing, and skips that frame.
+    pub(crate) fn acquire_pending(&mut self) -> Option<usize> {
+        let pending = self.indices(|entry| entry.stage == Stage::Pending);
+        let slot = pending.max_by_key(|&slot| self.sequence(slot))?;
+        self.withdraw(slot);
+        self.entries[slot].stage = Stage::Writing;
+        Some(slot)
+    }
+
     /// If readers hold every other slot, `Newest` gives up its one unread frame.
     pub(crate) fn free_unread_if_full(&mut self) {
         let is_full = !self.awaits_writer() && !self.entries.iter().any(Entry::is_free);
@@ -147,7 +176,8 @@ impl<S: Default> Ring<S> {
     pub(crate) fn withdraw(&mut self, slot: usize) {
         let entry = &mut self.entries[slot];
         self.counts.skipped += u64::from(entry.wanted_by.count_ones());
-        (entry.stage, entry.wanted_by) = (Stage::Empty, 0);
+        entry.stage = Stage::Empty;
+        entry.wanted_by = 0;
     }
 
     /// Returns the frame's sequence number, which starts at 1.
@@ -160,7 +190,10 @@ impl<S: Default> Ring<S> {
     pub(crate) fn publish_as(&mut self, slot: usize, sequence: u64) {
         self.counts.published = sequence;
         let entry = &mut self.entries[slot];
-        (entry.stage, entry.sequence, entry.wanted_by) = (Stage::Pending, sequence, self.readers);
+        entry.stage = Stage::Pending;
+        entry.sequence = sequence;
+        entry.wanted_by = self.readers;
+        entry.is_unclaimed = self.readers == 0;
     }
 
     pub(crate) fn finish(&mut self, slot: usize) {
@@ -182,9 +215,7 @@ impl<S: Default> Ring<S> {
 
     /// [`next`](Self::next), unless the reader holds as many frames as it may.
     pub(crate) fn receive(&mut self, reader: usize) -> Option<usize> {
-        let held = self.indices(|entry| entry.held_by & 1 << reader != 0).count();
-        let slot =
-            self.next(reader).filter(|_| self.policy == Policy::Every || held < self.hold_limit)?;
+        let slot = self.next(reader).filter(|_| !self.is_at_limit(reader))?;
         self.entries[slot].wanted_by &= !(1 << reader);
         self.entries[slot].held_by |= 1 << reader;
         self.counts.shown += 1;
@@ -210,18 +241,30 @@ impl<S: Default> Ring<S> {
     /// No frame that was published so far, and not yet received, will be.
     pub(crate) fn discard(&mut self) {
         self.skip(u64::MAX, |_| true);
+        self.entries.iter_mut().for_each(|entry| entry.is_unclaimed = false);
     }
 
-    /// Under `Newest` the reader starts with the newest frame there is; else with the next one.
+    /// Of the finished frames that have not been received, only the newest will be.
+    pub(crate) fn discard_overtaken(&mut self) {
+        let finished = self.indices(|entry| entry.stage == Stage::Ready);
+        let newest = finished.map(|slot| self.sequence(slot)).max();
+        self.skip(u64::MAX, |entry| Some(entry.sequence) < newest);
+    }
+
+    /// Under `Newest` the reader starts with the newest frame there is. Under `Every` it starts with
+    /// those that no reader was there for, as far as the ring still has them.
     pub(crate) fn add_reader(&mut self, reader: usize) {
         self.readers |= 1 << reader;
         let newest = self.newest_finished();
-        for entry in self.entries.iter_mut().filter(|_| self.policy == Policy::Newest) {
-            if matches!(entry.stage, Stage::Pending | Stage::Ready)
-                && Some(entry.sequence) >= newest
-            {
+        for entry in &mut self.entries {
+            let is_for_it = match self.policy {
+                Policy::Newest => Some(entry.sequence) >= newest,
+                Policy::Every => entry.is_unclaimed,
+            };
+            if is_for_it && matches!(entry.stage, Stage::Pending | Stage::Ready) {
                 entry.wanted_by |= 1 << reader;
             }
+            entry.is_unclaimed = false;
         }
     }
 

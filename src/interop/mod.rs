@@ -30,4 +30,3 @@ pub(crate) use self::image_resource::ImageResource;
 pub(crate) use self::image_view::{ImageView, MappedImage};
 pub(crate) use self::pair::Interop;
 pub(crate) use self::sampling::Sampling;
-pub(crate) use self::shared_buffer::SharedBuffer;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use cudarc::driver::CudaStream;
 
 use super::Interop;
+use crate::cuda::Span;
 use crate::cuda::view::{readable_memory, writable_memory};
-use crate::cuda::{Span, View};
 use crate::layout::element::byte_size;
 use crate::storage::{GlBuffer, RegisterFlags, Resource, Route, Storage, Turn, Usage};
 use crate::{Element, Result};
@@ -55,20 +55,6 @@ impl<T: Element> SharedBuffer<T> {
     pub fn for_cuda(&mut self, stream: &Arc<CudaStream>) -> Result<SharedGuard<'_, T>> {
         let _turn = Turn::of(&mut self.resource, Usage::Write, stream)?;
         Ok(SharedGuard { memory: self.resource.span::<T>(), _turn, element: PhantomData })
-    }
-
-    /// For a copy of ours. CUDA keeps the buffer until the next [`for_gl`](Self::for_gl), so nothing
-    /// waits for that copy here.
-    pub(crate) fn for_cuda_even_if_bound(
-        &mut self,
-        stream: &Arc<CudaStream>,
-    ) -> Result<View<'_, T>> {
-        Turn::of_even_if_bound(&mut self.resource, stream)?.leave();
-        Ok(View::new(self.resource.span::<T>()))
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.buffer.len()
     }
 
     /// The buffer for GL, after CUDA's work on it. This ends the turn of a guard that is still in scope.

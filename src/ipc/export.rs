@@ -2,22 +2,21 @@
 
 use std::marker::PhantomData;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
-use std::panic::UnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use cudarc::driver::{CudaContext, CudaStream};
 
 use super::address::Address;
-use super::exporter::{Exporter, Request};
+use super::exporter::{Exporter, Shared};
 use super::identity::Identity;
 use super::options::ExportOptions;
 use super::server::Server;
-use super::shape::FrameShape;
+use super::shape::{FrameShape, check_frame_bytes};
 use crate::cuda::StreamOrder;
 use crate::cuda::view::{ViewMut, readable_memory, writable_memory};
-use crate::frames::{Borrowed, Counts, CudaLoan};
-use crate::layout::frame::{FrameLayout, Planes};
+use crate::frames::{Borrowed, Counts, CudaLoan, Description};
+use crate::layout::frame::{ElementType, FrameLayout, Planes};
 use crate::sys::socket::monotonic_ns;
 use crate::{Element, Error, Result};
 
@@ -29,14 +28,14 @@ use crate::{Element, Error, Result};
 ///
 /// `T` is the element type of each frame's first plane. Leave it out where that may be anything.
 ///
-/// Without a [`serving_thread`](ExportOptions::serving_thread), **readers get in only during a call**.
-/// A program that may stop
-/// publishing for a while calls [`serve`](Self::serve) meanwhile, or whenever the export's
-/// descriptor ([`AsFd`]) is readable. Dropping it delivers what was published, and frees the name.
+/// A thread serves its readers, unless the [options](ExportOptions::serving_thread) decline it.
+/// Dropping it, or the process's exit, delivers what was published and frees the name.
 #[derive(Debug)]
 pub struct IpcExport<T = Planes> {
     loan: Option<CudaLoan<Server>>,
     pub(super) exporter: Exporter,
+    /// The last shape that was asked for, so that steady frames allocate nothing.
+    described: Option<(FrameShape, Description)>,
     element: PhantomData<T>,
 }
 
@@ -49,7 +48,7 @@ impl<T: Element> IpcExport<T> {
     ) -> Result<Self> {
         let identity = Identity::of::<T>(cuda)?;
         let exporter = Exporter::new(cuda, &address.into(), identity, options)?;
-        Ok(Self { loan: None, exporter, element: PhantomData })
+        Ok(Self { loan: None, exporter, described: None, element: PhantomData })
     }
 
     /// Borrows a free slot of that shape for work on `stream`, or gives [`Error::TimedOut`].
@@ -62,7 +61,8 @@ impl<T: Element> IpcExport<T> {
         stream: &Arc<CudaStream>,
         timeout: Duration,
     ) -> Result<IpcSlot<'_, T>> {
-        self.lend(Request::of_shape::<T>(shape)?, stream, timeout)?.ok_or(Error::TimedOut)
+        let description = self.describe(shape)?;
+        self.lend(&description, stream, timeout)?.ok_or(Error::TimedOut)
     }
 
     /// [`acquire`](Self::acquire) without waiting.
@@ -71,7 +71,8 @@ impl<T: Element> IpcExport<T> {
         shape: FrameShape,
         stream: &Arc<CudaStream>,
     ) -> Result<Option<IpcSlot<'_, T>>> {
-        self.lend(Request::of_shape::<T>(shape)?, stream, Duration::ZERO)
+        let description = self.describe(shape)?;
+        self.lend(&description, stream, Duration::ZERO)
     }
 
     /// [`acquire`](Self::acquire) for a frame of named planes. As plain memory the slot is the first.
@@ -81,17 +82,18 @@ impl<T: Element> IpcExport<T> {
         stream: &Arc<CudaStream>,
         timeout: Duration,
     ) -> Result<IpcSlot<'_, T>> {
-        self.lend(Request::of_planes::<T>(layout)?, stream, timeout)?.ok_or(Error::TimedOut)
+        self.lend(&Self::describe_planes(layout)?, stream, timeout)?.ok_or(Error::TimedOut)
     }
 
-    /// Lets readers in and out for this long. With `Duration::ZERO` it only polls.
+    /// Lets readers in and out for this long, as a serving thread would. With `Duration::ZERO` it only polls.
     pub fn serve(&self, duration: Duration) -> Result<()> {
         self.exporter.wait_for_readers(usize::MAX, duration).map(drop)
     }
 
     /// Serves until there are at least `count` readers, or gives [`Error::TimedOut`].
     ///
-    /// Under `Every`, a reader gets the frames that are published after it came.
+    /// Under `Every`, a reader gets the frames that are published after it came. Of those that no
+    /// reader was there for, it gets only as many as there are slots.
     pub fn wait_for_readers(&self, count: usize, timeout: Duration) -> Result<()> {
         self.exporter.wait_for_readers(count, timeout)?.then_some(()).ok_or(Error::TimedOut)
     }
@@ -103,20 +105,41 @@ impl<T: Element> IpcExport<T> {
 
     /// The frames so far. One that waits in a reader's socket counts as shown, until it is replaced.
     pub fn counts(&self) -> Counts {
-        self.exporter.pool.lock().slots.counts()
+        self.exporter.shared.pool.lock().slots.counts()
+    }
+
+    pub(super) fn describe(&mut self, shape: FrameShape) -> Result<Description> {
+        match &self.described {
+            Some((last, description)) if *last == shape => Ok(description.clone()),
+            _ => {
+                let description = shape.describe(ElementType::of::<T>())?;
+                self.described = Some((shape, description.clone()));
+                Ok(description)
+            }
+        }
+    }
+
+    pub(super) fn describe_planes(layout: &FrameLayout) -> Result<Description> {
+        check_frame_bytes(layout.byte_len())?;
+        let mut description = Description::of_planes(layout);
+        description.take_as::<T>()?;
+        Ok(description)
     }
 
     fn lend(
         &mut self,
-        request: Request<'_>,
+        description: &Description,
         stream: &Arc<CudaStream>,
         timeout: Duration,
     ) -> Result<Option<IpcSlot<'_, T>>> {
         self.loan = None;
         let order = StreamOrder::new(stream, self.exporter.idle_stream.cuda())?;
-        let Some(loan) = self.exporter.acquire(request, timeout)? else { return Ok(None) };
-        let loan = CudaLoan::new(loan, request.len, order, Some(&self.exporter.watcher))?;
-        Ok(Some(IpcSlot { memory: Borrowed::new(&mut self.loan, loan), marker: PhantomData }))
+        let Some(mut loan) = self.exporter.acquire(description, timeout)? else { return Ok(None) };
+        self.exporter.memory.allocate(&mut loan, order.stream())?;
+        let shared = &*self.exporter.shared;
+        let loan = CudaLoan::new(loan, order, Some(&shared.watcher))?;
+        let memory = Borrowed::new(&mut self.loan, loan);
+        Ok(Some(IpcSlot { memory, shared, marker: PhantomData }))
     }
 }
 
@@ -128,10 +151,8 @@ impl<T> IpcExport<T> {
     }
 }
 
-// Not automatic because of the watcher's closures, whose state is all under the pool's lock.
-impl<T: UnwindSafe> UnwindSafe for IpcExport<T> {}
-
-/// Readable when [`serve`](IpcExport::serve) has something to do.
+/// Readable when [`serve`](IpcExport::serve) has something to do, or [`readers`](IpcExport::readers)
+/// has something new to tell.
 impl<T> AsFd for IpcExport<T> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.exporter.events.as_fd()
@@ -146,35 +167,41 @@ impl<T> AsRawFd for IpcExport<T> {
 
 /// A slot for a kernel to fill. Pass `&mut slot` to cudarc's `arg` and copy functions.
 ///
-/// It holds an old frame or zeros, so write all of it. Dropped unpublished, it is never delivered.
+/// What you take of it holds an old frame or zeros, so write all of that. A plane that you never
+/// take is published as zeros. Dropped unpublished, it is never delivered.
 #[derive(Debug)]
 #[must_use = "a slot is delivered only if it is published"]
 pub struct IpcSlot<'a, T = Planes> {
     memory: Borrowed<'a, CudaLoan<Server>>,
+    shared: &'a Shared,
     marker: PhantomData<&'a IpcExport<T>>,
 }
 
 impl<T: Element> IpcSlot<'_, T> {
     /// One plane, as elements that fit its scalar type and last dimensions. `u8` fits any.
     pub fn plane_mut<U: Element>(&mut self, name: &str) -> Result<ViewMut<'_, U>> {
-        self.memory.plane_mut(self.memory.loan.info.layout()?, name)
+        self.memory.plane_mut(name)
     }
 
     /// Several planes at once, as bytes, for a kernel that writes them all.
     pub fn planes_mut<const N: usize>(&mut self, names: [&str; N]) -> Result<[ViewMut<'_, u8>; N]> {
-        self.memory.planes_mut(self.memory.loan.info.layout()?, names)
+        self.memory.planes_mut(names)
     }
 
     /// Sends up to [`MAX_METADATA`](super::MAX_METADATA) bytes with this frame.
     pub fn set_metadata(&mut self, bytes: &[u8]) -> Result<()> {
-        self.memory.loan.info.set_metadata(bytes)
+        self.memory.loan.description.set_metadata(bytes)
     }
 
     /// Publishes the frame, and returns its sequence number, from 1. This does not wait.
     pub fn publish(self) -> Result<u64> {
         let mut loan = self.memory.into_inner();
-        loan.loan.info.time_ns = monotonic_ns();
-        loan.publish()
+        loan.loan.description.time_ns = monotonic_ns();
+        let sequence = loan.publish()?;
+        if !self.shared.options.waits {
+            self.shared.update_alarm();
+        }
+        Ok(sequence)
     }
 }
 

@@ -1,7 +1,5 @@
-//! An export with no element type: its pool, its memory, and its one way to wait.
-#![allow(unsafe_code)]
+//! An export with no element type: its pool, its threads, and its one way to wait.
 
-use std::cell::RefCell;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,74 +7,64 @@ use std::time::{Duration, Instant};
 use cudarc::driver::CudaContext;
 
 use super::address::Address;
+use super::exit::finish_at_exit;
 use super::identity::Identity;
 use super::listener::{Admission, Listener};
 use super::options::ExportOptions;
-use super::server::{FRAMES_PER_READER, MAX_SLOTS, MOST_HELD, Server};
+use super::server::{FRAMES_PER_READER, MOST_HELD, Server};
 use super::serving_thread::ServingThread;
-use super::shape::{FrameShape, check_frame_bytes};
-use super::wire::{FRAMES_VERSION, MAX_SLOT_NUMBERS, Secret, Terms};
+use super::slot_memory::SlotMemory;
+use super::wire::{FRAMES_VERSION, Secret, Terms};
+use crate::Result;
+use crate::cuda::PrivateStream;
 use crate::cuda::context::log_failure;
-use crate::cuda::{ExportableMemory, PrivateStream};
-use crate::frames::monitor::{SPIN, deadline, time_left};
-use crate::frames::pool::check_slots;
-use crate::frames::{Burst, GlSlots, Loan, Pool, Ring, State, Watcher};
-use crate::interop::Interop;
-use crate::layout::frame::{ElementType, FrameLayout};
-use crate::storage::Memory;
+use crate::frames::monitor::{POLL_INTERVAL, SPIN, deadline, time_left};
+use crate::frames::{Description, Loan, Policy, Pool, Rendered, Ring, State, Watcher};
 use crate::sys::events::{Events, Signal};
 use crate::sys::socket;
-use crate::{Element, Error, Result};
 
-/// How long to wait on a fence before the readers are served again.
-const FENCE_WAIT: Duration = Duration::from_millis(10);
+/// An export that never waits asks the driver for no more callbacks than this, since asking could
+/// wait. Its serving thread sees the other frames finish.
+const MOST_CALLBACKS: usize = 64;
 
-/// GL's side of a `GlExport`. It lies here so that every call, `serve` too, passes its fences.
+/// What the export's owner and its serving thread both use.
 #[derive(Debug)]
-pub(super) struct GlSide(pub RefCell<GlSlots<Server>>);
-
-// SAFETY: `Exporter::add_gl` asks that an exporter with one of these stays on its thread.
-unsafe impl Send for GlSide {}
-
-/// The frame that a slot is acquired for.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Request<'a> {
-    /// Of the first plane.
-    pub shape: FrameShape,
-    layout: Option<&'a FrameLayout>,
-    /// The elements in the first plane.
-    pub len: usize,
-    pub bytes: usize,
+pub(super) struct Shared {
+    pub rendered: Rendered<Server>,
+    pub watcher: Arc<Watcher<Server>>,
+    pub pool: Arc<Pool<Server>>,
+    pub options: ExportOptions,
+    /// Raised when another thread has changed the pool.
+    changed: Arc<Signal>,
 }
 
-impl<'a> Request<'a> {
-    pub(super) fn of_shape<T>(shape: FrameShape) -> Result<Self> {
-        Ok(Self { shape, layout: None, bytes: shape.bytes(size_of::<T>())?, len: shape.len() })
+impl Shared {
+    /// One round of the serving thread. What fails is tried again in the next.
+    fn serve_on_thread(&self) {
+        log_failure(self.rendered.poll());
+        if !self.options.waits {
+            log_failure(self.watcher.watch());
+        }
+        self.pool.update(|State { delivery, slots, .. }| delivery.serve(slots));
+        self.changed.raise();
     }
 
-    pub(super) fn of_planes<T: Element>(layout: &'a FrameLayout) -> Result<Self> {
-        let (bytes, len) = (check_frame_bytes(layout.byte_len())?, layout.first().len_as::<T>()?);
-        let element = ElementType::of::<T>();
-        let shape = FrameShape::of_plane(layout.first(), element);
-        if element != ElementType::ANY && shape.len() != len {
-            return Err(Error::invalid("layout", "the first plane has a side of 2³² or more"));
-        }
-        Ok(Self { shape, layout: Some(layout), len, bytes })
+    /// Has the serving thread look at a frame that was just published, if no callback will.
+    pub(super) fn update_alarm(&self) {
+        let State { delivery, slots, .. } = &mut *self.pool.lock();
+        delivery.update_alarm(slots);
     }
 }
 
 #[derive(Debug)]
 pub(super) struct Exporter {
-    _thread: Option<ServingThread>,
-    pub gl: Option<GlSide>,
-    pub watcher: Arc<Watcher<Server>>,
-    pub pool: Arc<Pool<Server>>,
+    thread: Option<ServingThread>,
+    pub memory: SlotMemory,
+    pub shared: Arc<Shared>,
     /// Readable when the owner should call.
     pub events: Arc<Events>,
-    /// For new memory, which must not wait behind earlier frames.
+    /// For work of the export's own, which must not wait behind the application's kernels.
     pub idle_stream: Arc<PrivateStream>,
-    /// Raised when another thread has changed the pool.
-    changed: Arc<Signal>,
 }
 
 impl Exporter {
@@ -84,95 +72,95 @@ impl Exporter {
         cuda: &Arc<CudaContext>,
         address: &Address,
         identity: Identity,
-        ExportOptions { policy, slots, has_thread }: ExportOptions,
+        options: ExportOptions,
     ) -> Result<Self> {
-        check_slots(policy, slots, MAX_SLOTS)?;
-        let hold_limit = if policy == crate::frames::Policy::Newest { MOST_HELD } else { slots };
-        let terms = Terms { policy, hold_limit };
-        let secret = Secret::default();
-        let admission = Admission { version: FRAMES_VERSION, identity, secret, terms };
-        let listener = Listener::open(address, admission)?;
-        let (sockets, owners) =
-            (listener.events.clone(), has_thread.then(Events::new).transpose()?);
-        let server = Server::new(listener, policy, slots, owners.clone());
-        let pool = State::pool(Ring::new(policy, 0, FRAMES_PER_READER), server);
-        let changed = Signal::new()?;
-        let theirs = changed.clone();
-        let watcher =
-            Watcher::new(&pool, PrivateStream::new(cuda)?, usize::MAX, move || theirs.raise());
-        let idle_stream = PrivateStream::new(cuda)?;
-        let (served, raised) = (pool.clone(), changed.clone());
-        let serve = move || {
-            {
-                let State { delivery, slots, .. } = &mut *served.lock();
-                delivery.serve(slots);
-            }
-            raised.raise();
+        options.check()?;
+        let ExportOptions { policy, slots, has_thread, waits } = options;
+        let hold_limit = if policy == Policy::Newest { MOST_HELD } else { slots };
+        let admission = Admission {
+            version: FRAMES_VERSION,
+            identity,
+            secret: Secret::default(),
+            terms: Terms { policy, hold_limit },
         };
-        let start = || ServingThread::start(sockets.clone(), serve);
-        let (_thread, events) = (has_thread.then(start).transpose()?, owners.unwrap_or(sockets));
-        Ok(Self { _thread, gl: None, watcher, pool, events, idle_stream, changed })
+        let listener = Listener::open(address, admission)?;
+        let sockets = listener.events.clone();
+        let owners = has_thread.then(Events::new).transpose()?;
+        let server = Server::new(listener, options, owners.clone());
+        let pool = State::pool(Ring::new(policy, 0, FRAMES_PER_READER), server);
+        finish_at_exit(&pool);
+
+        let changed = Signal::new()?;
+        let signal = changed.clone();
+        let most_queued = if waits { usize::MAX } else { MOST_CALLBACKS };
+        let watcher =
+            Watcher::new(&pool, PrivateStream::new(cuda)?, most_queued, move || signal.raise());
+        let idle_stream = PrivateStream::new(cuda)?;
+        let rendered = Rendered::flipping_on(&idle_stream, &watcher);
+        let shared = Arc::new(Shared { rendered, watcher, pool, options, changed });
+
+        let theirs = shared.clone();
+        let start = || ServingThread::start(sockets.clone(), move || theirs.serve_on_thread());
+        Ok(Self {
+            thread: has_thread.then(start).transpose()?,
+            memory: SlotMemory::new(cuda, waits),
+            shared,
+            events: owners.unwrap_or(sockets),
+            idle_stream,
+        })
     }
 
-    /// # Safety
-    /// From now on the exporter is not moved to another thread.
-    pub(super) unsafe fn add_gl(&mut self, interop: &Interop) {
-        let mut slots = GlSlots::new(interop, MAX_SLOT_NUMBERS);
-        slots.flipper = Some((self.idle_stream.clone(), self.watcher.clone()));
-        self.gl = Some(GlSide(RefCell::new(slots)));
-    }
-
-    /// A slot with room for the frame, or `None` at the time-out.
+    /// A slot for such a frame, or `None` at the time-out. It may have no memory yet.
     pub(super) fn acquire(
-        &self,
-        Request { shape, layout, bytes, .. }: Request<'_>,
+        &mut self,
+        description: &Description,
         timeout: Duration,
     ) -> Result<Option<Loan<Server>>> {
-        const GRANULARITY: usize = 2 << 20;
+        let Shared { pool, options, .. } = &*self.shared;
         let mut removed = Vec::new();
-        let acquired = self.wait(timeout, Duration::ZERO, |state| {
-            state.poll_cuda()?;
+        let acquired = self.wait(timeout, Duration::ZERO, || {
+            pool.poll_cuda()?;
+            let state = &mut *pool.lock();
             removed.extend(state.delivery.fit_ring(&mut state.slots));
-            let loan = Loan::acquire(&self.pool, state)?;
-            // With the only reference, the loan can write its metadata in place.
-            Ok(loan.inspect(|loan| state.slots[loan.slot].info.metadata = None))
+            state.description.clone_from(description);
+            let loan = match Loan::acquire(pool, state)? {
+                None if !options.waits => Loan::acquire_unfinished(pool, state),
+                loan => loan,
+            };
+            Ok(loan.map(|loan| (state.slots[loan.slot].is_retired, loan)))
         });
-        let Some(mut loan) = acquired? else { return Ok(None) };
-        // The slot keeps its memory unless that is too small, or over twice too large.
-        let sizes = bytes..=bytes.saturating_mul(2).max(GRANULARITY);
-        if loan.info.is_retired || !loan.memory().is_ok_and(|memory| sizes.contains(&memory.bytes))
-        {
-            // The old goes first, so that a resize needs no room for both.
-            loan.set_memory(None);
-            self.gl.iter().for_each(|gl| gl.0.borrow_mut().free_unused());
-            let new = ExportableMemory::for_peers(bytes, &self.idle_stream)?;
-            loan.set_memory(Some(Memory::exportable(new)?));
+        for slot in removed {
+            self.memory.discard(slot.memory, slot.is_retired);
         }
-        let info = &mut loan.info;
-        (info.shape, info.layout, info.is_retired) = (Some(shape), layout.cloned(), false);
-        info.set_metadata(&[]).map(|()| Some(loan))
+        let Some((is_retired, mut loan)) = acquired? else { return Ok(None) };
+        self.memory.fit(&mut loan, is_retired);
+        Ok(Some(loan))
     }
 
+    /// Serves the readers, and returns how many there are.
     pub(super) fn readers(&self) -> usize {
-        let State { delivery, slots, .. } = &mut *self.pool.lock();
-        delivery.serve(slots);
+        let State { delivery, slots, .. } = &mut *self.shared.pool.lock();
+        delivery.serve_for_owner(slots);
         delivery.readers()
     }
 
     /// Returns whether there were that many within the time-out.
     pub(super) fn wait_for_readers(&self, count: usize, timeout: Duration) -> Result<bool> {
-        let has_enough =
-            |state: &mut State<Server>| Ok((state.delivery.readers() >= count).then_some(()));
-        self.wait(timeout, Duration::ZERO, has_enough).map(|done| done.is_some())
+        let has_enough = || Ok((self.shared.pool.lock().delivery.readers() >= count).then_some(()));
+        Ok(self.wait(timeout, Duration::ZERO, has_enough)?.is_some())
     }
 
     /// Returns whether every published frame was finished within the time-out.
     pub(super) fn flush(&self, timeout: Duration) -> Result<bool> {
-        let is_finished = |state: &mut State<Server>| {
-            state.poll_cuda().and(state.check_open())?;
-            Ok((!(0..state.slots.len()).any(|slot| state.slots.is_pending(slot))).then_some(()))
+        let Shared { pool, rendered, .. } = &*self.shared;
+        let is_finished = || {
+            pool.poll_cuda()?;
+            let state = pool.lock();
+            state.check_open()?;
+            Ok((!state.slots.has_pending()).then_some(()))
         };
-        self.wait(timeout, SPIN, is_finished).map(|done| done.is_some())
+        let spin = if rendered.is_empty() { SPIN } else { Rendered::<Server>::SPIN };
+        Ok(self.wait(timeout, spin, is_finished)?.is_some())
     }
 
     /// Serves the readers until `attempt` gives something. For the first `spin` it does not sleep.
@@ -180,48 +168,45 @@ impl Exporter {
         &self,
         timeout: Duration,
         spin: Duration,
-        mut attempt: impl FnMut(&mut State<Server>) -> Result<Option<R>>,
+        mut attempt: impl FnMut() -> Result<Option<R>>,
     ) -> Result<Option<R>> {
-        let (start, deadline, mut fence_wait) = (Instant::now(), deadline(timeout), Duration::ZERO);
+        let Shared { rendered, changed, .. } = &*self.shared;
+        let start = Instant::now();
+        let deadline = deadline(timeout);
         loop {
-            let has_fences = self.pass_fences(fence_wait)?;
-            let mut guard = self.pool.lock();
-            let state = &mut *guard;
-            state.delivery.serve_for_owner(&mut state.slots);
-            let (result, left) = (attempt(state)?, time_left(deadline));
-            drop(guard);
+            rendered.poll()?;
+            self.readers();
+            let result = attempt()?;
+            let left = time_left(deadline);
             if result.is_some() || left.is_zero() {
                 return Ok(result);
             }
-            fence_wait = left.min(FENCE_WAIT);
-            if !has_fences && start.elapsed() >= spin {
-                socket::wait([self.events.as_fd(), self.changed.as_fd()], left)?;
-                self.changed.take();
+            if start.elapsed() < spin {
+                std::thread::yield_now();
+            } else {
+                let limit = if rendered.is_empty() { left } else { left.min(POLL_INTERVAL) };
+                socket::wait([self.events.as_fd(), changed.as_fd()], limit)?;
+                changed.take();
             }
         }
-    }
-
-    /// Returns whether fences are left that this thread can wait for now.
-    fn pass_fences(&self, timeout: Duration) -> Result<bool> {
-        let slots = self.gl.as_ref().map(|gl| gl.0.borrow_mut());
-        let Some(mut slots) = slots.filter(|slots| slots.has_fences()) else { return Ok(false) };
-        let context = slots.interop.context().clone();
-        // Readers are served under any GL context. The frames then wait for the right one.
-        let Ok(gl) = context.current() else { return Ok(false) };
-        slots.add_fence(gl, Burst::Over)?;
-        slots.pass_fences(gl, timeout).map(|()| slots.has_fences())
     }
 }
 
 impl Drop for Exporter {
     fn drop(&mut self) {
-        self.gl.iter_mut().for_each(|gl| gl.0.get_mut().flush_or_withdraw());
-        let slots = self.pool.lock().slots.len();
+        self.thread = None;
+        let Shared { pool, rendered, .. } = &*self.shared;
+        log_failure(rendered.flush_or_withdraw(pool));
+        let slots = pool.lock().slots.len();
         for slot in 0..slots {
-            let memory = self.pool.lock().slots[slot].memory.clone();
-            // A frame whose work failed is half written, and stays undelivered.
-            let finished = memory.map_or(Ok(()), |memory| memory.done.finish());
-            log_failure(finished.map(|()| self.pool.lock().end_cuda_work(slot)));
+            let memory = pool.lock().slots[slot].memory.clone();
+            match memory.map_or(Ok(()), |memory| memory.done.finish()) {
+                Ok(()) => pool.update(|state| state.end_cuda_work(slot)),
+                // A frame whose work failed is half written, and stays undelivered.
+                Err(error) => log_failure(Err(error)),
+            }
         }
+        // A reader that has only just greeted us gets the frames too.
+        self.readers();
     }
 }

@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
-use std::panic::UnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,9 +42,12 @@ pub struct IpcImport<T = Planes> {
 }
 
 impl<T: Element> IpcImport<T> {
-    /// An import of `T`s that does not wait for its exporter: receiving connects to it.
+    /// An import of `T`s that does not wait for its exporter.
+    ///
+    /// If the exporter is there, this is its reader from now on. Otherwise receiving connects to it.
     pub fn new(cuda: &Arc<CudaContext>, address: impl Into<Address>) -> Result<Self> {
-        let (path, wants) = (address.into().resolve()?, Identity::of::<T>(cuda)?);
+        let path = address.into().resolve()?;
+        let wants = Identity::of::<T>(cuda)?;
         let connector = Connector::new(path, wants, PrivateStream::new(cuda)?)?;
         Ok(Self { loan: None, subscription: None, connector, marker: PhantomData })
     }
@@ -92,25 +94,18 @@ impl<T: Element> IpcImport<T> {
             self.subscription = None;
             self.connector.retry_soon();
         }
-        let (Some(loan), Some(subscription)) = (next?, &self.subscription) else { return Ok(None) };
-        let (Some(sent), Some(layout)) = (loan.info.shape, loan.info.layout.clone()) else {
-            return Err(Error::Internal("a received slot has no frame"));
+        let (Some(mut loan), Some(subscription)) = (next?, &self.subscription) else {
+            return Ok(None);
         };
-        let (first, element) = (layout.first(), ElementType::of::<T>());
-        let len = first.len_as::<T>().map_err(|_| IpcError::WrongElement {
-            ours: element.to_string(),
-            theirs: first.to_string(),
-        })?;
-        let shape =
-            FrameShape { gl_format: sent.gl_format, ..FrameShape::of_plane(first, element) };
-        let loan = CudaLoan::new(loan, len, order, Some(&subscription.watcher))?;
-        let memory = Borrowed::new(&mut self.loan, loan);
-        Ok(Some(IpcFrame { memory, shape, layout, marker: PhantomData }))
+        if loan.description.take_as::<T>().is_err() {
+            let ours = ElementType::of::<T>().to_string();
+            let theirs = loan.description.layout.first().to_string();
+            return Err(IpcError::WrongElement { ours, theirs }.into());
+        }
+        let loan = CudaLoan::new(loan, order, Some(&subscription.watcher))?;
+        Ok(Some(IpcFrame { memory: Borrowed::new(&mut self.loan, loan), marker: PhantomData }))
     }
 }
-
-// Not automatic because of the watcher's closures, whose state is all under the pool's lock.
-impl<T: UnwindSafe> UnwindSafe for IpcImport<T> {}
 
 /// Readable when [`try_recv`](IpcImport::try_recv) has something to do. It stays the same through reconnections.
 impl<T> AsFd for IpcImport<T> {
@@ -134,31 +129,29 @@ impl<T> AsRawFd for IpcImport<T> {
 #[derive(Debug)]
 pub struct IpcFrame<'a, T = Planes> {
     memory: Borrowed<'a, CudaLoan<Client>>,
-    shape: FrameShape,
-    layout: FrameLayout,
     marker: PhantomData<&'a T>,
 }
 
 impl<T: Element> IpcFrame<'_, T> {
     /// The size, format and row order of its first plane, which is what it is as plain memory.
     pub fn shape(&self) -> FrameShape {
-        self.shape
+        FrameShape::of(self.memory.description())
     }
 
     /// Its planes. A frame that was published with only a shape has one, of H×W or H×W×C, named
     /// [`UNNAMED`](FrameLayout::UNNAMED).
     pub fn layout(&self) -> &FrameLayout {
-        &self.layout
+        &self.memory.description().layout
     }
 
     /// One plane, as elements that fit its scalar type and last dimensions. `u8` fits any.
     pub fn plane<U: Element>(&self, name: &str) -> Result<View<'_, U>> {
-        self.memory.plane(&self.layout, name)
+        self.memory.plane(name)
     }
 
     /// The bytes that it was published with, if any.
     pub fn metadata(&self) -> &[u8] {
-        self.memory.loan.info.metadata()
+        self.memory.description().metadata()
     }
 
     /// Makes it last beyond the import's next call, until it is dropped, on any thread. Until then
@@ -169,8 +162,7 @@ impl<T: Element> IpcFrame<'_, T> {
     /// Receiving one more gives [`Error::TooLarge`].
     pub fn keep<'any>(mut self) -> IpcFrame<'any, T> {
         self.memory.loan.set_kept(true);
-        let Self { memory, shape, layout, .. } = self;
-        IpcFrame { memory: memory.keep(), shape, layout, marker: PhantomData }
+        IpcFrame { memory: self.memory.keep(), marker: PhantomData }
     }
 
     /// Its number among the published frames, from 1.
@@ -180,7 +172,7 @@ impl<T: Element> IpcFrame<'_, T> {
 
     /// When it was published, on the system's `CLOCK_MONOTONIC`.
     pub fn time(&self) -> Duration {
-        Duration::from_nanos(self.memory.loan.info.time_ns)
+        Duration::from_nanos(self.memory.description().time_ns)
     }
 
     /// How long ago it was published.
@@ -188,7 +180,5 @@ impl<T: Element> IpcFrame<'_, T> {
         Duration::from_nanos(monotonic_ns()).saturating_sub(self.time())
     }
 }
-
-impl<T> Unpin for IpcFrame<'_, T> {}
 
 readable_memory!([T: Element] IpcFrame<'_, T>, T);

@@ -36,7 +36,9 @@ impl<T: Element> LegacyExport<T> {
     pub fn new(cuda: &Arc<CudaContext>, len: usize) -> Result<Self> {
         let bytes =
             byte_size::<T>(len)?.checked_next_multiple_of(BLOCK).ok_or(Error::SizeOverflow)?;
-        let (memory, mut handle, _bound) = (Memory::plain(cuda, bytes)?, [0; 64], bind(cuda)?);
+        let memory = Memory::plain(cuda, bytes)?;
+        let mut handle = [0; 64];
+        let _bound = bind(cuda)?;
         // SAFETY: just allocated, at that size.
         unsafe {
             zero(memory.pointer(), bytes, PrivateStream::new(cuda)?.get())?;
@@ -89,8 +91,11 @@ impl<T: Element> LegacyExport<T> {
     ) -> Result<()> {
         let order = StreamOrder::new(stream, self.memory.done.cuda())?;
         let mut access = Access::begin(&self.memory, self.len, order, Contents::Keep)?;
-        copy(ViewMut::new(access.span()))
-            .and(access.end(Contents::Keep))
-            .and(self.memory.done.finish())
+        // Even after a failure, part of the copy may be queued.
+        let copied = copy(ViewMut::new(access.span()));
+        let ended = access.end(Contents::Keep);
+        self.memory.done.finish()?;
+        ended?;
+        copied
     }
 }

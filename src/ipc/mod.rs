@@ -40,13 +40,15 @@
 //! to it**, whatever this API offers. Only the same user gets in, unless the [`Address`] says otherwise.
 
 // An export is a typed skin on an `exporter`, whose pool delivers through a `server`, in its owner's
-// calls or on a `serving_thread`. An import has a `connector`, and then a `subscription`. `wire` and
+// calls or on a `serving_thread`; `slot_memory` has its allocations, and `exit` sends its last frames.
+// An import has a `connector`, and then a `subscription`. `wire` and
 // `parts` have the messages as bytes and `protocol` their rules, all without sockets; `connection`
 // and `listener` put them on sockets.
 mod address;
 mod buffer;
 mod connection;
 mod connector;
+mod exit;
 mod export;
 mod exporter;
 mod gl_export;
@@ -61,6 +63,7 @@ mod protocol;
 mod server;
 mod serving_thread;
 mod shape;
+mod slot_memory;
 mod stage;
 mod subscription;
 mod ticket;
@@ -68,13 +71,14 @@ mod wire;
 
 pub use self::address::{Address, names};
 pub use self::buffer::{IpcBuffer, IpcGuard};
+pub use self::exit::finish_exports;
 pub use self::export::{IpcExport, IpcSlot};
 pub use self::gl_export::{GlExport, GlExportSlot};
 pub use self::import::{IpcFrame, IpcImport};
 pub use self::legacy::LegacyExport;
 pub use self::options::ExportOptions;
-pub use self::parts::MAX_METADATA;
 pub use self::shape::FrameShape;
 pub use self::ticket::Ticket;
 pub use crate::error::ipc::IpcError;
+pub use crate::frames::description::MAX_METADATA;
 pub use crate::frames::ring::{Counts, Policy};

@@ -1,20 +1,27 @@
 //! The options of an export.
 
 use crate::frames::Policy;
+use crate::frames::pool::check_slots;
+use crate::{Error, Result};
 
-/// Options for an [`IpcExport`](super::IpcExport). By default: [`Policy::Newest`], three slots, no thread.
+/// With three slots for each of 32 readers, that makes the protocol's 128 slot numbers.
+const MAX_SLOTS: usize = 32;
+
+/// Options for an [`IpcExport`](super::IpcExport). By default: [`Policy::Newest`], three slots and a
+/// serving thread.
 #[derive(Debug, Clone, Copy)]
 #[must_use]
 pub struct ExportOptions {
     pub(super) policy: Policy,
     pub(super) slots: usize,
     pub(super) has_thread: bool,
+    pub(super) waits: bool,
 }
 
 impl ExportOptions {
     /// The defaults.
     pub fn new() -> Self {
-        Self { policy: Policy::Newest, slots: 3, has_thread: false }
+        Self { policy: Policy::Newest, slots: 3, has_thread: true, waits: true }
     }
 
     /// Whether frames may be skipped. Under `Every`, the slowest reader sets the pace.
@@ -30,10 +37,30 @@ impl ExportOptions {
         Self { slots, ..self }
     }
 
-    /// Whether a thread lets readers in and gives them frames while the exporter is busy or paused.
-    /// It sleeps in between, calls neither CUDA nor GL, and ends with the export.
+    /// Whether a thread lets readers in and gives them frames while the exporter is busy or idle.
+    /// It sleeps in between, and ends with the export.
+    ///
+    /// Without it, readers get in only during a call on the export, and a
+    /// [`GlExport`](super::GlExport)'s `publish` waits for GL.
     pub fn serving_thread(self, has_thread: bool) -> Self {
         Self { has_thread, ..self }
+    }
+
+    /// Whether acquiring a slot may wait for the GPU, which keeps the exporter from running ahead of it.
+    ///
+    /// If not, a frame that finds no free slot takes the place of the newest unfinished one, even if
+    /// it is then never published; and no memory is freed before the drop. That needs `Newest`, a
+    /// serving thread and an [`IpcExport`](super::IpcExport).
+    pub fn wait(self, waits: bool) -> Self {
+        Self { waits, ..self }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        if !self.waits && (self.policy == Policy::Every || !self.has_thread) {
+            let problem = "an export that never waits needs `Newest` and a serving thread";
+            return Err(Error::invalid("wait", problem));
+        }
+        check_slots(self.policy, self.slots, MAX_SLOTS)
     }
 }
 

@@ -7,11 +7,9 @@ use super::identity::{scalar_code, scalar_of};
 use super::shape::MAX_FRAME_BYTES;
 use super::wire::{CUT_OFF, MESSAGE_BYTES, checked_size, one_of};
 use crate::error::ipc::IpcError;
+use crate::frames::description::MAX_METADATA;
 use crate::layout::frame::{FrameLayout, Plane};
 use crate::layout::{RowOrder, Scalar, TensorLayout};
-
-/// The most bytes of metadata that a frame can have.
-pub const MAX_METADATA: usize = 4096;
 
 const PLANE_BYTES: usize = size_of::<PlaneBytes>();
 const MAX_PARTS_BYTES: usize =

@@ -1,48 +1,12 @@
 //! The protocol's rules for frames, with no sockets: what an exporter sends, and what a reader accepts.
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Arc;
 
-use super::parts::MAX_METADATA;
 use super::shape::FrameShape;
 use super::wire::{Frame, MAX_SLOT_NUMBERS, Message};
 use crate::error::ipc::IpcError;
 use crate::error::{Error, Result};
-use crate::frames::pool::Slots;
-use crate::layout::frame::FrameLayout;
-
-/// What both processes keep with a slot.
-#[derive(Debug, Clone, Default)]
-pub(super) struct FrameInfo {
-    /// `None` until the slot is first used.
-    pub shape: Option<FrameShape>,
-    /// An exporter has it only for a frame of planes; a reader has it for every frame.
-    pub layout: Option<FrameLayout>,
-    /// A slot's frames use the same allocation in turn.
-    pub metadata: Option<Arc<Vec<u8>>>,
-    pub time_ns: u64,
-    /// A reader that was dropped may still be reading the memory, so it is never written again.
-    pub is_retired: bool,
-}
-
-impl FrameInfo {
-    pub(super) fn metadata(&self) -> &[u8] {
-        self.metadata.as_deref().map_or(&[], Vec::as_slice)
-    }
-
-    pub(super) fn set_metadata(&mut self, bytes: &[u8]) -> Result<()> {
-        Error::check_limit("the size of the metadata", bytes.len() as u64, MAX_METADATA as u64)?;
-        if self.metadata() != bytes {
-            bytes.clone_into(Arc::make_mut(self.metadata.get_or_insert_default()));
-        }
-        Ok(())
-    }
-
-    pub(super) fn layout(&self) -> Result<&FrameLayout> {
-        let problem = "the slot has no planes; take it with `acquire_planes`";
-        self.layout.as_ref().ok_or_else(|| Error::invalid("self", problem))
-    }
-}
+use crate::frames::{Description, Slot, Slots};
 
 pub(super) fn violation(problem: &'static str) -> Error {
     IpcError::Protocol(problem).into()
@@ -68,23 +32,27 @@ impl ReaderState {
     /// Has `send` send each frame that is due. After an error, that frame is due still.
     pub(super) fn deliver(
         &mut self,
-        slots: &mut Slots<FrameInfo>,
-        send: impl Fn(Frame, &FrameInfo, Option<BorrowedFd<'_>>) -> Result<()>,
+        slots: &mut Slots,
+        send: impl Fn(Frame, &Description, Option<BorrowedFd<'_>>) -> Result<()>,
     ) -> Result<()> {
         while let Some(slot) = slots.receive(self.index) {
             let id = |slot: usize| slots[slot].memory.as_ref().map(|memory| memory.id);
             let has = |slot: &usize| Some(self.memory_ids[*slot]) == id(*slot);
             let kept = (0..slots.len()).filter(has).fold(1 << slot, |bits, slot| bits | 1 << slot);
-            let (Some(memory), info @ &FrameInfo { shape: Some(shape), time_ns, .. }) =
-                (&slots[slot].memory, &slots[slot].info)
-            else {
-                return Err(Error::Internal("a published slot has no frame"));
+            let Slot { memory: Some(memory), description, .. } = &slots[slot] else {
+                return Err(Error::Internal("a published slot has no memory"));
             };
             let new = memory.as_exportable()?.descriptor.as_ref().filter(|_| !has(&slot));
-            let (sequence, memory_bytes) = (slots.sequence(slot), new.map_or(0, |_| memory.bytes));
-            let frame = Frame { slot, sequence, time_ns, memory_bytes, shape, kept };
+            let frame = Frame {
+                slot,
+                sequence: slots.sequence(slot),
+                time_ns: description.time_ns,
+                memory_bytes: new.map_or(0, |_| memory.bytes),
+                shape: FrameShape::of(description),
+                kept,
+            };
             let id = memory.id;
-            send(frame, info, new.map(AsFd::as_fd))
+            send(frame, description, new.map(AsFd::as_fd))
                 .inspect_err(|_| slots.put_back(self.index, slot))?;
             self.memory_ids[slot] = id;
         }
@@ -92,7 +60,7 @@ impl ReaderState {
     }
 
     /// Undoes the delivery of a frame that the reader never read.
-    pub(super) fn put_back(&mut self, slots: &mut Slots<FrameInfo>, frame: Frame) {
+    pub(super) fn put_back(&mut self, slots: &mut Slots, frame: Frame) {
         if frame.memory_bytes != 0 {
             self.memory_ids[frame.slot] = 0;
         }
@@ -100,12 +68,14 @@ impl ReaderState {
     }
 
     /// A reader may only release what it holds, and leave once, so it cannot keep us busy with messages.
-    pub(super) fn handle(&self, slots: &mut Slots<FrameInfo>, message: Message) -> Result<()> {
+    pub(super) fn handle(&self, slots: &mut Slots, message: Message) -> Result<()> {
         match message {
             Message::Release { slot } if slots.give_back(self.index, slot) => Ok(()),
             Message::Leave { held } if slots.stop_reader(self.index) => {
                 let unread = (0..slots.len()).filter(|slot| held & 1 << slot == 0);
-                unread.for_each(|slot| _ = slots.give_back(self.index, slot));
+                for slot in unread {
+                    slots.give_back(self.index, slot);
+                }
                 Ok(())
             }
             _ => Err(violation("it did not release a frame that it holds")),
@@ -114,7 +84,7 @@ impl ReaderState {
 }
 
 /// Checks a frame of that many bytes against what a reader has.
-pub(super) fn check_frame(slots: &Slots<FrameInfo>, frame: &Frame, bytes: usize) -> Result<()> {
+pub(super) fn check_frame(slots: &Slots, frame: &Frame, bytes: usize) -> Result<()> {
     let is_known = frame.slot < slots.len();
     let known = is_known.then(|| slots[frame.slot].memory.as_ref()).flatten();
     let room = match (frame.memory_bytes, known.filter(|_| frame.kept & 1 << frame.slot != 0)) {

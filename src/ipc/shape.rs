@@ -1,9 +1,8 @@
 //! What a frame's elements mean.
 
-use crate::gl::image::format::supported;
-use crate::layout::frame::{ElementType, FrameLayout, Plane};
-use crate::layout::{Class, Pixel};
-use crate::layout::{Scalar, TensorLayout};
+use crate::frames::Description;
+use crate::layout::Pixel;
+use crate::layout::frame::ElementType;
 use crate::{Error, Result, RowOrder};
 
 /// 64 GiB.
@@ -35,48 +34,23 @@ impl FrameShape {
         Self { gl_format: Some(P::GL_FORMAT), ..self }
     }
 
-    /// The number of elements of a shape whose [`bytes`](Self::bytes) are valid.
-    pub(super) fn len(&self) -> usize {
-        self.width as usize * self.height as usize
+    /// A frame that states no row order counts as top first.
+    pub(super) fn of(description: &Description) -> Self {
+        let [width, height] = description.size;
+        let order = description.row_order.unwrap_or(RowOrder::TopFirst);
+        Self { width, height, order, gl_format: description.gl_format }
     }
 
-    /// The size of such a frame, if there can be one.
-    pub(super) fn bytes(&self, element_bytes: usize) -> Result<usize> {
-        let sides = [self.height as usize, self.width as usize, element_bytes];
-        let bytes = check_frame_bytes(TensorLayout::new(Scalar::U8, &sides)?.byte_len())?;
-        match self.gl_format.and_then(supported) {
-            Some(format) if format.pixel_bytes() != element_bytes => {
-                Err(format.refuse(format!("The elements have {element_bytes} bytes.")))
-            }
-            _ => Ok(bytes),
-        }
-    }
-
-    /// Of a plane that holds such elements. A side that is too long is cut short.
-    pub(super) fn of_plane(plane: &Plane, element: ElementType) -> Self {
-        let [width, height] =
-            plane.rows_of(element).map(|side| side.try_into().unwrap_or(u32::MAX));
-        Self::new(width, height, plane.layout().row_order().unwrap_or(RowOrder::TopFirst))
-    }
-
-    /// The one plane of such a frame: H×W, or H×W×C where an element has several scalars.
-    pub(super) fn layout(&self, element: ElementType) -> Result<FrameLayout> {
-        self.bytes(element.bytes)?;
-        let format = self.gl_format.and_then(supported);
-        let is_half = format.is_some_and(|it| it.class == Class::Float && it.channel_bytes() == 2);
-        // Half floats that are packed into another scalar, such as `u32`, stay that scalar.
-        let scalar = match element.scalar {
-            None | Some(Scalar::U16) if is_half => Some(Scalar::F16),
-            scalar => scalar,
-        };
-        let channels = element.bytes / scalar.map_or(1, Scalar::size);
-        let shape = [self.height as usize, self.width as usize, channels];
-        let shape = if channels == 1 { &shape[..2] } else { &shape };
-        let layout = TensorLayout::new(scalar.unwrap_or(Scalar::U8), shape)?;
-        Ok(FrameLayout::unnamed(layout.with_row_order(self.order), element.scalar.is_some()))
+    /// Describes such a frame of `element`s, if there can be one.
+    pub(super) fn describe(self, element: ElementType) -> Result<Description> {
+        let size = [self.width, self.height];
+        let description =
+            Description::of_size(element.or_byte(), size, Some(self.order), self.gl_format)?;
+        check_frame_bytes(description.layout.byte_len())?;
+        Ok(description)
     }
 }
 
-pub(super) fn check_frame_bytes(bytes: usize) -> Result<usize> {
-    Error::check_limit("the frame's size in bytes", bytes as u64, MAX_FRAME_BYTES).map(|()| bytes)
+pub(super) fn check_frame_bytes(bytes: usize) -> Result<()> {
+    Error::check_limit("the frame's size in bytes", bytes as u64, MAX_FRAME_BYTES)
 }

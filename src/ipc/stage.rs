@@ -23,7 +23,8 @@ pub(super) fn from_slice<T: Element>(
 ) -> Result<()> {
     let bytes = target.len() * size_of::<T>();
     check_room::<T>("source", source.len(), bytes)?;
-    let (source, target) = (Lease::read(source, stream)?, Lease::write(&mut target, stream)?);
+    let source = Lease::read(source, stream)?;
+    let target = Lease::write(&mut target, stream)?;
     // SAFETY: both have that size, and each is kept until this stream's work so far is done.
     unsafe { memory::copy(source.pointer, target.pointer, bytes, stream.into()) }
 }
@@ -62,6 +63,7 @@ impl<T: Element> IpcExport<T> {
         stream: &Arc<CudaStream>,
         timeout: Duration,
     ) -> Result<u64> {
+        self.check_source(source.len(), shape)?;
         let mut slot = self.acquire(shape, stream, timeout)?;
         from_slice(source, slot.view_mut(), stream)?;
         slot.publish()
@@ -76,6 +78,8 @@ impl<T: Element> IpcExport<T> {
         timeout: Duration,
     ) -> Result<u64> {
         let layout = FrameLayout::new([(FrameLayout::UNNAMED, *layout)])?;
+        layout.first().len_as::<U>()?;
+        check_room::<U>("source", source.len(), layout.byte_len())?;
         let mut slot = self.acquire_planes(&layout, stream, timeout)?;
         from_slice(source, slot.plane_mut(FrameLayout::UNNAMED)?, stream)?;
         slot.publish()
@@ -89,6 +93,7 @@ impl<T: Element> IpcExport<T> {
         stream: &Arc<CudaStream>,
         timeout: Duration,
     ) -> Result<u64> {
+        self.check_source(source.len(), shape)?;
         let mut slot = self.acquire(shape, stream, timeout)?;
         from_buffer(source, slot.view_mut(), stream)?;
         slot.publish()
@@ -123,6 +128,12 @@ impl<T: Element> IpcExport<T> {
         let mut slot = self.acquire(shape, stream, timeout)?;
         let mapped = capture.map_packed(stream)?;
         from_slice(&mapped, slot.view_mut(), stream)?;
-        mapped.unmap().and_then(|()| slot.publish())
+        mapped.unmap()?;
+        slot.publish()
+    }
+
+    /// A call that must be refused waits for no slot.
+    fn check_source(&mut self, len: usize, shape: FrameShape) -> Result<()> {
+        check_room::<T>("source", len, self.describe(shape)?.layout.byte_len())
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use cudarc::driver::CudaContext;
 
 use super::parts::{MAX_PACKET_BYTES, Parts};
-use super::protocol::{FrameInfo, check_frame, violation};
+use super::protocol::{check_frame, violation};
 use super::shape::FrameShape;
 use super::wire::{Frame, MAX_SLOT_NUMBERS, MESSAGE_BYTES, Message, Terms, USUAL_HOLD};
 use crate::cuda::context::log_failure;
@@ -15,8 +15,8 @@ use crate::cuda::{ExportableMemory, PrivateStream, Protection};
 use crate::error::ipc::IpcError;
 use crate::frames::monitor::{SPIN, time_left};
 use crate::frames::pool::LOCAL_READER;
-use crate::frames::{Delivery, Loan, Policy, Pool, Ring, State, Watcher};
-use crate::layout::frame::{ElementType, FrameLayout};
+use crate::frames::{Delivery, Description, Loan, Policy, Pool, Ring, State, Watcher};
+use crate::layout::frame::ElementType;
 use crate::storage::Memory;
 use crate::sys::events::Events;
 use crate::sys::socket::{self, DISCONNECTED, Socket};
@@ -88,8 +88,6 @@ impl Client {
 }
 
 impl Delivery for Client {
-    type Info = FrameInfo;
-
     fn slot_given_back(&mut self, slot: usize) {
         self.unsent |= 1 << slot;
         if self.send_releases().is_err() && self.interest != Interest::Ended {
@@ -105,12 +103,12 @@ impl Delivery for Client {
     }
 }
 
-/// The last frame's layout, and what it was made from. Most frames have the same.
+/// The last frame's description, and what it was made from. Most frames have the same.
 #[derive(Debug)]
 struct Described {
     shape: FrameShape,
     table: Vec<u8>,
-    layout: FrameLayout,
+    description: Description,
 }
 
 /// A frame that was read from the socket, but whose memory is not mapped yet.
@@ -161,7 +159,8 @@ impl Subscription {
                 unsent: 0,
             },
         );
-        let (their_pool, their_events) = (pool.clone(), events.clone());
+        let their_pool = pool.clone();
+        let their_events = events.clone();
         // No socket announces a fault of our own kernels.
         let wake_on_fault = move || {
             if their_pool.lock().check_open().is_err() {
@@ -175,7 +174,7 @@ impl Subscription {
             pool,
             arriving: None,
             packet,
-            element: element.or_byte(),
+            element,
             described: None,
             events: events.clone(),
         })
@@ -189,6 +188,7 @@ impl Subscription {
     ) -> Result<Option<Loan<Client>>> {
         let start = Instant::now();
         loop {
+            self.pool.poll_cuda()?;
             let mut state = self.pool.lock();
             if state.delivery.unsent != 0 {
                 self.events.set_alarm(self.arriving.as_ref().map(|_| RETRY));
@@ -218,9 +218,11 @@ impl Subscription {
         }
     }
 
-    /// A frame that cannot be mapped must not keep us from an exporter's successor.
+    /// A frame that cannot be mapped must not keep us from an exporter's successor, unless all that
+    /// it lacks is memory, which the application can free.
     fn keep_for_retry(&mut self, arriving: Arriving, error: Error) -> Error {
-        if arriving.has_failed && self.pool.lock().delivery.control.is_hung_up() {
+        let is_hopeless = arriving.has_failed && !matches!(error, Error::OutOfMemory { .. });
+        if is_hopeless && self.pool.lock().delivery.control.is_hung_up() {
             return DISCONNECTED;
         }
         self.arriving = Some(Arriving { has_failed: true, ..arriving });
@@ -233,9 +235,9 @@ impl Subscription {
     fn accept(&mut self, arriving: &Arriving, cuda: &Arc<CudaContext>) -> Result<()> {
         let Arriving { frame, len, descriptor, has_failed } = arriving;
         let parts = Parts::split(&self.packet[MESSAGE_BYTES..*len])?;
-        let layout = describe(&mut self.described, frame.shape, &parts, self.element)?;
+        let description = describe(&mut self.described, frame.shape, &parts, self.element)?;
         let mut state = self.pool.lock();
-        check_frame(&state.slots, frame, layout.byte_len())?;
+        check_frame(&state.slots, frame, description.layout.byte_len())?;
         let slots = &mut state.slots;
         let is_kept = |slot: usize| {
             frame.kept & 1u128 << slot != 0 && (slot != frame.slot || frame.memory_bytes == 0)
@@ -261,9 +263,9 @@ impl Subscription {
         (slots.len()..=frame.slot).for_each(|_| slots.grow());
         let slot = &mut slots[frame.slot];
         slot.memory = new.or(slot.memory.take());
-        (slot.info.shape, slot.info.layout) = (Some(frame.shape), Some(layout));
-        slot.info.time_ns = frame.time_ns;
-        slot.info.set_metadata(parts.metadata)?;
+        slot.description = description.succeeding(&mut slot.description);
+        slot.description.time_ns = frame.time_ns;
+        slot.description.set_metadata(parts.metadata)?;
         slots.publish_as(frame.slot, frame.sequence);
         slots.finish(frame.slot);
         delivery.held += 1;
@@ -273,7 +275,8 @@ impl Subscription {
 }
 
 fn read_frame(socket: &Socket, packet: &mut [u8]) -> Result<Option<Arriving>> {
-    let (room, mut descriptor) = (packet.len(), None);
+    let room = packet.len();
+    let mut descriptor = None;
     let Some(packet) = socket.recv_packet(packet, Some(&mut descriptor))? else { return Ok(None) };
     match Message::decode(&packet[..packet.len().min(MESSAGE_BYTES)]) {
         _ if packet.len() == room => Err(violation("a message is above the limit")),
@@ -290,15 +293,16 @@ fn describe(
     shape: FrameShape,
     parts: &Parts<'_>,
     element: ElementType,
-) -> Result<FrameLayout> {
+) -> Result<Description> {
     if let Some(same) = last.as_ref().filter(|it| it.shape == shape && it.table == parts.table) {
-        return Ok(same.layout.clone());
+        return Ok(same.description.clone());
     }
-    let layout = match parts.table {
-        [] => shape.layout(element).map_err(|_| violation("a frame has an impossible shape"))?,
-        _ => parts.layout()?,
+    let description = match parts.table {
+        [] => shape.describe(element).map_err(|_| violation("a frame has an impossible shape"))?,
+        _ => Description::of_planes(&parts.layout()?),
     };
-    Ok(last.insert(Described { shape, table: parts.table.into(), layout }).layout.clone())
+    *last = Some(Described { shape, table: parts.table.into(), description: description.clone() });
+    Ok(description)
 }
 
 impl Drop for Subscription {
@@ -312,7 +316,8 @@ impl Drop for Subscription {
         }
         // Kept frames keep the pool and its sockets, but must tie up no slots other than their own.
         slots.discard();
-        let (mut held, mut unused) = (client.unsent, Vec::new());
+        let mut held = client.unsent;
+        let mut unused = Vec::new();
         for slot in 0..slots.len() {
             if slots.is_free(slot) {
                 unused.extend(slots[slot].memory.take());

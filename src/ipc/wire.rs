@@ -370,7 +370,8 @@ mod tests {
             assert_eq!(Message::decode(&message.encode()), Ok(message));
             if let Message::Frame(frame) = message {
                 assert!(frame.slot < 128 && frame.memory_bytes <= 1 << 36);
-                let bytes = frame.shape.bytes(4).ok();
+                let described = frame.shape.describe(ElementType::of::<u32>()).ok();
+                let bytes = described.map(|it| it.layout.byte_len());
                 assert!(bytes.is_none_or(|bytes| (1..=1 << 36).contains(&bytes)));
             }
         }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{PictureLayout, PixelFormat, Scalar, TensorLayout};
+use super::{Class, PictureLayout, PixelFormat, Scalar, TensorLayout};
 use crate::error::{Error, Result};
 
 /// Stands for the element type where each frame is whatever its [`FrameLayout`] says.
@@ -72,29 +72,19 @@ impl ElementType {
     }
 
     fn has_scalar(self, other: Option<Scalar>) -> bool {
-        use Scalar::{BF16, Bool, F16, U8, U16};
-        match self.scalar.zip(other) {
-            // Without the `half` crate, a half float is its bits.
-            None | Some((U16, F16 | BF16) | (F16 | BF16, U16)) => true,
-            // `bool` is no element, because not every byte is one.
-            Some((U8, Bool) | (Bool, U8)) => true,
-            Some((ours, theirs)) => ours == theirs,
-        }
+        let both = self.scalar.zip(other);
+        both.is_none_or(|(ours, theirs)| ours.can_hold(theirs) || theirs.can_hold(ours))
     }
 }
 
 impl fmt::Display for ElementType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.scalar {
-            Some(scalar) if scalar.size() == self.bytes => f.write_str(&name(scalar)),
-            Some(scalar) => write!(f, "[{}; {}]", name(scalar), self.bytes / scalar.size()),
+            Some(scalar) if scalar.size() == self.bytes => scalar.fmt(f),
+            Some(scalar) => write!(f, "[{scalar}; {}]", self.bytes / scalar.size()),
             None => write!(f, "a type of {} bytes", self.bytes),
         }
     }
-}
-
-fn name(scalar: Scalar) -> String {
-    format!("{scalar:?}").to_lowercase()
 }
 
 /// One named part of a frame: a contiguous tensor.
@@ -122,6 +112,7 @@ impl Plane {
     /// 1, 2 or 4 channels.
     pub fn picture(&self) -> Option<PictureLayout> {
         let (height, width, channels) = match *self.layout.shape() {
+            _ if !self.has_known_scalar => return None,
             [height, width] => (height, width, 1),
             [height, width, channels] => (height, width, channels),
             _ => return None,
@@ -143,7 +134,8 @@ impl Plane {
     /// Whether it can be read as `element`s: as bytes, or as its own scalars in groups that divide
     /// the last dimension or are the last few.
     pub(crate) fn holds(&self, element: ElementType) -> bool {
-        let (scalar, element) = (self.layout.scalar(), element.or_byte());
+        let scalar = self.layout.scalar();
+        let element = element.or_byte();
         let mut trailing = self.layout.shape().iter().rev().scan(scalar.size(), |bytes, size| {
             *bytes *= size;
             Some(*bytes)
@@ -159,8 +151,7 @@ impl Plane {
     pub(crate) fn len_as<T: 'static>(&self) -> Result<usize> {
         let element = ElementType::of::<T>();
         if size_of::<T>() == 0 || !self.holds(element) {
-            let problem = format!("`{}` is {self}, which is not made of {element}", self.name);
-            return Err(Error::invalid("name", problem));
+            return Err(self.refuse(format!("which is not made of {element}")));
         }
         Ok(self.layout.byte_len() / size_of::<T>())
     }
@@ -168,7 +159,8 @@ impl Plane {
     /// Its width and height as rows of `element`s, which it [`holds`](Self::holds). For `Planes`
     /// those are scalars, or from three dimensions on, pixels.
     pub(crate) fn rows_of(&self, element: ElementType) -> [usize; 2] {
-        let (mut shape, mut bytes) = (self.layout.shape(), self.layout.scalar().size());
+        let mut shape = self.layout.shape();
+        let mut bytes = self.layout.scalar().size();
         let wanted = match (element.bytes, shape) {
             (0, [_, _, .., channels]) => bytes * channels,
             (0, _) => bytes,
@@ -179,30 +171,80 @@ impl Plane {
             && bytes * last <= wanted
             && (bytes < wanted || shape.len() == 3 && self.layout.shape().len() == 3)
         {
-            (shape, bytes) = (rest, bytes * last);
+            shape = rest;
+            bytes *= last;
         }
         let (last, rest) = shape.split_last().unwrap_or((&1, &[]));
         [bytes * last / wanted, rest.iter().product()]
     }
 
-    /// The same for GL, whose pixels of type `T` must be exactly its last dimension, or its scalars.
-    pub(crate) fn picture_size<T: 'static>(&self) -> Result<[u32; 2]> {
-        self.len_as::<T>()?;
-        let size = self.rows_of(ElementType::of::<T>());
-        if size != self.rows_of(ElementType::ANY) {
-            let element = ElementType::of::<T>();
-            let problem = format!("`{}` is {self}, which is no picture of {element}", self.name);
-            return Err(Error::invalid("name", problem));
+    /// The same, with a side that is too long cut short.
+    pub(crate) fn size_as(&self, element: ElementType) -> [u32; 2] {
+        self.rows_of(element).map(|side| side.try_into().unwrap_or(u32::MAX))
+    }
+
+    /// The same for GL, whose pixels must be exactly its last dimension, or its scalars.
+    pub(crate) fn size_in(&self, format: PixelFormat) -> Result<[u32; 2]> {
+        let pixel = ElementType { scalar: Some(format.scalar()), bytes: format.pixel_bytes() };
+        // `u16` stands for the bits of both half floats, but a normalised format would read them as codes.
+        let is_half = matches!(self.layout.scalar(), Scalar::F16 | Scalar::BF16);
+        let size = self.rows_of(ElementType::ANY);
+        if !self.holds(pixel) || self.rows_of(pixel) != size || is_half && format.is_normalized() {
+            return Err(self.refuse(format!("which is no picture of {format}")));
         }
         Error::check_limit("a picture's side", size[0].max(size[1]) as u64, i32::MAX as u64)?;
         Ok(size.map(|side| side as u32))
+    }
+
+    /// The usual format of its pixels, in which GL reads its values by the library's one rule.
+    pub(crate) fn own_format(&self) -> Result<PixelFormat> {
+        let channels = match self.layout.shape() {
+            [_, _, .., channels] => *channels,
+            _ => 1,
+        };
+        let scalar = self.layout.scalar();
+        if matches!(scalar, Scalar::Bool | Scalar::BF16) {
+            return Err(
+                self.refuse("and GL has no such values; an integer `format` takes the bits")
+            );
+        }
+        PixelFormat::of_channels(scalar, channels)
+            .ok_or_else(|| self.refuse("but a picture has 1, 2 or 4 channels of up to 32 bits"))
+    }
+
+    /// The format in which a capture gives it the values of an attachment of `source`.
+    pub(crate) fn format_holding(&self, source: PixelFormat) -> Result<PixelFormat> {
+        let own = self.own_format()?;
+        let is_signed = |format: PixelFormat| format.class == Class::Sint;
+        // Integers keep their value, so a signed plane needs more bits than an unsigned source.
+        let holds_integers = match (is_signed(source), is_signed(own)) {
+            _ if own.class == Class::Float => false,
+            (true, false) => false,
+            (false, true) => own.channel_bytes() > source.channel_bytes(),
+            _ => own.channel_bytes() >= source.channel_bytes(),
+        };
+        let like_source = |format: &PixelFormat| {
+            format.class == source.class
+                && format.channels() == own.channels()
+                && format.channel_bytes() == own.channel_bytes()
+        };
+        let format = match source.is_integer() {
+            true if holds_integers => PixelFormat::ALL.iter().copied().find(like_source),
+            false if !own.is_integer() => Some(own),
+            _ => None,
+        };
+        format.ok_or_else(|| self.refuse(format!("which cannot hold the values of {source}")))
+    }
+
+    fn refuse(&self, problem: impl fmt::Display) -> Error {
+        Error::invalid("name", format!("`{}` is {self}, {problem}", self.name))
     }
 }
 
 /// Its type and shape, such as `f32 [480, 640]`.
 impl fmt::Display for Plane {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {:?}", name(self.layout.scalar()), self.layout.shape())
+        write!(f, "{} {:?}", self.layout.scalar(), self.layout.shape())
     }
 }
 
@@ -267,6 +309,11 @@ impl FrameLayout {
         Self([Plane { name: Self::UNNAMED.into(), layout, offset: 0, has_known_scalar }].into())
     }
 
+    /// Of no frame at all. It has no [`first`](Self::first) plane.
+    pub(crate) fn empty() -> Self {
+        Self(Arc::default())
+    }
+
     /// The planes, in order.
     pub fn planes(&self) -> &[Plane] {
         &self.0
@@ -287,11 +334,6 @@ impl FrameLayout {
 
     pub(crate) fn first(&self) -> &Plane {
         &self.0[0]
-    }
-
-    /// The first plane's width and height, for where a frame is asked its size.
-    pub(crate) fn size(&self) -> [u32; 2] {
-        self.first().rows_of(ElementType::ANY).map(|side| side.try_into().unwrap_or(u32::MAX))
     }
 }
 

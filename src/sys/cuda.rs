@@ -69,6 +69,7 @@ driver_calls! {
     cuStreamCreateWithPriority(stream: &mut Handle, flags: u32, priority: i32);
     cuStreamDestroy v2(stream: Handle);
     cuStreamIsCapturing(stream: Handle, status: &mut u32);
+    cuStreamQuery(stream: Handle);
     cuStreamSynchronize(stream: Handle);
     cuStreamWaitEvent(stream: Handle, event: Handle, flags: u32);
     cuStreamAddCallback(stream: Handle, callback: StreamCallback, data: *mut c_void, flags: u32);

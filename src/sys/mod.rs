@@ -8,8 +8,11 @@
 pub(crate) mod context_kind;
 pub(crate) mod cuda;
 pub(crate) mod cuda_types;
+pub(crate) mod egl;
 #[cfg(ipc)]
 pub(crate) mod events;
+#[cfg(ipc)]
+pub(crate) mod exit;
 #[cfg(ipc)]
 pub(crate) mod fork;
 pub(crate) mod gl;

@@ -61,8 +61,10 @@ fn every_frame_comes_in_order_with_back_pressure() {
         assert_error!(sender.acquire(&rig.stream, BRIEF), Error::TimedOut);
         drop(sender);
         assert_eq!([(); 3].map(|()| next(&mut receiver).0), [1, 2, 3]);
-        assert_error!(receiver.latest(), Error::Disconnected { panicked: false, .. });
-        assert_eq!(receiver.current().unwrap().sequence(), 3);
+        assert!(receiver.is_finished());
+        let last = receiver.latest().unwrap().map(|frame| (frame.sequence(), frame.is_new()));
+        assert_eq!(last, Some((3, false)), "a finished worker's last picture stays");
+        assert_error!(receiver.try_recv(), Error::Disconnected { panicked: false, .. });
     });
 }
 
@@ -125,13 +127,14 @@ fn frames_in_flight_keep_their_size_and_the_texture_its_name() {
 }
 
 #[test]
-fn no_frame_of_the_old_job_appears_after_a_restart() {
+fn no_frame_of_the_old_job_appears_after_a_cancel() {
     each_channel_route(|rig| {
         let (mut sender, mut receiver) = cuda_to_gl(rig, 4, 4, every(4)).unwrap();
         send(rig, &mut sender, 1);
         next(&mut receiver);
         send(rig, &mut sender, 2);
         let slot = sender.acquire(&rig.stream, PATIENCE).unwrap();
+        receiver.cancel();
         receiver.restart();
         assert_error!(slot.publish(3), Error::Cancelled);
         assert!(sender.is_cancelled() && receiver.latest().unwrap().is_none());
@@ -253,7 +256,7 @@ fn a_new_slot_holds_zeros_and_a_panicking_wake_up_harms_nothing() {
 }
 
 #[test]
-fn finished_frames_survive_a_gl_end_that_is_dropped_under_another_context() {
+fn published_frames_survive_a_gl_end_that_is_dropped_under_another_context() {
     each_channel_route(|rig| {
         let (mut sender, mut receiver) = gl_to_cuda::<u32, u32>(rig, 1, 1, every(3)).unwrap();
         sender.try_acquire().unwrap().unwrap().publish(1).unwrap();
@@ -261,11 +264,12 @@ fn finished_frames_survive_a_gl_end_that_is_dropped_under_another_context() {
         sender.try_acquire().unwrap().unwrap().publish(2).unwrap();
         let other = gl::OwnContext::new(gl::DESKTOP);
         drop((sender, other));
-        assert_eq!(*receiver.recv(&rig.stream, PATIENCE).unwrap().value(), 1);
+        for value in [1, 2] {
+            assert_eq!(*receiver.recv(&rig.stream, PATIENCE).unwrap().value(), value);
+        }
         assert_error!(receiver.recv(&rig.stream, PATIENCE), Error::Disconnected { .. });
         drop(receiver);
         rig.context.make_current().unwrap();
-        assert_error!(rig.create_buffer::<u8>(1, Default::default()), Error::Deferred(_));
     });
 }
 

@@ -45,7 +45,12 @@ fn gl_gets_each_plane_of_one_frame_as_a_range_and_as_a_texture() {
                 }
                 let ids = frame.plane_texture::<R32Ui>("ids").unwrap();
                 textures.push([ids, frame.plane_texture::<Rgba8>("color").unwrap()]);
-                assert_eq!(gl::read_words(rig.gl(), ids, width, height), expected(2));
+                let mut rows: Vec<_> =
+                    expected(2).chunks(width as usize).map(<[u32]>::to_vec).collect();
+                if frame.layout() == &layouts[0] {
+                    rows.reverse();
+                }
+                assert_eq!(gl::read_words(rig.gl(), ids, width, height), rows.concat());
                 seen.push(frame.layout().clone());
                 Some(())
             });

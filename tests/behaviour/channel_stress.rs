@@ -76,11 +76,15 @@ fn to_gl(rig: &Rig, options: ChannelOptions, policy: Policy, frames: u32) {
         }
     });
     let (mut random, mut order) = (Rng::with_seed(2), Order { policy, last: None });
+    let mut live_job = 0;
     for _ in 0..frames {
+        let present_job = receiver.job();
         eventually(|| {
             let frame = if random.bool() { receiver.latest() } else { receiver.try_recv() };
             let frame = frame.unwrap().filter(|frame| frame.is_new())?;
-            order.check(*frame.value(), frame.sequence(), job.load(SeqCst));
+            // A restart skips the old job's frames that are overtaken.
+            order.last.take_if(|_| frame.job() != present_job);
+            order.check(*frame.value(), frame.sequence(), live_job);
             host_delay(&mut random);
             assert!(
                 frame.read().unwrap() == pattern(frame.len(), frame.value().stamp),
@@ -93,6 +97,11 @@ fn to_gl(rig: &Rig, options: ChannelOptions, policy: Policy, frames: u32) {
             0 => receiver.resize(random.u32(1..160), random.u32(1..120)).unwrap(),
             1 => {
                 job.fetch_add(1, SeqCst);
+                receiver.restart();
+            }
+            2 => {
+                live_job = job.fetch_add(1, SeqCst) + 1;
+                receiver.cancel();
                 receiver.restart();
             }
             _ => {}

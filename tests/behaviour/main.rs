@@ -19,6 +19,7 @@ mod descriptors;
 mod driver_facts;
 mod foreign;
 mod formats;
+mod frame_rules;
 mod gl_order;
 mod gl_state;
 mod gl_storage;

@@ -1,5 +1,6 @@
 use cuda_gl_interop::channel::{ChannelOptions, cuda_to_gl};
 use cuda_gl_interop::format::Rgba8;
+use cuda_gl_interop::glow::HasContext;
 use cuda_gl_interop::{ImageShape, RegisterFlags as Flags, Sampling};
 
 use crate::fill;
@@ -149,6 +150,8 @@ fn the_gl_end_of_a_channel_neither_waits_nor_queues_work() {
                 TO_DEVICE,
             ];
             for _ in 0..10 {
+                // If GL lagged, the ring would grow, which does wait.
+                unsafe { rig.gl().finish() };
                 sender.acquire(&rig.stream, PATIENCE).unwrap().publish(()).unwrap();
                 assert_eq!(
                     TestDriver::get()

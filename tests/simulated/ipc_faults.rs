@@ -7,7 +7,7 @@ use cuda_gl_interop::format::{R8, R32F};
 use cuda_gl_interop::ipc::{
     FrameShape, GlExport, IpcBuffer, IpcError, IpcExport, IpcImport, LegacyExport,
 };
-use cuda_gl_interop::{Attachment, Error, ImageShape, RegisterFlags as Flags, Route, RowOrder};
+use cuda_gl_interop::{Attachment, Error, ImageShape, RegisterFlags as Flags, RowOrder};
 
 use crate::assert_error;
 use crate::support::driver::TestDriver;
@@ -58,8 +58,6 @@ fn a_gl_export_loses_no_frame() {
                 slot.write(0, &[stamp])?;
                 slot.publish()
             });
-            // On the Shared route the frame leaves only once a call has seen its fence pass.
-            assert!(export.route() != Route::Shared || persist(|| export.flush(PATIENCE)));
             expect(rig, &mut import, stamp);
         }
     });

@@ -9,6 +9,7 @@ mod channel_ends;
 mod diagnosis;
 mod faults;
 mod foreign;
+mod frame_rules;
 mod glx;
 mod image_faults;
 mod imports;

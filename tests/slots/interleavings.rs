@@ -15,9 +15,7 @@ use crate::ring::{Policy, Ring};
 #[derive(Debug)]
 struct Local;
 
-impl Delivery for Local {
-    type Info = ();
-}
+impl Delivery for Local {}
 
 type Pool = Arc<pool::Pool<Local>>;
 type State = pool::State<Local>;
@@ -27,7 +25,7 @@ fn model(policy: Policy, slots: usize, run: impl Fn(Pool) + Send + Sync + 'stati
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(3);
     model.check(move || {
-        let mut ring = Ring::<pool::Slot<()>>::new(policy, slots, 2);
+        let mut ring = Ring::<pool::Slot>::new(policy, slots, 2);
         ring.add_reader(LOCAL_READER);
         (0..slots).for_each(|slot| ring[slot].memory = Some(Arc::default()));
         run(State::pool(ring, Local));
@@ -35,7 +33,10 @@ fn model(policy: Policy, slots: usize, run: impl Fn(Pool) + Send + Sync + 'stati
 }
 
 fn wait(pool: &Pool, lend: fn(&Pool, &mut State) -> Result<Option<Loan>>) -> Result<Loan> {
-    let attempt = |state: &mut State| lend(pool, state).transpose().map_or(Step::Sleep, Step::Done);
+    let attempt = || {
+        let lent = pool.poll_cuda().and_then(|_| lend(pool, &mut pool.lock()));
+        lent.transpose().map_or(Step::Sleep, Step::Done)
+    };
     pool.wait(None, Duration::ZERO, attempt).unwrap()
 }
 
@@ -101,7 +102,7 @@ fn a_frame_is_received_only_after_its_cuda_work() {
         let gpu = thread::spawn(move || {
             memory.word.with_mut(|word| unsafe { *word = 7 });
             memory.done.is_queued.store(false, Ordering::Release);
-            theirs.update(State::poll_cuda).unwrap();
+            theirs.poll_cuda().unwrap();
         });
         let theirs = pool.clone();
         let reader = thread::spawn(move || read(&wait(&theirs, Loan::receive).unwrap()));
@@ -113,11 +114,11 @@ fn a_frame_is_received_only_after_its_cuda_work() {
 }
 
 #[test]
-fn no_frame_of_the_old_job_follows_a_restart() {
+fn no_frame_of_the_old_job_follows_a_cancel() {
     model(Policy::Every, 2, |pool| {
         let mut loan = wait(&pool, Loan::acquire).unwrap();
         let writer = thread::spawn(move || loan.publish().map(|_| loan.finish()));
-        pool.update(State::restart);
+        pool.update(State::abandon_job);
         assert!(matches!(writer.join().unwrap(), Ok(()) | Err(Error::Cancelled)));
         assert!(Loan::receive(&pool, &mut pool.lock()).unwrap().is_none());
         assert!((0..2).all(|slot| pool.lock().slots.is_free(slot)));

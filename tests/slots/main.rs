@@ -14,12 +14,11 @@ mod stand_ins;
 
 mod interleavings;
 
-use loom::sync;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::ring::Policy;
-use crate::stand_ins::{error, storage};
+use crate::stand_ins::{description, error, storage, sync, sys};
 
 type Ring = ring::Ring<()>;
 
@@ -122,8 +121,16 @@ impl Model {
             }
             (18, _, reader @ None) => {
                 self.ring.add_reader(index);
-                *reader =
-                    Some(Reader { due: self.ring.counts().published + 1, ..Reader::default() });
+                // Under `Every`, it starts with the frames that no reader was there for.
+                let slots = 0..self.memory.len();
+                let waiting = slots.filter(|&slot| self.ring.is_wanted(index, slot));
+                let waiting: Vec<_> = waiting.map(|slot| self.ring.sequence(slot)).collect();
+                let next = self.ring.counts().published + 1;
+                if self.policy == Policy::Every {
+                    self.owed += waiting.len() as u64;
+                }
+                let due = waiting.into_iter().min().unwrap_or(next);
+                *reader = Some(Reader { due, ..Reader::default() });
             }
             _ => {}
         }

@@ -127,6 +127,8 @@ impl TestDriver {
     /// | `mig` | The MIG instance, from 1, which changes what `cuDeviceGetUuid_v2` gives |
     /// | `tcc` | The GPU is in TCC mode |
     /// | `compute_capability` | Ten times the GPU's, by default 90 |
+    /// | `no_egl_fences` | EGL makes no fence, as if the context were GLX's |
+    /// | `queued_fences` | This many of the newest GL fences pass only when waited for |
     /// | `no_failures` | What `fail` asked for is put off |
     /// | `no_memory_objects` | GL cannot import memory, as with plain Mesa |
     /// | `no_refresh` | Nothing makes GL's copy of an imported buffer or texture fresh |

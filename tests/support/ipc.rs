@@ -44,6 +44,11 @@ pub fn every(slots: usize) -> ExportOptions {
     ExportOptions::new().policy(Policy::Every).slots(slots)
 }
 
+/// For a test of what the export's own calls do.
+pub fn unthreaded(options: ExportOptions) -> ExportOptions {
+    options.serving_thread(false)
+}
+
 /// Runs `action` on another thread, and serves the export until it is done.
 pub fn while_serving<T: Element, R: Send>(
     export: &IpcExport<T>,

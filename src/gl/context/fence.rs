@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use glow::HasContext;
 
-use crate::Result;
 use crate::gl::{Gl, GlContext, Progress};
+use crate::sys::egl::EglFence;
+use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct Fence {
@@ -55,5 +56,24 @@ impl Drop for Fence {
             unsafe { gl.delete_sync(sync) };
             Ok(Progress::Done)
         });
+    }
+}
+
+/// A fence that any thread can ask.
+#[derive(Debug)]
+pub(crate) struct SharedFence(EglFence);
+
+impl SharedFence {
+    /// As [`Fence::new`], or `None` in a context that is not EGL's.
+    pub(crate) fn new(gl: Gl<'_>) -> Option<Self> {
+        let fence = EglFence::new()?;
+        // SAFETY: the call takes no pointer, and the context is current.
+        unsafe { gl.flush() };
+        Some(Self(fence))
+    }
+
+    /// Fails once the application has closed the display.
+    pub(crate) fn has_passed(&self) -> Result<bool> {
+        self.0.has_passed().ok_or(Error::NoGlContext)
     }
 }

@@ -1,7 +1,7 @@
 //! What GL calls each pixel format, and the formats that CUDA cannot share.
 
-use crate::layout::{Class, PixelFormat, Plane, Scalar};
-use crate::{Error, Result};
+use crate::Error;
+use crate::layout::{Class, PixelFormat, Scalar};
 
 impl PixelFormat {
     /// The `format` and `type` of a pixel transfer that changes no bit.
@@ -36,20 +36,6 @@ impl PixelFormat {
             Class::Unorm | Class::Srgb | Class::Uint => 0x01 + width,
             Class::Sint => 0x08 + width,
             Class::Float => 0x10 * width,
-        }
-    }
-
-    /// The width and height of a plane as pixels of this format, whose elements are `T`s.
-    pub(crate) fn size_in<T: 'static>(self, plane: &Plane) -> Result<[u32; 2]> {
-        let size = plane.picture_size::<T>()?;
-        // `u16` stands for the bits of both half floats, but only an integer format leaves bits alone.
-        match (plane.layout().scalar(), self.class) {
-            (Scalar::F16 | Scalar::BF16, Class::Unorm) | (Scalar::BF16, Class::Float) => {
-                let problem =
-                    format!("`{}` is {plane}, but the format has other numbers", plane.name());
-                Err(Error::invalid("name", problem))
-            }
-            _ => Ok(size),
         }
     }
 }

@@ -21,6 +21,10 @@ impl UploadTexture {
         Ok(Self { object: GlObject::create(gl, Kind::Texture)?, storage: None })
     }
 
+    pub(crate) fn has_storage(&self, size: [u32; 2], format: PixelFormat) -> bool {
+        self.storage == Some((size, format))
+    }
+
     pub(crate) fn upload(
         &mut self,
         gl: Gl<'_>,

@@ -14,3 +14,4 @@ pub(crate) mod shape;
 pub(crate) mod storage;
 pub(super) mod targets;
 pub(crate) mod transfer;
+pub(crate) mod turning_upload;

@@ -8,11 +8,13 @@ use cuda_gl_interop::ipc::{Address, ExportOptions, IpcError, IpcExport, IpcImpor
 
 use super::{BRIEF, without_gl};
 use crate::assert_error;
-use crate::support::ipc::{Place, every, is_readable, join, shape, try_join, while_serving};
+use crate::support::ipc::{
+    Place, every, is_readable, join, shape, try_join, unthreaded, while_serving,
+};
 use crate::support::{PATIENCE, cuda};
 
 fn export(address: impl Into<Address>) -> cuda_gl_interop::Result<IpcExport<u32>> {
-    IpcExport::new(&cuda(), address, every(2))
+    IpcExport::new(&cuda(), address, unthreaded(every(2)))
 }
 
 #[test]

@@ -8,26 +8,17 @@ use cuda_gl_interop::ipc::{ExportOptions, GlExport, IpcBuffer, IpcExport, IpcImp
 
 use super::{Peer, without_gl};
 use crate::assert_error;
-use crate::support::ipc::{Place, every, is_readable, join, shape};
+use crate::support::ipc::{Place, every, is_readable, join, shape, unthreaded};
 use crate::support::{PATIENCE, cuda, each_channel_route, eventually, with_spare_descriptors};
 
 #[test]
-fn serving_a_gl_export_delivers_its_frames() {
-    each_channel_route(|rig| {
+fn a_process_that_exits_without_dropping_its_export_delivers_every_frame() {
+    without_gl(|compute| {
         let place = Place::new();
-        let mut export = GlExport::<u32>::new(rig, &*place, every(2)).unwrap();
-        let mut import = join(&export, &place);
-        for sequence in 1..=3 {
-            export.acquire(shape(8, 8), PATIENCE).unwrap().publish().unwrap();
-            // As an event loop would: only when the export asks for it.
-            let received = eventually(|| {
-                if is_readable(&*export, Duration::ZERO) {
-                    export.serve(Duration::ZERO).unwrap();
-                }
-                import.try_recv(&rig.stream).unwrap().map(|frame| frame.sequence())
-            });
-            assert_eq!(received, sequence);
-        }
+        let _exporter = Peer::start("write five and exit", &place);
+        let mut import = IpcImport::<u32>::connect(&cuda(), &*place, PATIENCE).unwrap();
+        assert_eq!([(); 5].map(|()| compute.next(&mut import).unwrap()), [1, 2, 3, 4, 5]);
+        assert_error!(compute.next(&mut import), Error::Disconnected { .. });
     });
 }
 
@@ -129,7 +120,7 @@ fn a_child_forked_while_an_export_opens_or_closes_keeps_neither_socket_nor_lock(
 fn an_event_loop_admits_a_reader_behind_many_abandoned_connections() {
     without_gl(|compute| {
         let place = Place::new();
-        let export = IpcExport::<u32>::new(&cuda(), &*place, every(2)).unwrap();
+        let export = IpcExport::<u32>::new(&cuda(), &*place, unthreaded(every(2))).unwrap();
         let knock = || {
             let mut import = IpcImport::<u32>::new(&cuda(), &*place).unwrap();
             assert!(import.try_recv(&compute.stream).unwrap().is_none());

@@ -124,6 +124,17 @@ fn write_and_fork(compute: &Compute, path: &Path) {
     fork_and_idle();
 }
 
+fn write_five_and_exit(compute: &Compute, path: &Path) {
+    let mut export = IpcExport::<u32>::new(&cuda(), path, every(8)).unwrap();
+    export.wait_for_readers(1, PATIENCE).unwrap();
+    for stamp in 1..=5 {
+        let mut slot = export.acquire(shape(4, 4), &compute.stream, PATIENCE).unwrap();
+        fill!(compute.kernels, compute.stream, slot, stamp, 20_000);
+        slot.publish().unwrap();
+    }
+    std::process::exit(0);
+}
+
 fn fill_a_long_ring(compute: &Compute, path: &Path) {
     let usual = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: Some(256), ..usual }).unwrap();
@@ -169,6 +180,7 @@ fn play() {
             let _import = IpcImport::<u32>::connect(&cuda(), &path, PATIENCE).unwrap();
             fork_and_idle()
         }
+        "write five and exit" => write_five_and_exit(&compute, &path),
         "fill a long ring" => fill_a_long_ring(&compute, &path),
         "take turns" => take_turns(&compute, &path),
         _ => panic!("no such role"),

@@ -1,7 +1,5 @@
 //! Frames with planes and metadata, readers with no type, and readers that keep frames.
 
-use std::time::Duration;
-
 use cuda_gl_interop::format::Rgba16F;
 use cuda_gl_interop::glow::HasContext;
 use cuda_gl_interop::ipc::{
@@ -346,18 +344,20 @@ fn readers_that_keep_all_they_can_never_take_the_writers_slots() {
 fn a_serving_thread_lets_readers_in_while_the_exporter_makes_no_call() {
     without_gl(|compute| {
         let place = Place::new();
-        let mut export =
-            IpcExport::new(&cuda(), &*place, ExportOptions::new().serving_thread(true)).unwrap();
+        let mut export = IpcExport::new(&cuda(), &*place, ExportOptions::new()).unwrap();
         compute.send(&mut export, shape(4, 4));
         for _ in 0..40 {
             let mut import = IpcImport::connect(&cuda(), &*place, PATIENCE).unwrap();
             assert_eq!(compute.next(&mut import).unwrap(), 1);
         }
+        // An event loop hears that readers have come and gone, and then sleeps again.
+        assert!(is_readable(&export, PATIENCE));
+        eventually(|| (export.readers() == 0).then_some(()));
         assert!(!is_readable(&export, BRIEF));
         drop(export);
 
         // The thread takes the releases that the writer waits for.
-        let mut export = IpcExport::new(&cuda(), &*place, every(2).serving_thread(true)).unwrap();
+        let mut export = IpcExport::new(&cuda(), &*place, every(2)).unwrap();
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 let mut import = IpcImport::connect(&cuda(), &*place, PATIENCE).unwrap();
@@ -366,27 +366,5 @@ fn a_serving_thread_lets_readers_in_while_the_exporter_makes_no_call() {
             export.wait_for_readers(1, PATIENCE).unwrap();
             (0..200).for_each(|_| _ = compute.send(&mut export, shape(4, 4)));
         });
-    });
-}
-
-#[test]
-fn beside_a_serving_thread_an_event_loop_still_finishes_gls_frames() {
-    each_channel_route(|rig| {
-        let place = Place::new();
-        let mut export = GlExport::<u32>::new(rig, &*place, every(2).serving_thread(true)).unwrap();
-        let mut import = IpcImport::<u32>::connect(&cuda(), &*place, PATIENCE).unwrap();
-        let mut slot = export.acquire(shape(2, 1), PATIENCE).unwrap();
-        slot.write(0, &[4, 5]).and_then(|()| slot.publish()).unwrap();
-        let words = eventually(|| {
-            if is_readable(&*export, BRIEF) {
-                export.serve(Duration::ZERO).unwrap();
-            }
-            import
-                .try_recv(&rig.stream)
-                .unwrap()
-                .map(|frame| rig.stream.clone_dtoh(&frame).unwrap())
-        });
-        assert_eq!(words, [4, 5]);
-        assert!(!is_readable(&*export, BRIEF));
     });
 }

@@ -92,4 +92,5 @@ public:
     CurrentGroup();
     Group* operator->() const { return group.get(); }
     Group& operator*() const { return *group; }
+    std::shared_ptr<Group> share() const { return group; }
 };

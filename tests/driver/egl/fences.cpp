@@ -1,4 +1,6 @@
 // What GL wrote before a fence reaches the memory only once the host has seen that fence pass.
+#include <algorithm>
+
 #include "egl.h"
 
 const unsigned ALREADY_SIGNALED = 0x911A, TIMEOUT_EXPIRED = 0x911B, CONDITION_SATISFIED = 0x911C;
@@ -31,15 +33,28 @@ static bool has_passed(void* sync, bool waits) {
     return fence.number <= group->passed_fence;
 }
 
+// As behind the redraws of a swap chain, the last `queued_fences` fences pass only when waited for.
+static auto& newest_fences = *new std::deque<void*>;
+
+static bool is_queued(void* sync) {
+    CurrentGroup locked;
+    while (newest_fences.size() > (size_t)testdriver_setting("queued_fences")) newest_fences.pop_front();
+    return std::count(newest_fences.begin(), newest_fences.end(), sync);
+}
+
 // Where nothing is imported, fences are Mesa's own.
 WRAP(void*, glFenceSync, (unsigned condition, unsigned flags)) {
     CurrentGroup group;
     void* sync = gl<void*>("glFenceSync", condition, flags);
+    if (testdriver_setting("queued_fences")) newest_fences.push_back(sync);
     if (sync && !(group->buffers.empty() && group->textures.empty() && group->changes.empty())) group->fences[sync] = {add_fence(*group), 0};
     return sync;
 }
 
 WRAP(unsigned, glClientWaitSync, (void* sync, unsigned flags, uint64_t timeout)) {
+    if (!timeout && is_queued(sync)) return TIMEOUT_EXPIRED;
+    // The redraws before those have finished.
+    if (testdriver_setting("queued_fences")) timeout = 1000000000;
     unsigned result = gl<unsigned>("glClientWaitSync", sync, flags, timeout);
     return (result == ALREADY_SIGNALED || result == CONDITION_SATISFIED) && !has_passed(sync, timeout > 0) ? TIMEOUT_EXPIRED : result;
 }
@@ -58,4 +73,33 @@ WRAP(void, glDeleteSync, (void* sync)) {
 WRAP(void, glFinish, ()) {
     CurrentGroup group;
     pass(*group, add_fence(*group));
+}
+
+// EGL's fences are asked from any thread, so each knows its group. The groups' lock covers them.
+struct SharedFence { std::shared_ptr<Group> group; Group::Fence fence; };
+static auto& shared_fences = *new std::map<void*, SharedFence>;
+
+WRAP(void*, eglCreateSync, (void* display, unsigned type, const intptr_t* attributes)) {
+    if (testdriver_setting("no_egl_fences")) return nullptr;
+    CurrentGroup group;
+    void* sync = gl<void*>("eglCreateSync", display, type, attributes);
+    if (sync) shared_fences[sync] = {group.share(), {add_fence(*group), 0}};
+    return sync;
+}
+
+WRAP(int, eglClientWaitSync, (void* display, void* sync, int flags, uint64_t timeout)) {
+    const int EXPIRED = 0x30F5, SATISFIED = 0x30F6;
+    int result = gl<int>("eglClientWaitSync", display, sync, flags, timeout);
+    CurrentGroup locked;
+    auto entry = shared_fences.find(sync);
+    if (result != SATISFIED || entry == shared_fences.end()) return result;
+    auto& [group, fence] = entry->second;
+    if (timeout || ++fence.queries >= 3) pass(*group, fence.number);
+    return fence.number <= group->passed_fence ? SATISFIED : EXPIRED;
+}
+
+WRAP(unsigned, eglDestroySync, (void* display, void* sync)) {
+    CurrentGroup locked;
+    shared_fences.erase(sync);
+    return gl<unsigned>("eglDestroySync", display, sync);
 }

@@ -1,0 +1,251 @@
+//! A slot that GL writes, on any transport.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+
+use super::{Delivery, Description, Loan, Rendered, WrittenPlanes};
+use crate::gl::image::elements::turn_over;
+use crate::gl::{Attachment, Fence, Gl, PackTarget, Packer, SharedFence, buffer};
+use crate::interop::Interop;
+use crate::layout::element::zeroed;
+use crate::layout::frame::Plane;
+use crate::layout::{Pixel, PixelFormat};
+use crate::storage::{Contents, Flip, Route, StorageHandle};
+use crate::{Element, Error, Result, RowOrder};
+
+/// The frame that is being written.
+#[derive(Debug)]
+pub(crate) struct Draft<D: Delivery> {
+    pub loan: Loan<D>,
+    /// What GL writes: the slot's own memory, or a stage for it.
+    pub storage: StorageHandle,
+    written: WrittenPlanes,
+}
+
+/// It leaves the turning over of rows to CUDA, unless the application also uses the slots through GL.
+#[derive(Debug)]
+pub(crate) struct GlWriter<D: Delivery> {
+    /// Kept here until it is published, so that a dropped or forgotten slot is simply used again.
+    draft: Option<Draft<D>>,
+    packer: Packer,
+    is_used_by_gl: Cell<bool>,
+    has_left_flips: bool,
+    interop: Interop,
+}
+
+const NO_DRAFT: Error = Error::Internal("a slot has no loan");
+
+impl<D: Delivery> GlWriter<D> {
+    pub(crate) fn new(interop: &Interop) -> Self {
+        Self {
+            draft: None,
+            packer: Packer::default(),
+            is_used_by_gl: Cell::new(false),
+            has_left_flips: false,
+            interop: interop.clone(),
+        }
+    }
+
+    /// Gives back a slot that was not published.
+    pub(crate) fn abandon(&mut self) {
+        self.draft = None;
+    }
+
+    /// Starts a frame in storage that GL has just been handed.
+    pub(crate) fn begin(&mut self, gl: Gl<'_>, loan: Loan<D>, storage: &StorageHandle) {
+        // CUDA may or may not have turned the last frame over.
+        if self.has_left_flips {
+            storage.memory.flips().clear();
+            storage.refresh(gl);
+        }
+        let written = WrittenPlanes::default();
+        self.draft = Some(Draft { loan, storage: storage.clone(), written });
+    }
+
+    fn draft(&self) -> Result<&Draft<D>> {
+        self.draft.as_ref().ok_or(NO_DRAFT)
+    }
+
+    pub(crate) fn description(&mut self) -> Result<&mut Description> {
+        self.draft.as_mut().map(|draft| &mut draft.loan.description).ok_or(NO_DRAFT)
+    }
+
+    /// Fills a frame that has only a size, and states its format and row order.
+    pub(crate) fn capture(
+        &mut self,
+        attachment: Attachment,
+        format: PixelFormat,
+        order: RowOrder,
+    ) -> Result<()> {
+        let description = self.description()?;
+        if description.has_planes {
+            return Err(Error::invalid("self", "the slot has planes; use `capture_plane`"));
+        }
+        let size = description.size;
+        self.capture_at(attachment, 0, size, format, order)?;
+        let description = self.description()?;
+        description.gl_format = Some(format.gl_format());
+        description.row_order = Some(order);
+        Ok(())
+    }
+
+    /// Fills a plane with pixels of `P`, in the plane's row order.
+    pub(crate) fn capture_plane<P: Pixel>(
+        &mut self,
+        name: &str,
+        attachment: Attachment,
+    ) -> Result<()> {
+        let plane = self.draft()?.loan.description.plane_to_write(name)?;
+        let size = plane.size_in(P::FORMAT)?;
+        self.capture_at(attachment, plane.range().start, size, P::FORMAT, row_order(plane)?)
+    }
+
+    /// The same, in the format that gives the plane the attachment's values.
+    pub(crate) fn capture_into(&mut self, name: &str, attachment: Attachment) -> Result<()> {
+        let plane = self.draft()?.loan.description.plane_to_write(name)?;
+        let order = row_order(plane)?;
+        let size = plane.size_in(plane.own_format()?)?;
+        let source = attachment.describe(self.interop.enter()?, Some(size), None, order)?;
+        let format = plane.format_holding(source.format)?;
+        self.capture_at(attachment, plane.range().start, size, format, order)
+    }
+
+    fn capture_at(
+        &mut self,
+        attachment: Attachment,
+        offset: usize,
+        size: [u32; 2],
+        format: PixelFormat,
+        order: RowOrder,
+    ) -> Result<()> {
+        let Draft { loan, storage, written } = self.draft.as_ref().ok_or(NO_DRAFT)?;
+        let is_left_to_cuda = order == RowOrder::TopFirst
+            && !self.is_used_by_gl.get()
+            && storage.route() != Route::HostCopy;
+        let order = if is_left_to_cuda { RowOrder::BottomFirst } else { order };
+        let target = PackTarget { buffer: &storage.object, offset, size, format, order };
+        self.packer.pack(self.interop.enter()?, attachment, target)?;
+        written.add(&loan.description.layout, offset..offset + 1);
+
+        let mut flips = storage.memory.flips();
+        flips.retain(|flip| flip.offset != offset);
+        if is_left_to_cuda {
+            let kernels = self.interop.images().kernels.clone();
+            let row_bytes = size[0] * format.pixel_bytes() as u32;
+            flips.push(Flip { kernels, offset, size: [row_bytes, size[1]] });
+            self.has_left_flips = true;
+        }
+        Ok(())
+    }
+
+    /// Fills one layer of a slot that is an image.
+    pub(crate) fn capture_layer(&mut self, attachment: Attachment, layer: u32) -> Result<()> {
+        let Draft { storage, written, .. } = self.draft.as_ref().ok_or(NO_DRAFT)?;
+        self.packer.fill(self.interop.enter()?, attachment, storage.image()?, layer)?;
+        written.add_first();
+        Ok(())
+    }
+
+    /// Copies `data` from the host to element `offset` of the whole buffer.
+    pub(crate) fn write<T: Element>(&self, offset: usize, data: &[T]) -> Result<()> {
+        let Draft { loan, storage, written } = self.draft()?;
+        self.turn_over_now()?;
+        let len = storage.bytes / size_of::<T>();
+        buffer::write_elements(self.interop.enter()?, &storage.object, len, offset, data)?;
+        let start = offset * size_of::<T>();
+        written.add(&loan.description.layout, start..start + size_of_val(data));
+        Ok(())
+    }
+
+    /// Fills a whole plane from the host. The other planes' rows can still be left to CUDA.
+    pub(crate) fn write_plane<T: Element>(&self, name: &str, data: &[T]) -> Result<()> {
+        let Draft { loan, storage, written } = self.draft()?;
+        let plane = loan.description.plane_to_write(name)?;
+        let len = plane.len_as::<T>()?;
+        if data.len() != len {
+            let problem = format!("it has {} elements, but `{name}` has {len}", data.len());
+            return Err(Error::invalid("data", problem));
+        }
+        let offset = plane.range().start;
+        let bytes = bytemuck::cast_slice::<T, u8>(data);
+        let gl = self.interop.enter()?;
+        buffer::write_elements(gl, &storage.object, storage.bytes, offset, bytes)?;
+        storage.memory.flips().retain(|flip| flip.offset != offset);
+        written.add(&loan.description.layout, plane.range());
+        Ok(())
+    }
+
+    /// Before the application gets at the whole slot through GL. A failure is kept for the next call.
+    pub(crate) fn lend_to_gl(&self) {
+        if let Some(Draft { loan, written, .. }) = &self.draft {
+            written.add(&loan.description.layout, 0..usize::MAX);
+        }
+        self.interop.context().keep(self.turn_over_now());
+    }
+
+    /// Rows that were left to CUDA are turned over on the host, which is slow, but happens only once.
+    fn turn_over_now(&self) -> Result<()> {
+        self.is_used_by_gl.set(true);
+        let storage = &self.draft()?.storage;
+        let mut flips = storage.memory.flips();
+        while let Some(&Flip { offset, size: [row_bytes, height], .. }) = flips.last() {
+            let gl = self.interop.context().current()?;
+            let mut bytes = zeroed(row_bytes as usize * height as usize)?;
+            buffer::read_at(gl, &storage.object, offset, &mut bytes)?;
+            turn_over(&mut bytes, [row_bytes, height, 1]);
+            buffer::write_elements(gl, &storage.object, storage.bytes, offset, &bytes)?;
+            flips.pop();
+        }
+        Ok(())
+    }
+
+    /// Ends GL's writing. Off the Shared route, the storage is then CUDA's.
+    pub(crate) fn end(&mut self) -> Result<Draft<D>> {
+        let gl = self.interop.context().current()?;
+        let draft = self.draft.take().ok_or(NO_DRAFT)?;
+        let Draft { loan, storage, written } = &draft;
+        if storage.image().is_ok() {
+            written.check_any()?;
+        } else {
+            // No reader may get an earlier frame's plane.
+            for bytes in written.others(&loan.description.layout) {
+                buffer::zero(gl, &storage.object, bytes.start, bytes.len())?;
+            }
+        }
+        if storage.route() != Route::Shared {
+            // SAFETY: the slot is on loan to us, so CUDA has no work on it. A map or a read on the
+            // host follows GL's commands by itself.
+            unsafe { storage.to_cuda(gl, Contents::Keep) }?;
+        }
+        Ok(draft)
+    }
+
+    /// Publishes a frame that GL wrote in the slot's own memory, and returns its sequence number.
+    ///
+    /// The frame needs no further call on this thread. If `is_polled`, another thread looks at
+    /// `rendered`. If not, or if no other thread can see a fence of this context, this waits for GL.
+    pub(crate) fn publish(&mut self, rendered: &Rendered<D>, is_polled: bool) -> Result<u64> {
+        let Draft { mut loan, storage, .. } = self.end()?;
+        if storage.route() != Route::Shared {
+            let sequence = loan.publish()?;
+            loan.finish();
+            return Ok(sequence);
+        }
+        let gl = self.interop.context().current()?;
+        if is_polled && let Some(fence) = SharedFence::new(gl) {
+            return rendered.publish(loan, Some(fence));
+        }
+        Fence::finish(gl)?;
+        let sequence = rendered.publish(loan, None)?;
+        let _tried_again_at_the_next_call = rendered.poll();
+        Ok(sequence)
+    }
+}
+
+fn row_order(plane: &Plane) -> Result<RowOrder> {
+    plane.layout().row_order().ok_or_else(|| {
+        let name = plane.name();
+        let problem = format!("`{name}` has no row order to capture in; use `with_row_order`");
+        Error::invalid("layout", problem)
+    })
+}

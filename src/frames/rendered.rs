@@ -1,0 +1,112 @@
+//! Frames that GL has published on the Shared route, until it has finished them.
+//!
+//! Their fences can be asked from any thread. So whoever wants such a frame finds it, even if the
+//! GL thread never makes another call.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::monitor::deadline;
+use super::{Delivery, Loan, Pool, Step, Watcher};
+use crate::Result;
+use crate::cuda::PrivateStream;
+use crate::gl::SharedFence;
+
+/// Turns a frame's rows over for readers that cannot do it themselves.
+#[derive(Debug)]
+struct Flipper<D: Delivery> {
+    stream: Arc<PrivateStream>,
+    watcher: Arc<Watcher<D>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Rendered<D: Delivery> {
+    /// Oldest first. The driver's thread never takes this lock. With no fence, GL has finished.
+    frames: Mutex<VecDeque<(Loan<D>, Option<SharedFence>)>>,
+    flipper: Option<Flipper<D>>,
+}
+
+impl<D: Delivery> Rendered<D> {
+    /// How long a wait for a fence stays awake. GL's own waits do not sleep either.
+    pub(crate) const SPIN: Duration = Duration::from_millis(5);
+
+    /// For a reader that turns rows over itself.
+    pub(crate) fn new(slots: usize) -> Self {
+        Self { frames: Mutex::new(VecDeque::with_capacity(slots)), flipper: None }
+    }
+
+    /// For readers that only read.
+    pub(crate) fn flipping_on(stream: &Arc<PrivateStream>, watcher: &Arc<Watcher<D>>) -> Self {
+        let flipper = Flipper { stream: stream.clone(), watcher: watcher.clone() };
+        Self { frames: Mutex::default(), flipper: Some(flipper) }
+    }
+
+    /// Publishes the frame, which is finished once `fence` has passed.
+    pub(super) fn publish(&self, mut loan: Loan<D>, fence: Option<SharedFence>) -> Result<u64> {
+        // Locked first, so that a reader that hears of the frame also finds it here.
+        let mut frames = self.frames.lock();
+        let sequence = loan.publish()?;
+        frames.push_back((loan, fence));
+        Ok(sequence)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.frames.lock().is_empty()
+    }
+
+    /// Moves on each frame that GL has finished. After a failure that can pass, the frame stays.
+    pub(crate) fn poll(&self) -> Result<()> {
+        let mut frames = self.frames.lock();
+        while let Some((loan, fence)) = frames.front() {
+            match fence.as_ref().map_or(Ok(true), SharedFence::has_passed) {
+                Ok(true) => {}
+                Ok(false) => break,
+                Err(error) => {
+                    // The display is gone, so nobody can tell whether the frames were finished.
+                    frames.clear();
+                    return Err(error);
+                }
+            }
+            let memory = loan.memory()?.clone();
+            let flipper = self.flipper.as_ref().filter(|_| !memory.flips().is_empty());
+            if let Some(flipper) = flipper
+                && let Err(error) = memory.flip_on(flipper.stream.get())
+            {
+                let error = loan.noting(error);
+                if error.breaks_context() {
+                    frames.clear();
+                }
+                return Err(error);
+            }
+            let Some((mut loan, _)) = frames.pop_front() else { break };
+            match flipper {
+                Some(flipper) => {
+                    loan.finish_after_cuda();
+                    flipper.watcher.watch_or_finish(loan.frame(), &memory);
+                }
+                None => loan.finish(),
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for GL to finish every frame. Returns whether it has.
+    pub(crate) fn flush(&self, pool: &Pool<D>, timeout: Duration) -> Result<bool> {
+        let attempt = || match self.poll() {
+            Ok(()) if !self.is_empty() => Step::Poll,
+            result => Step::Done(result),
+        };
+        let flushed = pool.wait(deadline(timeout), Self::SPIN, attempt).transpose()?;
+        Ok(flushed.is_some())
+    }
+
+    /// For a writer's drop. Frames that cannot be finished are withdrawn, so that nobody waits for them.
+    pub(crate) fn flush_or_withdraw(&self, pool: &Pool<D>) -> Result<()> {
+        let flushed = self.flush(pool, Duration::MAX);
+        self.frames.lock().clear();
+        flushed.map(drop)
+    }
+}

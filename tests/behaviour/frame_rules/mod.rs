@@ -1,0 +1,6 @@
+//! The rules that every frame follows, in a channel and between processes alike.
+
+mod arrival;
+mod contents;
+mod transports;
+mod window;

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any, Literal, Protocol
+from collections.abc import Callable, Iterator, Mapping
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from ._closing import Closing
+from ._errors import UsageError
 from ._native import Tensor
+from ._waiting import wait
+
+if TYPE_CHECKING:
+    from ._native import _Received
 
 Policy = Literal["newest", "every"]
 
@@ -24,11 +30,11 @@ class Frame(Mapping[str, Tensor]):
     `time` is when it was published, as `time.monotonic` counts.
     """
 
-    def __init__(
-        self, received: tuple[int, bytes, list[tuple[str, Tensor]]], time: float | None = None
-    ) -> None:
-        self.sequence, self.metadata, planes = received
-        self.time, self._planes = time, dict(planes)
+    def __init__(self, received: _Received) -> None:
+        self.sequence = received["sequence"]
+        self.metadata = received["metadata"]
+        self.time = received["time"]
+        self._planes = dict(received["planes"])
 
     def __getitem__(self, name: str) -> Tensor:
         return self._planes[name]
@@ -41,6 +47,44 @@ class Frame(Mapping[str, Tensor]):
 
     def __repr__(self) -> str:
         return f"Frame({self.sequence}, {self._planes})"
+
+
+class Inbox:
+    """Frames between the native call that receives them and the `recv` that returns them.
+
+    Python raises `KeyboardInterrupt` only at a call or a loop. A frame stays here until there is
+    neither left, so an interrupted `recv` leaves it for the next.
+    """
+
+    def __init__(self) -> None:
+        self._unread: list[_Received] = []
+
+    def take(
+        self,
+        receive: Callable[[list[_Received], timedelta], None],
+        timeout: float | None,
+        copy: bool = True,
+    ) -> Frame:
+        """`receive` adds a frame to the list that it is given, if one comes in time."""
+        unread = self._unread
+
+        def attempt(stretch: timedelta) -> Frame | None:
+            if not unread:
+                receive(unread, stretch)
+            if not (first := unread[:1]):
+                return None
+            if copy and not first[0]["is_copy"]:
+                raise UsageError("an interrupted call left a frame; take it with `copy=False`")
+            frame = Frame(first[0])
+            if not unread or unread[0] is not first[0]:
+                return None  # Another thread has taken it.
+            del unread[0]
+            return frame
+
+        return wait(attempt, timeout)
+
+    def clear(self) -> None:
+        self._unread.clear()
 
 
 class _Closable(Protocol):

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
+import sys
+import time
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 
 from . import _native, _streams
 from ._compile import eager
 from ._errors import Disconnected, WrongThread
-from ._frames import End, Frame, Policy, named
+from ._frames import End, Frame, Inbox, Policy, named
 from ._sources import Sources, is_bottom_first, release_finished
 from ._waiting import wait
+
+# How often `wait_for_readers` looks. In between, other threads can publish.
+READER_POLL_SECONDS = 0.002
 
 
 class Name(str):
@@ -26,12 +33,29 @@ def _place(address: str | os.PathLike[str]) -> tuple[str, bool]:
     return address, not isinstance(address, Name) and address.startswith(("/", "./", "../"))
 
 
+@functools.cache
+def _finish_exports_at_exit() -> None:
+    """A child of `multiprocessing` can end with `os._exit`, which runs only that module's hooks."""
+    if hooks := sys.modules.get("multiprocessing.util"):
+
+        def add_hook(_: object) -> None:
+            hooks.Finalize(None, _native.finish_exports, exitpriority=0)
+
+        add_hook(None)
+        # A child forgets the hooks that were added while it imported its main module.
+        hooks.register_after_fork(_finish_exports_at_exit, add_hook)
+
+
 class Export(End):
     """Publishes frames to up to 32 other processes on the same GPU, in Python or Rust.
 
-    `name` has letters, digits, `-`, `_` and `.`; with a `/` it is a socket's path. Under the policy
-    "newest" no reader holds it up, and under "every" the slowest sets the pace. Readers get in only
-    during a call, unless there is a `serving_thread`. Any thread can call it.
+    `name` is any text. A `Path`, or text that starts with `/`, `./` or `../`, is a socket's path.
+    Under the policy "newest" no reader holds it up, and under "every" the slowest sets the pace.
+    Any thread can call it.
+
+    Without its `serving_thread`, readers get in only during a call. With `wait=False`, `publish`
+    does not even wait for the GPU: a frame that finds no free slot replaces the newest unfinished
+    one.
     """
 
     _end: _native.Export
@@ -42,11 +66,13 @@ class Export(End):
         *,
         policy: Policy = "newest",
         slots: int = 3,
-        serving_thread: bool = False,
+        serving_thread: bool = True,
+        wait: bool = True,
         device: int | None = None,
     ) -> None:
         self.device = _streams.current_device() if device is None else device
-        self._end = _native.Export(_place(name), self.device, policy, slots, serving_thread)
+        self._end = _native.Export(_place(name), self.device, policy, slots, serving_thread, wait)
+        _finish_exports_at_exit()
 
     @eager
     def publish(
@@ -64,26 +90,36 @@ class Export(End):
         by itself once the GPU has made it. `bottom_first` tells readers the pictures' row order,
         which a `Tensor` of this package knows by itself.
         """
-        tensors, metadata = named(tensors), bytes(memoryview(metadata))
-        with Sources(tensors.values(), self.device, stream, [True] * len(tensors)) as sources:
-            orders = [bottom_first or is_bottom_first(it) for it in tensors.values()]
-            planes, on = list(zip(tensors, sources.all, orders, strict=True)), sources.stream.handle
+        tensors = named(tensors)
+        metadata = bytes(memoryview(metadata))
+        orders = [bottom_first or is_bottom_first(it) for it in tensors.values()]
+        sources = Sources(tensors.values(), self.device, stream, [True] * len(tensors))
+        self._end.check(list(zip(tensors, sources.all, orders, strict=True)), metadata)
+        with sources:
+            planes = list(zip(tensors, sources.all, orders, strict=True))
+            on = sources.stream.handle
             return wait(lambda stretch: self._end.publish(planes, metadata, on, stretch), timeout)
 
     def wait_for_readers(self, count: int = 1, timeout: float | None = None) -> None:
-        """Under "every", a reader gets only the frames that are published after its first `recv`.
+        """Waits until there are that many. Under "every", each then gets every frame."""
 
-        Two processes that read each other must each call `recv` before they wait here.
-        """
-        wait(lambda stretch: self._end.wait_for_readers(count, stretch), timeout)
+        def attempt(stretch: timedelta) -> bool | None:
+            end = time.monotonic() + stretch.total_seconds()
+            while self.readers < count:
+                if time.monotonic() >= end:
+                    return None
+                time.sleep(READER_POLL_SECONDS)
+            return True
+
+        wait(attempt, timeout)
 
     def flush(self, timeout: float | None = None) -> None:
         """Waits until the GPU has made every published frame, and sends them."""
-        wait(self._end.flush, timeout)
+        wait(lambda stretch: self._end.flush(stretch) or None, timeout)
 
     @property
     def readers(self) -> int:
-        """The number of readers now. Asking lets new ones in."""
+        """The number of readers now."""
         return self._end.readers()
 
     def fileno(self) -> int:
@@ -94,6 +130,7 @@ class Export(End):
 class Import(End):
     """Receives an export's frames. It may start before the exporter, and any thread can call it.
 
+    If the exporter is there, this is its reader from now on; otherwise `recv` connects to it.
     When the exporter is gone, one call raises `Disconnected`; later ones wait for its successor.
     Iterating gives frames until then.
     """
@@ -103,6 +140,7 @@ class Import(End):
     def __init__(self, name: str | os.PathLike[str], *, device: int | None = None) -> None:
         self.device = _streams.current_device() if device is None else device
         self._end = _native.Import(_place(name), self.device)
+        self._inbox = Inbox()
 
     def recv(
         self, timeout: float | None = None, *, copy: bool = True, stream: object = None
@@ -115,11 +153,16 @@ class Import(End):
         """
         release_finished()  # Those tensors may be the last ones of earlier frames.
         on = _streams.current(self.device, stream)
-        return Frame(*wait(lambda it: self._end.recv(copy, on.handle, on.owner, it), timeout))
+        return self._inbox.take(
+            lambda unread, stretch: self._end.recv(unread, copy, on.handle, on.owner, stretch),
+            timeout,
+            copy,
+        )
 
     def close(self) -> None:
         """Ends it now, or with the last tensor from `copy=False`. This can be repeated."""
         super().close()
+        self._inbox.clear()
         with contextlib.suppress(WrongThread):  # A forked child has nothing to release.
             release_finished()
 

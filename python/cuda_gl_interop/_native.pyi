@@ -1,6 +1,6 @@
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any, Literal, TypeAlias, final
+from typing import Any, Literal, TypeAlias, TypedDict, final, type_check_only
 
 from ._options import Projection
 
@@ -22,13 +22,13 @@ __all__ = [
     "Video",
     "doctor",
     "empty_cache",
+    "finish_exports",
     "item_size",
     "names",
     "png",
     "view",
 ]
 
-_Received: TypeAlias = tuple[int, bytes, list[tuple[str, Tensor]]]
 _Planes: TypeAlias = Sequence[tuple[str, Sequence[int], str]]
 _Reads: TypeAlias = Sequence[tuple[Port, Source | None]]
 _Writes: TypeAlias = Sequence[tuple[Port, Sequence[Source]]]
@@ -227,6 +227,24 @@ class Interop:
     def check_write(self, ports: _Writes, is_strict: bool) -> None: ...
     def map(self, ports: Sequence[Port], copy: bool, stream: int) -> Mapping: ...
 
+@type_check_only
+class _Received(TypedDict):
+    sequence: int
+    metadata: bytes
+    planes: list[tuple[str, Tensor]]
+    time: float | None
+    is_copy: bool
+
+@type_check_only
+class _Shown(TypedDict):
+    sequence: int
+    job: int
+    metadata: bytes
+    is_new: bool
+    gl_name: int
+    ranges: list[tuple[str, int, int]]
+
+def finish_exports() -> None: ...
 @final
 class Export:
     def __new__(
@@ -236,7 +254,10 @@ class Export:
         policy: str,
         slots: int,
         serving_thread: bool,
+        wait: bool,
     ) -> Export: ...
+    @staticmethod
+    def check(planes: Sequence[tuple[str, Source, bool]], metadata: bytes) -> None: ...
     def publish(
         self,
         planes: Sequence[tuple[str, Source, bool]],
@@ -245,7 +266,6 @@ class Export:
         timeout: timedelta,
     ) -> int | None: ...
     def flush(self, timeout: timedelta) -> bool: ...
-    def wait_for_readers(self, count: int, timeout: timedelta) -> bool: ...
     def readers(self) -> int: ...
     def fileno(self) -> int: ...
     def close(self) -> None: ...
@@ -254,8 +274,13 @@ class Export:
 class Import:
     def __new__(cls, place: tuple[str, bool], device: int) -> Import: ...
     def recv(
-        self, copy: bool, stream: int, stream_owner: object, timeout: timedelta
-    ) -> tuple[_Received, float] | None: ...
+        self,
+        unread: list[_Received],
+        copy: bool,
+        stream: int,
+        stream_owner: object,
+        timeout: timedelta,
+    ) -> None: ...
     def fileno(self) -> int: ...
     def close(self) -> None: ...
 
@@ -264,6 +289,7 @@ class CudaSender:
     def publish(
         self, planes: Sequence[tuple[str, Source]], metadata: bytes, stream: int, timeout: timedelta
     ) -> int | None: ...
+    def wait_for_restart(self, timeout: timedelta) -> int | None: ...
     def close(self) -> None: ...
 
 @final
@@ -272,11 +298,14 @@ class GlReceiver:
     def open(
         interop: Interop, planes: _Planes, policy: str, slots: int
     ) -> tuple[CudaSender, GlReceiver]: ...
-    def latest(self) -> tuple[int, bytes, bool, int, list[tuple[str, int, int]]] | None: ...
-    def texture(self, sequence: int, name: str, format: str | None) -> int: ...
+    def latest(self) -> _Shown | None: ...
+    def texture(self, sequence: int, name: str, format: str | None, top_first: bool) -> int: ...
     def read(self, sequence: int, name: str) -> bytes: ...
     def set_planes(self, planes: _Planes) -> None: ...
     def restart(self) -> None: ...
+    def cancel(self) -> None: ...
+    def job(self) -> int: ...
+    def is_finished(self) -> bool: ...
     def close(self) -> None: ...
 
 @final
@@ -286,7 +315,11 @@ class GlSender:
         interop: Interop, planes: _Planes, policy: str, slots: int
     ) -> tuple[GlSender, CudaReceiver]: ...
     def publish(
-        self, framebuffer: int, planes: Sequence[tuple[str, int | str | bytes]], metadata: bytes
+        self,
+        framebuffer: int,
+        planes: Sequence[tuple[str, int | str | bytes]],
+        metadata: bytes,
+        timeout: timedelta,
     ) -> int | None: ...
     def flush(self, timeout: timedelta) -> bool: ...
     def set_planes(self, planes: _Planes) -> None: ...
@@ -294,5 +327,7 @@ class GlSender:
 
 @final
 class CudaReceiver:
-    def recv(self, stream: int, timeout: timedelta) -> _Received | None: ...
+    def recv(
+        self, unread: list[_Received], stream: int, stream_owner: object, timeout: timedelta
+    ) -> None: ...
     def close(self) -> None: ...

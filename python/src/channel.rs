@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use cuda_gl_interop::channel::{self, ChannelOptions, GlFrame};
-use cuda_gl_interop::{FrameLayout, Planes, RowOrder};
+use cuda_gl_interop::channel::{self, ChannelOptions, CudaFrame, GlFrame};
+use cuda_gl_interop::{Error, FrameLayout, Planes, RowOrder};
 use pyo3::prelude::*;
+use pyo3::types::PyList;
 
 use crate::dtype;
 use crate::error::{Result, in_time, usage};
-use crate::frames::{self, Received, copy_planes};
+use crate::frames::{self, Received, SharedEnd, copy_planes, deliver};
 use crate::interop::{Aspect, Interop};
 use crate::owner::Owner;
 use crate::source::Source;
@@ -28,16 +29,43 @@ fn options(policy: &str, slots: usize) -> Result<ChannelOptions> {
     Ok(ChannelOptions::new().policy(frames::policy(policy)?).slots(slots))
 }
 
-/// A slot holds an old frame, so a plane that is left out would show that.
-fn check_all_given<T>(layout: &FrameLayout, given: &[(String, T)]) -> Result<()> {
+/// A frame has all of its planes, and no others.
+fn check_names<T>(layout: &FrameLayout, given: &[(String, T)]) -> Result<()> {
+    for (name, _) in given {
+        layout.plane(name)?;
+    }
     match layout.planes().iter().find(|plane| given.iter().all(|(name, _)| name != plane.name())) {
         Some(missing) => usage(format!("the plane `{}` is missing", missing.name())),
         None => Ok(()),
     }
 }
 
+fn check_tensors(layout: &FrameLayout, tensors: &[(String, Py<Source>)]) -> Result<()> {
+    check_names(layout, tensors)?;
+    for (name, source) in tensors {
+        let given = source.get().layout;
+        let plane = layout.plane(name)?;
+        if given.scalar() != plane.layout().scalar() || given.shape() != plane.layout().shape() {
+            let dtype = dtype::name(given.scalar());
+            return usage(format!(
+                "`{name}` is {plane}, but the tensor is {dtype} {:?}",
+                given.shape()
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Gives `Cancelled` once for each restart.
+fn report_restart(sender: &mut channel::CudaSender<Planes, Metadata>) -> Result<()> {
+    match sender.wait_for_restart(Duration::ZERO) {
+        Ok(_job) => Err(Error::Cancelled.into()),
+        Err(_) => Ok(()),
+    }
+}
+
 #[pyclass(frozen, module = "cuda_gl_interop._native")]
-pub struct CudaSender(Owner<channel::CudaSender<Planes, Metadata>>);
+pub struct CudaSender(SharedEnd<channel::CudaSender<Planes, Metadata>>);
 
 #[pymethods]
 impl CudaSender {
@@ -49,29 +77,37 @@ impl CudaSender {
         stream: usize,
         timeout: Duration,
     ) -> Result<Option<u64>> {
-        let (device, stream) = (self.0.device, &self.0.device.stream(stream));
-        self.0.with(py, |sender| {
-            let Some(mut slot) = in_time(sender.acquire(stream, timeout))? else { return Ok(None) };
-            check_all_given(slot.layout(), &planes)?;
+        let device = self.0.owner.device;
+        let stream = &device.stream(stream);
+        self.0.wait(py, timeout, |sender, timeout| {
+            // Tensors of the old job's planes are no mistake: the worker is about to hear of the new.
+            if !sender.is_cancelled() {
+                check_tensors(&sender.layout(), &planes)?;
+            }
+            let Some(mut slot) = in_time(sender.acquire_despite_restart(stream, timeout))? else {
+                return Ok(None);
+            };
+            // The GL end may have set other planes meanwhile.
+            if let Err(refusal) = check_tensors(slot.layout(), &planes) {
+                drop(slot);
+                report_restart(sender)?;
+                return Err(refusal);
+            }
             for (name, source) in &planes {
-                let (given, plane) = (source.get().layout, slot.layout().plane(name)?);
-                if (given.scalar(), given.shape())
-                    != (plane.layout().scalar(), plane.layout().shape())
-                {
-                    let dtype = dtype::name(given.scalar());
-                    return usage(format!(
-                        "`{name}` is {plane}, but the tensor is {dtype} {:?}",
-                        given.shape()
-                    ));
-                }
                 source.get().copy_to(device, (stream, stream), slot.plane_mut(name)?)?;
             }
-            Ok(Some(slot.publish(metadata)?))
+            let sequence = slot.publish(metadata)?;
+            report_restart(sender)?;
+            Ok(Some(sequence))
         })
     }
 
+    fn wait_for_restart(&self, py: Python<'_>, timeout: Duration) -> Result<Option<u64>> {
+        self.0.wait(py, timeout, |sender, timeout| in_time(sender.wait_for_restart(timeout)))
+    }
+
     fn close(&self, py: Python<'_>) -> Result<()> {
-        self.0.close(py)
+        self.0.owner.close(py)
     }
 }
 
@@ -86,8 +122,17 @@ fn still_shown(
     frame.map_or_else(|| usage("the receiver has moved on to a later frame"), Ok)
 }
 
-/// The sequence number, the metadata, whether it is new, the buffer's name, and each plane's range.
-type Shown = (u64, Metadata, bool, u32, Vec<(String, usize, usize)>);
+/// A frame, as Python's `GlFrame` takes it.
+#[derive(IntoPyObject)]
+struct Shown {
+    sequence: u64,
+    job: u64,
+    metadata: Metadata,
+    is_new: bool,
+    gl_name: u32,
+    /// Each plane's name, start and end.
+    ranges: Vec<(String, usize, usize)>,
+}
 
 #[pymethods]
 impl GlReceiver {
@@ -99,31 +144,30 @@ impl GlReceiver {
         policy: &str,
         slots: usize,
     ) -> Result<(CudaSender, Self)> {
-        let (layout, options, device) =
-            (layout(planes)?, options(policy, slots)?, interop.interop.device);
+        let layout = layout(planes)?;
+        let options = options(policy, slots)?;
+        let device = interop.interop.device;
         let (sender, receiver) =
             interop.interop.with(py, |it| Ok(channel::cuda_to_gl_planes(it, &layout, options)?))?;
         Ok((
-            CudaSender(Owner::of_any_thread(device, sender)),
+            CudaSender(SharedEnd::new(device, sender)),
             Self(Owner::of_this_thread(device, receiver)),
         ))
     }
 
     fn latest(&self, py: Python<'_>) -> Result<Option<Shown>> {
         self.0.with(py, |receiver| {
-            Ok(receiver.latest()?.map(|frame| {
-                let ranges = frame
-                    .layout()
-                    .planes()
-                    .iter()
-                    .map(|it| (it.name().into(), it.range().start, it.range().end));
-                (
-                    frame.sequence(),
-                    frame.value().clone(),
-                    frame.is_new(),
-                    frame.gl_name(),
-                    ranges.collect(),
-                )
+            let Some(frame) = receiver.latest()? else { return Ok(None) };
+            let planes = frame.layout().planes().iter();
+            Ok(Some(Shown {
+                sequence: frame.sequence(),
+                job: frame.job(),
+                metadata: frame.value().clone(),
+                is_new: frame.is_new(),
+                gl_name: frame.gl_name(),
+                ranges: planes
+                    .map(|it| (it.name().into(), it.range().start, it.range().end))
+                    .collect(),
             }))
         })
     }
@@ -134,11 +178,12 @@ impl GlReceiver {
         sequence: u64,
         name: &str,
         format: Option<&str>,
+        top_first: bool,
     ) -> Result<u32> {
+        let format = format.map(str::parse).transpose()?;
+        let order = if top_first { RowOrder::TopFirst } else { RowOrder::BottomFirst };
         self.0.with(py, |receiver| {
-            let mut frame = still_shown(receiver, sequence)?;
-            let format = format.map(str::parse).transpose()?;
-            Ok(frame.plane_texture_as(name, format)?.0.get())
+            Ok(still_shown(receiver, sequence)?.plane_texture_as(name, format, order)?.0.get())
         })
     }
 
@@ -155,6 +200,21 @@ impl GlReceiver {
             receiver.restart();
             Ok(())
         })
+    }
+
+    fn cancel(&self, py: Python<'_>) -> Result<()> {
+        self.0.with(py, |receiver| {
+            receiver.cancel();
+            Ok(())
+        })
+    }
+
+    fn job(&self, py: Python<'_>) -> Result<u64> {
+        self.0.with(py, |receiver| Ok(receiver.job()))
+    }
+
+    fn is_finished(&self, py: Python<'_>) -> Result<bool> {
+        self.0.with(py, |receiver| Ok(receiver.is_finished()))
     }
 
     fn close(&self, py: Python<'_>) -> Result<()> {
@@ -182,13 +242,14 @@ impl GlSender {
         policy: &str,
         slots: usize,
     ) -> Result<(Self, CudaReceiver)> {
-        let (layout, options, device) =
-            (layout(planes)?, options(policy, slots)?, interop.interop.device);
+        let layout = layout(planes)?;
+        let options = options(policy, slots)?;
+        let device = interop.interop.device;
         let (sender, receiver) =
             interop.interop.with(py, |it| Ok(channel::gl_to_cuda_planes(it, &layout, options)?))?;
         Ok((
             Self(Owner::of_this_thread(device, sender)),
-            CudaReceiver(Owner::of_any_thread(device, receiver)),
+            CudaReceiver(SharedEnd::new(device, Reader { held: None, receiver })),
         ))
     }
 
@@ -198,10 +259,11 @@ impl GlSender {
         framebuffer: u32,
         planes: Vec<(String, Filling)>,
         metadata: Metadata,
+        timeout: Duration,
     ) -> Result<Option<u64>> {
         self.0.with(py, |sender| {
-            let Some(mut slot) = sender.try_acquire()? else { return Ok(None) };
-            check_all_given(slot.layout(), &planes)?;
+            check_names(&sender.layout(), &planes)?;
+            let Some(mut slot) = in_time(sender.acquire(timeout))? else { return Ok(None) };
             for (name, filling) in &planes {
                 match filling {
                     Filling::Host(bytes) => slot.write_plane::<u8>(name, bytes)?,
@@ -227,22 +289,50 @@ impl GlSender {
     }
 }
 
+struct Reader {
+    /// A frame that could not be copied, and the Python object of its stream. It is the next call's.
+    held: Option<(CudaFrame<'static, Planes, Metadata>, Py<PyAny>)>,
+    receiver: channel::CudaReceiver<Planes, Metadata>,
+}
+
 #[pyclass(frozen, module = "cuda_gl_interop._native")]
-pub struct CudaReceiver(Owner<channel::CudaReceiver<Planes, Metadata>>);
+pub struct CudaReceiver(SharedEnd<Reader>);
 
 #[pymethods]
 impl CudaReceiver {
-    fn recv(&self, py: Python<'_>, stream: usize, timeout: Duration) -> Result<Option<Received>> {
-        let (device, stream) = (self.0.device, &self.0.device.stream(stream));
-        self.0.with(py, |receiver| {
-            let Some(frame) = in_time(receiver.recv(stream, timeout))? else { return Ok(None) };
-            let planes = copy_planes(device, frame.layout(), stream, |name| frame.plane(name))?;
-            Ok(Some((frame.sequence(), frame.value().clone(), planes)))
-        })
+    /// Adds the next frame to `unread`, if there is one in time.
+    fn recv(
+        &self,
+        unread: &Bound<'_, PyList>,
+        stream: usize,
+        stream_owner: Py<PyAny>,
+        timeout: Duration,
+    ) -> PyResult<()> {
+        let device = self.0.owner.device;
+        let stream = &device.stream(stream);
+        let received = self.0.wait(unread.py(), timeout, |reader, timeout| {
+            let (frame, _) = match &mut reader.held {
+                Some(held) => held,
+                none => match in_time(reader.receiver.recv(stream, timeout))? {
+                    Some(frame) => none.insert((frame.keep(), stream_owner)),
+                    None => return Ok(None),
+                },
+            };
+            let received = Received {
+                sequence: frame.sequence(),
+                metadata: frame.value().clone(),
+                planes: copy_planes(device, frame.layout(), stream, |name| frame.plane(name))?,
+                time: None,
+                is_copy: true,
+            };
+            reader.held = None;
+            Ok(Some(received))
+        })?;
+        deliver(received, unread)
     }
 
     fn close(&self, py: Python<'_>) -> Result<()> {
-        self.0.close(py)
+        self.0.owner.close(py)
     }
 }
 

@@ -1,8 +1,10 @@
 import os
 import select
 import subprocess
+import sys
 import threading
 import time
+from pathlib import Path
 
 import cuda_gl_interop as cgl
 import numpy as np
@@ -11,11 +13,7 @@ from libraries import program, random, run
 
 
 def pair(place, **options):
-    export, frames = cgl.Export(place, serving_thread=True, **options), cgl.Import(place)
-    while not export.readers:
-        with pytest.raises(TimeoutError):
-            frames.recv(0.001)
-    return export, frames
+    return cgl.Export(place, **options), cgl.Import(place)
 
 
 @pytest.mark.parametrize("copy", [True, False])
@@ -111,6 +109,7 @@ def test_a_rust_reader_takes_pythons_frames():
 
 def test_a_wait_releases_the_gil_and_an_event_loop_can_do_it(place):
     export, frames = pair(place)
+    export.wait_for_readers(1, 10)
     timer = threading.Timer(0.02, export.publish, [np.ones(1)])
     timer.start()
     assert frames.recv(10).sequence == 1
@@ -151,3 +150,67 @@ def test_closing_an_import_ends_another_threads_wait(place):
     frames.close()
     waiter.join()
     assert len(errors) == 1
+
+
+def test_a_frame_arrives_with_no_further_call(place):
+    export = cgl.Export(place)
+    export.publish(np.int32([7]))
+    assert cgl.Import(place).recv(30)["data"].item() == 7
+
+
+def test_frames_before_the_first_recv_arrive(place):
+    frames = cgl.Import(place)
+    export = cgl.Export(place, policy="every")
+    for step in range(3):
+        export.publish(np.int32([step]))
+    assert [frames.recv(30)["data"].item() for _ in range(3)] == [0, 1, 2]
+
+
+CHILD = """
+import multiprocessing, sys
+import numpy as np, cuda_gl_interop as cgl
+
+def publish(place):
+    global export  # So that nothing closes it.
+    export = cgl.Export(place, policy="every", slots=8)
+    export.wait_for_readers(1, 60)
+    for step in range(5):
+        export.publish(np.full(1 << 20, step))
+
+if __name__ == "__main__":
+    child = multiprocessing.get_context(sys.argv[2]).Process(target=publish, args=[sys.argv[1]])
+    child.start()
+    child.join()
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_child_that_just_returns_delivers_every_frame(place, tmp_path, method):
+    (tmp_path / "child.py").write_text(CHILD)
+    command = [sys.executable, tmp_path / "child.py", place, method]
+    with cgl.Import(place) as frames, subprocess.Popen(command):
+        assert [np.asarray(it["data"])[-1] for it in frames] == [0, 1, 2, 3, 4]
+
+
+def test_an_export_that_never_waits_ends_on_its_last_frame(place):
+    export, frames = pair(place, wait=False)
+    for step in range(1, 101):
+        export.publish(np.full(step, step), timeout=0)
+    while (frame := frames.recv(30)).sequence < 100:
+        pass
+    assert list(np.asarray(frame["data"])) == [100] * 100
+
+
+def test_a_name_is_text_and_a_path_is_a_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for start in ("train/pred", "-x", "vue d'été"):
+        name = f"{start} {os.getpid()}"
+        export, frames = pair(name)
+        export.publish(np.ones(1))
+        assert frames.recv(30).sequence == 1 and name in cgl.names()
+    assert os.listdir() == []
+    export = cgl.Export(Path("./x"))
+    export.publish(np.ones(1))
+    assert cgl.Import("./x").recv(30).sequence == 1 and os.listdir() == ["x"]
+    with pytest.raises(cgl.Error, match="missing/x"):
+        cgl.Export("./missing/x")

@@ -99,12 +99,12 @@ def test_a_channel_takes_a_workers_tensors_to_gl(gl, interop, library):
     assert (frame.sequence, frame.metadata, frame.is_new) == (1, b"one", True)
     assert not receiver.latest().is_new
     texture = gl.external_texture(frame.texture("picture"), (3, 2), 4, 0, "f1")
-    assert texture.read() == picture.tobytes()
+    assert texture.read() == picture[::-1].tobytes()
     whole, copy = gl.external_buffer(frame.gl_name, frame.nbytes), gl.buffer(reserve=20)
     gl.copy_buffer(copy, whole, 20, read_offset=frame.ranges["points"].start)
     assert copy.read() == frame.read("points") == points.tobytes() and frame.nbytes == 276
 
-    receiver.restart()
+    receiver.cancel()
     with pytest.raises(cgl.UsageError, match="moved on"):
         frame.texture("picture")
     with pytest.raises(cgl.Cancelled):
@@ -128,7 +128,6 @@ def test_a_channel_takes_renderings_to_a_worker(gl, interop, library):
     assert (
         sender.publish(scene, {"color": 0, "depth": "depth", "pose": np.array([4.0, 5])}, b"x") == 1
     )
-    sender.flush(10)
     frame = receiver.recv(10)
     color, depth = (library.to_host(library.take(frame[name])) for name in ("color", "depth"))
     assert np.array_equal(color[:, 0], [[255, 0, 0, 255], [0, 255, 0, 255]])

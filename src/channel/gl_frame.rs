@@ -11,7 +11,7 @@ use crate::frames::{Loan, Uploads};
 use crate::gl::buffer;
 use crate::layout::element::zeroed;
 use crate::layout::frame::{FrameLayout, Planes};
-use crate::layout::{Pixel, PixelFormat};
+use crate::layout::{Pixel, PixelFormat, RowOrder};
 use crate::storage::{GlBuffer, GlImage};
 use crate::{Element, Result};
 
@@ -111,7 +111,12 @@ impl<'a, T, V> GlFrame<'a, T, V> {
         shown.unwrap_or_else(|| unreachable!("{HELD}"))
     }
 
-    fn upload(&mut self, name: &str, format: PixelFormat) -> Result<glow::Texture> {
+    fn upload(
+        &mut self,
+        name: &str,
+        format: PixelFormat,
+        order: RowOrder,
+    ) -> Result<glow::Texture> {
         let (Holder::Display(GlDisplay { shown: Some(shown), uploads, .. })
         | Holder::Kept(Some(Kept { shown, uploads, .. }))) = &mut self.holder
         else {
@@ -123,7 +128,7 @@ impl<'a, T, V> GlFrame<'a, T, V> {
         } else {
             shown.description.size
         };
-        uploads.texture(&shown.buffer.storage, shown.sequence, plane, size, format)
+        uploads.texture(&shown.buffer.storage, shown.sequence, plane, size, format, order)
     }
 }
 
@@ -142,7 +147,7 @@ impl<T: Element, V> GlFrame<'_, T, V> {
     /// until the next upload, so it can be drawn after the frame is dropped. The receiver deletes
     /// it; drop the receiver before a toolkit that you gave the name to does the same.
     pub fn texture<P: Pixel<Element = T>>(&mut self) -> Result<glow::Texture> {
-        self.upload(FrameLayout::UNNAMED, P::FORMAT)
+        self.upload(FrameLayout::UNNAMED, P::FORMAT, RowOrder::BottomFirst)
     }
 }
 
@@ -155,22 +160,25 @@ impl<V> GlFrame<'_, Planes, V> {
     /// [`texture`](Self::texture) for a plane of H×W or H×W×C. Each name has a texture of its own.
     ///
     /// As in any image, the top of a picture is the texture's last row. So a plane that is
-    /// [`TopFirst`](crate::RowOrder::TopFirst) is turned over, which costs GL one more pass.
+    /// [`TopFirst`](RowOrder::TopFirst) is turned over, which costs GL one more pass.
     pub fn plane_texture<P: Pixel>(&mut self, name: &str) -> Result<glow::Texture> {
-        self.upload(name, P::FORMAT)
+        self.upload(name, P::FORMAT, RowOrder::BottomFirst)
     }
 
     /// [`plane_texture`](Self::plane_texture) with a format known at run time, or the plane's own.
+    ///
+    /// `order` is the texture's: `BottomFirst` as GL draws, or `TopFirst` as imgui and egui have it.
     pub fn plane_texture_as(
         &mut self,
         name: &str,
         format: Option<PixelFormat>,
+        order: RowOrder,
     ) -> Result<glow::Texture> {
         let format = match format {
             Some(format) => format,
             None => self.layout().plane(name)?.own_format()?,
         };
-        self.upload(name, format)
+        self.upload(name, format, order)
     }
 
     /// Copies a plane to the host, through GL.

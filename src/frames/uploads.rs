@@ -10,10 +10,10 @@ use crate::{Error, Result};
 struct Upload {
     plane: String,
     texture: UploadTexture,
-    /// Made for the first picture whose top row comes first.
+    /// Made for the first picture that must be turned over.
     turning: Option<TurningUpload>,
-    /// The sequence number and format of what the texture holds.
-    holds: Option<(u64, PixelFormat)>,
+    /// The sequence number, format and row order of what the texture holds.
+    holds: Option<(u64, PixelFormat, RowOrder)>,
 }
 
 /// Each keeps its name until this is dropped.
@@ -21,8 +21,8 @@ struct Upload {
 pub(crate) struct Uploads(Vec<Upload>);
 
 impl Uploads {
-    /// Uploads a plane of `size` pixels, unless its texture has that of this frame already. As in
-    /// any image, a picture's top is the texture's last row.
+    /// Uploads a plane of `size` pixels, unless its texture has that of this frame already. A plane
+    /// that states another row order than `order` is turned over.
     pub(crate) fn texture(
         &mut self,
         storage: &Storage,
@@ -30,6 +30,7 @@ impl Uploads {
         plane: &Plane,
         size: [u32; 2],
         format: PixelFormat,
+        order: RowOrder,
     ) -> Result<glow::Texture> {
         let gl = storage.object.context().enter()?;
         let known = self.0.iter().position(|upload| upload.plane == plane.name());
@@ -46,10 +47,10 @@ impl Uploads {
                 found: "deleted".into(),
             });
         }
-        if *holds != Some((sequence, format)) {
+        if *holds != Some((sequence, format, order)) {
             *holds = None;
             let source = (&*storage.object, plane.range().start);
-            if plane.layout().row_order() == Some(RowOrder::TopFirst) {
+            if plane.layout().row_order().is_some_and(|own| own != order) {
                 let turning = match turning {
                     Some(turning) => turning,
                     none => none.insert(TurningUpload::new(gl)?),
@@ -58,7 +59,7 @@ impl Uploads {
             } else {
                 texture.upload(gl, source, size, format)?;
             }
-            *holds = Some((sequence, format));
+            *holds = Some((sequence, format, order));
         }
         Ok(glow::NativeTexture(texture.object.id()))
     }

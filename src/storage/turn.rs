@@ -182,11 +182,6 @@ impl Turn {
         self.update(|lent| lent.for_gl = Contents::Discard);
     }
 
-    /// Leaves the objects with CUDA until their next use.
-    pub(crate) fn leave(mut self) {
-        self.storages.clear();
-    }
-
     /// After an error, each object goes back at its next use.
     pub(crate) fn end(&mut self) -> Result<()> {
         self.update(|lent| lent.guards -= 1);

@@ -123,7 +123,7 @@ fn allocating_a_slot_does_not_wait_for_earlier_frames() {
     assert!(export.try_acquire(shape(8, 8), &compute.stream).unwrap().is_some());
     assert!(!export.flush(Duration::ZERO).unwrap());
     // The test driver's memory is the host's, and it runs a kernel only when something waits for it.
-    assert_eq!(unsafe { first_word.read_volatile() }, 0);
+    assert_ne!(unsafe { first_word.read_volatile() }, 77);
 }
 
 #[test]

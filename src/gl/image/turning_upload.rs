@@ -1,4 +1,4 @@
-//! Uploads a picture whose top row comes first, which GL's own upload would store upside down.
+//! Uploads a picture and turns it over, which GL's own upload cannot do.
 #![allow(unsafe_code)]
 
 use glow::{DRAW_FRAMEBUFFER, HasContext, PixelUnpackData, READ_FRAMEBUFFER};

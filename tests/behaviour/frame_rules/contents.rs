@@ -174,7 +174,7 @@ fn a_planes_texture_has_the_rows_of_an_image_that_was_written() {
             rig.stream.memcpy_htod(&pixels, &mut slot.plane_mut("picture").unwrap()).unwrap();
             slot.publish(()).unwrap();
             let mut frame = eventually(|| receiver.try_recv().unwrap().map(|frame| frame.keep()));
-            let texture = frame.plane_texture_as("picture", None).unwrap();
+            let texture = frame.plane_texture_as("picture", None, RowOrder::BottomFirst).unwrap();
             let flags = RegisterFlags::READ_ONLY;
             let uploaded =
                 unsafe { rig.adopt_image::<Rgba8>(texture, ImageTarget::Texture2d, flags) }

@@ -1,14 +1,17 @@
 //! Memory is checked against what it knows of itself: its element type, length and picture.
 
 use cuda_gl_interop::Scalar::{Bool, F16, F32, U8};
+use cuda_gl_interop::channel::{ChannelOptions, cuda_to_gl_planes};
 use cuda_gl_interop::convert::{Axes, Conversion, Converter, Encoding, Layout, Matrix, Range};
 use cuda_gl_interop::format::{R32Ui, Rgba8};
 use cuda_gl_interop::glow::{self, HasContext};
-use cuda_gl_interop::{Attachment, Error, ImageShape, PixelFormat, RegisterFlags, TensorLayout};
+use cuda_gl_interop::{
+    Attachment, Error, FrameLayout, ImageShape, PixelFormat, RegisterFlags, TensorLayout,
+};
 
 use super::{BOTTOM, TOP};
 use crate::assert_error;
-use crate::support::{Rig, cuda, each_route, gl};
+use crate::support::{PATIENCE, Rig, cuda, each_channel_route, each_route, gl};
 
 const RED: [u8; 4] = [255, 0, 0, 255];
 const BLUE: [u8; 4] = [0, 0, 255, 255];
@@ -186,5 +189,63 @@ fn a_tensor_goes_into_one_field_of_a_struct_that_derives_pod() {
             .unwrap();
         drop(mapped);
         assert_eq!(vertices.read().unwrap(), [vertex([1.0, 0.0, 0.0]), vertex([0.0, 0.0, 1.0])]);
+    });
+}
+
+#[test]
+fn a_capture_is_a_picture_by_itself() {
+    each_route(|rig| {
+        let converter = Converter::new(&cuda()).unwrap();
+        let stream = &rig.stream;
+        let plain = Conversion::default();
+        let layout = TensorLayout::new(U8, &[4, 6, 4]).unwrap();
+        let i444 = Layout::new(Encoding::I444(Matrix::Bt601, Range::Full), 6, 4, TOP);
+        let mut capture = rig.create_capture::<Rgba8>(6, 4).unwrap();
+        for order in [TOP, BOTTOM] {
+            let captured = capture.map(scene(rig), order, stream).unwrap();
+            let mut tensor = stream.alloc_zeros::<[u8; 4]>(24).unwrap();
+            converter.to_tensor(&captured, &mut tensor, &layout, &plain, stream).unwrap();
+            assert_eq!(stream.clone_dtoh(&tensor).unwrap(), top_first());
+
+            let mut video = stream.alloc_zeros::<u8>(72).unwrap();
+            converter.from_rgba(&captured.view(), &mut video, &i444, stream).unwrap();
+            assert_eq!(
+                stream.clone_dtoh(&video).unwrap()[..24],
+                [[76; 6], [76; 6], [76; 6], [29; 6]].concat()
+            );
+
+            let part = captured.slice(..12).unwrap();
+            let unknown = converter.to_tensor(&part, &mut tensor, &layout, &plain, stream);
+            assert_error!(unknown, Error::InvalidArgument { argument: "pixels", .. });
+        }
+    });
+}
+
+#[test]
+fn a_plane_is_a_picture_by_itself() {
+    each_channel_route(|rig| {
+        let converter = Converter::new(&cuda()).unwrap();
+        let stream = &rig.stream;
+        let plain = Conversion::default();
+        let column = |scalar| TensorLayout::new(scalar, &[3, 1]).unwrap();
+        let planes = [("mask", column(Bool).with_row_order(BOTTOM)), ("unsaid", column(F32))];
+        let planes = FrameLayout::new(planes).unwrap();
+        let (mut sender, _receiver) =
+            cuda_to_gl_planes::<()>(rig, &planes, ChannelOptions::new()).unwrap();
+        let mut slot = sender.acquire(stream, PATIENCE).unwrap();
+        let mut values = stream.clone_htod(&[0.25f32, -3.0, 0.0]).unwrap();
+
+        let mut unsaid = slot.plane_mut::<f32>("unsaid").unwrap();
+        let top_first = column(F32).with_row_order(TOP);
+        let guessed = converter.from_tensor(&values, &top_first, &mut unsaid, &plain, stream);
+        assert_error!(guessed, Error::InvalidArgument { argument: "pixels", .. });
+        converter.from_tensor(&values, &column(F32), &mut unsaid, &plain, stream).unwrap();
+        assert_eq!(stream.clone_dtoh(&unsaid).unwrap(), [0.25, -3.0, 0.0]);
+
+        let mut mask = slot.plane_mut::<u8>("mask").unwrap();
+        converter.from_tensor(&values, &column(F32), &mut mask, &plain, stream).unwrap();
+        assert_eq!(stream.clone_dtoh(&mask).unwrap(), [0, 1, 1]);
+        converter.to_tensor(&mask, &mut values, &column(F32), &plain, stream).unwrap();
+        assert_eq!(stream.clone_dtoh(&values).unwrap(), [1.0, 1.0, 0.0]);
     });
 }

@@ -188,16 +188,35 @@ fn a_borrow_spoils_no_capture_and_keeps_the_current_context() {
 }
 
 #[test]
+fn page_locked_host_memory_is_converted_where_it_lies() {
+    each_channel_route(|rig| {
+        let converter = Converter::new(&cuda()).unwrap();
+        let mut pinned = unsafe { cuda().alloc_pinned::<u8>(3) }.unwrap();
+        pinned.as_mut_slice().unwrap().copy_from_slice(&[1, 2, 3]);
+        let pointer = pinned.as_ptr().unwrap() as u64;
+        let mut image = rig.create_shared_image::<Rgba8>(ImageShape::texture_2d(1, 1)).unwrap();
+        let layout = TensorLayout::new(Scalar::U8, &[1, 1, 3]).unwrap();
+        let stream = &rig.stream;
+        let frame = unsafe { ForeignSlice::<u8>::new(pointer, 3, stream, stream) }.unwrap();
+        let view = image.for_cuda(stream).unwrap();
+        converter.from_tensor(&frame, &layout, &view, &Conversion::default(), stream).unwrap();
+        drop(view);
+        let seen = image.for_gl().unwrap().read(0, 0, RowOrder::TopFirst).unwrap();
+        assert_eq!(seen, [[1, 2, 3, 255]]);
+    });
+}
+
+#[test]
 fn a_bad_address_length_or_owner_is_refused() {
     let _exclusive = exclusive();
     // A whole number of the driver's blocks, so that rounding leaves no room after it.
     let len = 1 << 20;
     let stream = cuda().new_stream().unwrap();
     let owner = Owner::new(second_context().default_stream(), len);
-    let (host, pinned) = ([0u32; 4], unsafe { cuda().alloc_pinned::<u32>(4) }.unwrap());
+    let host = [0u32; 4];
     let borrow =
         |pointer, len| unsafe { ForeignSlice::<u32>::new(pointer, len, &owner.stream, &stream) };
-    for pointer in [0, host.as_ptr() as u64, pinned.as_ptr().unwrap() as u64, owner.pointer + 1] {
+    for pointer in [0, host.as_ptr() as u64, owner.pointer + 1] {
         assert_error!(borrow(pointer, 1), Error::InvalidArgument { argument: "pointer", .. });
     }
     assert_eq!(borrow(owner.pointer + 4, len - 1).unwrap().len(), len - 1);

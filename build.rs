@@ -24,7 +24,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-env-changed={NVCC}");
     // `cfg(ipc)` stands for the feature on a platform that has it.
     println!("cargo::rustc-check-cfg=cfg(ipc)");
-    if env::var_os("CARGO_FEATURE_IPC").is_some() && env::var("CARGO_CFG_TARGET_OS")? == "linux" {
+    let has_ipc = matches!(env::var("CARGO_CFG_TARGET_OS")?.as_str(), "linux" | "windows");
+    if has_ipc && env::var_os("CARGO_FEATURE_IPC").is_some() {
         println!("cargo::rustc-cfg=ipc");
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);

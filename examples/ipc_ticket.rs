@@ -1,17 +1,16 @@
 //! Two independent programs work on one allocation. The ticket travels through a POSIX message
-//! queue. Run `ipc_ticket create` and `ipc_ticket open`, in either order.
+//! queue, or on Windows a file. Run `ipc_ticket create` and `ipc_ticket open`, in either order.
 
 mod common;
 
-use std::ffi::CString;
-use std::io;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 use common::Result;
 use cuda_gl_interop::cuda_context;
 use cuda_gl_interop::cudarc::driver::{LaunchConfig, PushKernelArg};
-use cuda_gl_interop::ipc::{IpcBuffer, Ticket};
+use cuda_gl_interop::ipc::IpcBuffer;
+use queue::Queue;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Role {
@@ -25,49 +24,11 @@ struct Options {
     role: Role,
     /// The message queue
     #[arg(long, default_value = "/cuda-gl-interop-example")]
-    queue: CString,
+    queue: String,
 }
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const LEN: usize = 1 << 16;
-
-/// A queue that holds one ticket.
-struct Queue(libc::mqd_t);
-
-fn check(result: isize) -> io::Result<isize> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
-}
-
-impl Queue {
-    fn open(name: &CString) -> Result<Self> {
-        let mut size: libc::mq_attr = unsafe { std::mem::zeroed() };
-        (size.mq_maxmsg, size.mq_msgsize) = (1, Ticket::BYTES as _);
-        let queue =
-            unsafe { libc::mq_open(name.as_ptr(), libc::O_CREAT | libc::O_RDWR, 0o600, &size) };
-        Ok(Self(check(queue as isize)? as _))
-    }
-
-    fn deadline() -> Result<libc::timespec> {
-        let since_epoch = (SystemTime::now() + PATIENCE).duration_since(SystemTime::UNIX_EPOCH)?;
-        Ok(libc::timespec { tv_sec: since_epoch.as_secs() as _, tv_nsec: 0 })
-    }
-
-    fn send(&self, ticket: &Ticket) -> Result {
-        let (bytes, deadline) = (ticket.to_bytes(), Self::deadline()?);
-        check(unsafe {
-            libc::mq_timedsend(self.0, bytes.as_ptr().cast(), bytes.len(), 0, &deadline)
-        } as isize)?;
-        Ok(())
-    }
-
-    fn receive(&self) -> Result<Ticket> {
-        let (mut bytes, deadline) = ([0u8; Ticket::BYTES], Self::deadline()?);
-        let len = check(unsafe {
-            libc::mq_timedreceive(self.0, bytes.as_mut_ptr().cast(), bytes.len(), &mut 0, &deadline)
-        })?;
-        Ok(Ticket::from_bytes(&bytes[..len as usize])?)
-    }
-}
 
 fn run(Options { role, queue: name }: Options) -> Result {
     let cuda = cuda_context(0)?;
@@ -82,7 +43,6 @@ fn run(Options { role, queue: name }: Options) -> Result {
         buffer
     } else {
         let ticket = queue.receive()?;
-        unsafe { libc::mq_unlink(name.as_ptr()) };
         IpcBuffer::open(&cuda, &ticket)?
     };
 
@@ -104,4 +64,100 @@ fn run(Options { role, queue: name }: Options) -> Result {
 
 fn main() -> std::process::ExitCode {
     common::report(run(Options::parse()))
+}
+
+#[cfg(unix)]
+mod queue {
+    use std::ffi::CString;
+    use std::io;
+    use std::time::SystemTime;
+
+    use cuda_gl_interop::ipc::Ticket;
+
+    use super::{PATIENCE, Result};
+
+    /// A queue that holds one ticket.
+    pub struct Queue(libc::mqd_t, CString);
+
+    fn check(result: isize) -> io::Result<isize> {
+        if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+    }
+
+    impl Queue {
+        pub fn open(name: &str) -> Result<Self> {
+            let name = CString::new(name)?;
+            let mut size: libc::mq_attr = unsafe { std::mem::zeroed() };
+            size.mq_maxmsg = 1;
+            size.mq_msgsize = Ticket::BYTES as _;
+            let queue =
+                unsafe { libc::mq_open(name.as_ptr(), libc::O_CREAT | libc::O_RDWR, 0o600, &size) };
+            Ok(Self(check(queue as isize)? as _, name))
+        }
+
+        fn deadline() -> Result<libc::timespec> {
+            let since_epoch =
+                (SystemTime::now() + PATIENCE).duration_since(SystemTime::UNIX_EPOCH)?;
+            Ok(libc::timespec { tv_sec: since_epoch.as_secs() as _, tv_nsec: 0 })
+        }
+
+        pub fn send(&self, ticket: &Ticket) -> Result {
+            let (bytes, deadline) = (ticket.to_bytes(), Self::deadline()?);
+            check(unsafe {
+                libc::mq_timedsend(self.0, bytes.as_ptr().cast(), bytes.len(), 0, &deadline)
+            } as isize)?;
+            Ok(())
+        }
+
+        pub fn receive(&self) -> Result<Ticket> {
+            let (mut bytes, deadline) = ([0u8; Ticket::BYTES], Self::deadline()?);
+            let len = check(unsafe {
+                libc::mq_timedreceive(
+                    self.0,
+                    bytes.as_mut_ptr().cast(),
+                    bytes.len(),
+                    &mut 0,
+                    &deadline,
+                )
+            })?;
+            unsafe { libc::mq_unlink(self.1.as_ptr()) };
+            Ok(Ticket::from_bytes(&bytes[..len as usize])?)
+        }
+    }
+}
+
+#[cfg(not(unix))]
+mod queue {
+    use std::fs;
+    use std::path::PathBuf;
+    use std::time::{Duration, Instant};
+
+    use cuda_gl_interop::ipc::Ticket;
+
+    use super::{PATIENCE, Result, common};
+
+    /// A file in the user's own temporary folder.
+    pub struct Queue(PathBuf);
+
+    impl Queue {
+        pub fn open(name: &str) -> Result<Self> {
+            Ok(Self(std::env::temp_dir().join(name.trim_start_matches('/'))))
+        }
+
+        pub fn send(&self, ticket: &Ticket) -> Result {
+            Ok(fs::write(&self.0, ticket.to_bytes())?)
+        }
+
+        pub fn receive(&self) -> Result<Ticket> {
+            let start = Instant::now();
+            loop {
+                let bytes = fs::read(&self.0).unwrap_or_default();
+                if bytes.len() == Ticket::BYTES {
+                    fs::remove_file(&self.0)?;
+                    return Ok(Ticket::from_bytes(&bytes)?);
+                }
+                common::ensure(start.elapsed() < PATIENCE, "no ticket came")?;
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! Frames of named tensors between processes.
 
+#[cfg(unix)]
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -125,6 +126,7 @@ impl Export {
         self.0.owner.with(py, |export| Ok(export.readers()))
     }
 
+    #[cfg(unix)]
     fn fileno(&self, py: Python<'_>) -> Result<i32> {
         self.0.owner.with(py, |export| Ok(export.as_raw_fd()))
     }
@@ -213,6 +215,7 @@ impl Import {
         deliver(received, unread)
     }
 
+    #[cfg(unix)]
     fn fileno(&self, py: Python<'_>) -> Result<i32> {
         self.0.owner.with(py, |reader| Ok(reader.import.as_raw_fd()))
     }

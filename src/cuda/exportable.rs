@@ -1,4 +1,4 @@
-//! Virtual memory, which GL and other processes can import through a file descriptor.
+//! Virtual memory, which GL and other processes can import through a file descriptor or a handle.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
@@ -10,10 +10,8 @@ use super::memory::zero;
 use super::{Owned, PrivateStream};
 use crate::sys::cuda as sys;
 use crate::sys::cuda_types::{AccessDescriptor, AllocationProperties, DevicePointer, Location};
-use crate::sys::platform::descriptor::{self, Descriptor};
-use crate::{Error, Result};
-
-const POSIX_DESCRIPTOR: u32 = 1;
+use crate::sys::platform::descriptor::{self, Descriptor, HANDLE_TYPE};
+use crate::{Cause, CudaCode, Diagnosis, Error, Result};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Protection {
@@ -38,21 +36,35 @@ fn location(cuda: &CudaContext) -> Location {
     Location { kind: 1, device: cuda.cu_device() }
 }
 
+/// Whether memory can be exported depends on the GPU, the driver and its mode, and a refusal's
+/// code does not say that.
+fn name_refusal(error: Error) -> Error {
+    let Error::Cuda { call, code: code @ CudaCode(1 | 800 | 801) } = error else { return error };
+    let refusal = Diagnosis::new(Cause::NoShareableMemory, Vec::new());
+    Diagnosis { call: Some(call), code: Some(code), ..refusal }.into()
+}
+
 impl ExportableMemory {
     /// At least `bytes` bytes. All are zero on return, so that no importer sees old data.
     pub(crate) fn new(bytes: usize, stream: &PrivateStream) -> Result<Self> {
         let memory = Self::allocate(stream.cuda(), bytes)?;
-        // SAFETY: it was just mapped.
-        unsafe { zero(memory.pointer(), memory.bytes(), stream.get()) }?;
+        memory.zero(stream)?;
         Ok(memory)
+    }
+
+    /// For memory that was just allocated. It waits until that is done.
+    pub(crate) fn zero(&self, stream: &PrivateStream) -> Result<()> {
+        // SAFETY: the range is mapped.
+        unsafe { zero(self.pointer(), self.bytes(), stream.get()) }
     }
 
     fn allocate(cuda: &Arc<CudaContext>, bytes: usize) -> Result<Self> {
         let _bound = bind(cuda)?;
         let properties = AllocationProperties {
             kind: 1,
-            handle_types: POSIX_DESCRIPTOR,
+            handle_types: HANDLE_TYPE,
             location: location(cuda),
+            win32_metadata: descriptor::security_attributes()?,
             ..Default::default()
         };
         let mut granularity = 0;
@@ -68,8 +80,9 @@ impl ExportableMemory {
 
     /// At least `bytes` bytes, with a [`descriptor`](Self::descriptor). Zero them before sending it.
     pub(crate) fn for_peers(cuda: &Arc<CudaContext>, bytes: usize) -> Result<Self> {
-        let memory = Self::allocate(cuda, bytes)?;
-        Ok(Self { descriptor: Some(memory.export()?), ..memory })
+        let memory = Self::allocate(cuda, bytes).map_err(name_refusal)?;
+        let descriptor = memory.export().map_err(name_refusal)?;
+        Ok(Self { descriptor: Some(descriptor), ..memory })
     }
 
     /// Maps another process's allocation of `bytes` bytes. Neither argument needs to be trusted.
@@ -82,8 +95,7 @@ impl ExportableMemory {
         let raw = descriptor::raw(descriptor) as usize;
         // SAFETY: the driver checks the descriptor; releasing only drops our reference.
         let allocation = unsafe {
-            let import =
-                |new: &mut u64| sys::cuMemImportFromShareableHandle(new, raw, POSIX_DESCRIPTOR);
+            let import = |new: &mut u64| sys::cuMemImportFromShareableHandle(new, raw, HANDLE_TYPE);
             Owned::new(cuda, import, sys::cuMemRelease)
         }?;
         Self::map(allocation, bytes, protection)
@@ -135,12 +147,7 @@ impl ExportableMemory {
         let mut raw = -1;
         // SAFETY: on success the driver gives us a new descriptor.
         unsafe {
-            sys::cuMemExportToShareableHandle(
-                &mut raw,
-                self.allocation.get(),
-                POSIX_DESCRIPTOR,
-                0,
-            )?;
+            sys::cuMemExportToShareableHandle(&mut raw, self.allocation.get(), HANDLE_TYPE, 0)?;
             descriptor::own(raw)
         }
     }

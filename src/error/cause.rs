@@ -57,6 +57,8 @@ pub enum Cause {
     BasicDisplayDriver,
     /// A Remote Desktop session was given a GL that is not the GPU's.
     RemoteDesktop,
+    /// The driver refuses to make memory that another process can open.
+    NoShareableMemory,
 }
 
 impl Cause {
@@ -150,6 +152,9 @@ impl Cause {
             Self::RemoteDesktop => {
                 "Update the NVIDIA driver, and enable the group policy \"Use hardware graphics adapters for all Remote Desktop Services sessions\". Or start the program at the machine itself, and connect afterwards."
             }
+            Self::NoShareableMemory => {
+                "Update the NVIDIA driver. If it still refuses, this GPU cannot share memory between processes in its present mode: use a channel within one process."
+            }
         }
     }
 
@@ -214,6 +219,7 @@ impl fmt::Display for Cause {
             Self::TccMode => "the GPU is in TCC mode, which has no graphics",
             Self::BasicDisplayDriver => "GL is on Microsoft's basic driver",
             Self::RemoteDesktop => "GL in this Remote Desktop session is not on the GPU",
+            Self::NoShareableMemory => "the driver refuses to share GPU memory between processes",
         })
     }
 }

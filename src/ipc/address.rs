@@ -2,19 +2,14 @@
 
 use std::ffi::OsStr;
 use std::fmt;
-use std::fs::{self, DirBuilder};
-use std::io::ErrorKind;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::{Path, PathBuf, is_separator};
 
 use super::name::{file_name, name_of_file};
 use crate::error::ipc::IpcError;
-use crate::sys::socket::{self, io_failed};
+use crate::sys::endpoint::{MAX_PATH, is_served, private_directory};
+use crate::sys::socket::io_failed;
 use crate::{Error, Result};
-
-/// What `sockaddr_un` holds.
-pub(super) const MAX_PATH: usize = 107;
 
 /// Where two processes meet. A `&str` converts to a [`name`](Self::name), and a `&Path` to a [`path`](Self::path).
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,30 +25,36 @@ enum Place {
 }
 
 impl Address {
-    /// A socket in this user's private directory, `/tmp/cuda-gl-interop-UID`.
+    /// A socket in this user's private directory: `/tmp/cuda-gl-interop-UID`, or on Windows
+    /// `%LOCALAPPDATA%\cuda-gl-interop`.
     ///
     /// A name is any text that is not empty. It never stands for a file of yours.
     pub fn name(name: impl Into<String>) -> Self {
         Self { place: Place::Name(name.into()), other_users: Vec::new() }
     }
 
-    /// A socket at a path of up to 107 bytes, such as in a volume that containers share.
+    /// A socket at a path of up to 107 bytes, such as in a volume that containers share. On Windows
+    /// it is a file that names the exporter's pipe, and its path may be longer.
     pub fn path(path: impl Into<PathBuf>) -> Self {
         Self { place: Place::Path(path.into()), other_users: Vec::new() }
     }
 
     /// Reads an address that a user typed. It is a [`path`](Self::path) if it starts with `/`, `./`
-    /// or `../`, and otherwise a [`name`](Self::name).
+    /// or `../` (on Windows also with `\` or a drive), and otherwise a [`name`](Self::name).
     pub fn parse(text: impl AsRef<OsStr>) -> Self {
         let text = text.as_ref();
-        let is_path = |text: &str| ["/", "./", "../"].iter().any(|start| text.starts_with(start));
+        let is_path = |text: &str| {
+            let after_dots = text.strip_prefix("..").or(text.strip_prefix('.')).unwrap_or(text);
+            after_dots.starts_with(is_separator) || Path::new(text).is_absolute()
+        };
         match text.to_str() {
             Some(name) if !is_path(name) => Self::name(name),
             _ => Self::path(text),
         }
     }
 
-    /// Lets another user in, who can then read and write the shared memory. Needs a [`path`](Self::path).
+    /// Lets another user in, who can then read and write the shared memory. Needs a
+    /// [`path`](Self::path), and Linux.
     #[must_use]
     pub fn allow_user(mut self, uid: u32) -> Self {
         self.other_users.push(uid);
@@ -74,7 +75,7 @@ impl Address {
             }
             Place::Path(path) => std::path::absolute(path)
                 .ok()
-                .filter(|path| !path.as_os_str().as_bytes().contains(&0))
+                .filter(|path| !path.as_os_str().as_encoded_bytes().contains(&0))
                 .ok_or_else(|| {
                     Error::invalid("path", format!("{path:?} is empty, or holds a NUL"))
                 })?,
@@ -100,7 +101,7 @@ impl fmt::Display for Address {
 /// Adds the path to the failure of a call that was given it.
 pub(super) fn naming(path: &Path, error: Error) -> Error {
     match error {
-        Error::Ipc(IpcError::Os { call: call @ ("bind" | "connect"), errno }) => {
+        Error::Ipc(IpcError::Os { call: call @ ("bind" | "connect" | "CreateFile"), errno }) => {
             IpcError::BadPath { path: path.into(), call, errno }.into()
         }
         error => error,
@@ -131,22 +132,6 @@ impl From<&PathBuf> for Address {
     }
 }
 
-/// Not under `XDG_RUNTIME_DIR`, which a service and a login of one user do not agree on.
-pub(super) fn private_directory() -> Result<PathBuf> {
-    let uid = rustix::process::geteuid().as_raw();
-    make_private(format!("/tmp/cuda-gl-interop-{uid}").into(), uid)
-}
-
-fn make_private(path: PathBuf, uid: u32) -> Result<PathBuf> {
-    match DirBuilder::new().mode(0o700).create(&path) {
-        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(io_failed("mkdir")(error)),
-        _ => match fs::symlink_metadata(&path).map_err(io_failed("lstat"))? {
-            found if found.is_dir() && found.uid() == uid && found.mode() & 0o077 == 0 => Ok(path),
-            _ => Err(IpcError::UnsafeDirectory { path }.into()),
-        },
-    }
-}
-
 /// The file names in the private directory that `which` accepts, each with its path.
 pub(super) fn sockets(which: impl Fn(&str) -> bool) -> Result<Vec<(String, PathBuf)>> {
     let entries = fs::read_dir(private_directory()?).map_err(io_failed("opendir"))?;
@@ -162,34 +147,11 @@ pub fn names() -> Result<Vec<String>> {
     let mut names = Vec::new();
     for (file, path) in sockets(|_| true)? {
         if let Some(name) = name_of_file(&file)
-            && socket::is_served(&path)?
+            && is_served(&path)?
         {
             names.push(name);
         }
     }
     names.sort();
     Ok(names)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::os::unix::fs::{PermissionsExt, symlink};
-
-    use super::*;
-
-    #[test]
-    fn a_directory_that_others_can_reach_is_refused() {
-        let (scratch, uid) = (tempfile::tempdir().unwrap(), rustix::process::geteuid().as_raw());
-        let [private, link] = ["private", "link"].map(|name| scratch.path().join(name));
-        let is_refused = |path: &Path, uid| {
-            let made = make_private(path.into(), uid);
-            matches!(made, Err(Error::Ipc(IpcError::UnsafeDirectory { .. })))
-        };
-        assert_eq!(make_private(private.clone(), uid).unwrap(), private);
-        assert!(is_refused(&private, uid + 1));
-        symlink(&private, &link).unwrap();
-        assert!(is_refused(&link, uid));
-        fs::set_permissions(&private, fs::Permissions::from_mode(0o750)).unwrap();
-        assert!(is_refused(&private, uid));
-    }
 }

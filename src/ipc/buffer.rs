@@ -1,19 +1,17 @@
 //! One allocation that two processes take turns on.
 
 use std::marker::PhantomData;
-use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use cudarc::driver::{CudaContext, CudaStream};
-use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::address::{Address, private_directory, sockets};
+use super::address::{Address, sockets};
 use super::identity::Identity;
-use super::listener::{self, Admission, Listener};
+use super::listener::{Admission, Listener};
 use super::protocol::violation;
 use super::shape::MAX_FRAME_BYTES;
-use super::ticket::Ticket;
+use super::ticket::{MAX_PATH, Ticket};
 use super::wire::{Message, Secret, Status, TICKET_VERSION, Terms};
 use crate::cuda::view::{readable_memory, writable_memory};
 use crate::cuda::{ExportableMemory, PrivateStream, Protection, Span, StreamOrder};
@@ -22,7 +20,9 @@ use crate::frames::Policy;
 use crate::frames::monitor::{deadline, time_left};
 use crate::layout::element::byte_size;
 use crate::storage::{Access, Contents, Memory};
-use crate::sys::socket::{self, DISCONNECTED, Socket, failed};
+use crate::sys::endpoint::{private_directory, sweep};
+use crate::sys::platform::descriptor::Descriptor;
+use crate::sys::socket::{self, DISCONNECTED, Socket, fill_at_random};
 use crate::{Element, Error, Result};
 
 /// No name starts like this, so tickets stay out of the list of names.
@@ -30,7 +30,7 @@ const TICKET_PREFIX: &str = ".ticket-";
 
 fn random() -> Result<Secret> {
     let mut bytes = Secret::default();
-    getrandom(&mut bytes, GetRandomFlags::empty()).map_err(failed("getrandom"))?;
+    fill_at_random(&mut bytes)?;
     Ok(bytes)
 }
 
@@ -46,7 +46,7 @@ enum Peer {
 enum Turn {
     Theirs,
     /// The opener's first, whose memory is not mapped yet: its descriptor and size.
-    First(OwnedFd, usize),
+    First(Descriptor, usize),
     Ours,
 }
 
@@ -82,7 +82,7 @@ pub struct IpcBuffer<T> {
     /// The opener gets it with its first turn.
     memory: Option<Arc<Memory>>,
     /// The memory's descriptor, until the creator has sent it.
-    unsent: Option<OwnedFd>,
+    unsent: Option<Descriptor>,
     peer: Peer,
     ticket: Ticket,
     cuda: Arc<CudaContext>,
@@ -96,7 +96,7 @@ impl<T: Element> IpcBuffer<T> {
         static SWEPT: Once = Once::new();
         SWEPT.call_once(|| {
             let left = sockets(|name| name.starts_with(TICKET_PREFIX)).unwrap_or_default();
-            left.iter().for_each(|(_, path)| _ = listener::sweep(path));
+            left.iter().for_each(|(_, path)| _ = sweep(path));
         });
         let name = format!("{TICKET_PREFIX}{:032x}", u128::from_ne_bytes(random()?));
         Self::create_at(cuda, len, &private_directory()?.join(name))
@@ -116,11 +116,14 @@ impl<T: Element> IpcBuffer<T> {
         let terms = Terms { policy: Policy::Every, hold_limit: 0 };
         let admission = Admission { version: TICKET_VERSION, identity, secret, terms };
         let listener = Listener::open(&address.into(), admission)?;
-        let memory = ExportableMemory::new(bytes, &*PrivateStream::new(cuda)?)?;
+        let path_bytes = listener.path.as_os_str().len() as u64;
+        Error::check_limit("the length of a ticket's path", path_bytes, MAX_PATH as u64)?;
+        let mut memory = ExportableMemory::for_peers(cuda, bytes)?;
+        memory.zero(&*PrivateStream::new(cuda)?)?;
         Ok(Self {
             turn: Turn::Ours,
             access: None,
-            unsent: Some(memory.export()?),
+            unsent: memory.descriptor.take(),
             memory: Some(Memory::exportable(memory)?),
             ticket: Ticket { identity, bytes, secret, path: listener.path.clone() },
             peer: Peer::Awaited(listener),
@@ -196,8 +199,7 @@ impl<T: Element> IpcBuffer<T> {
         let memory_bytes = self.unsent.as_ref().map_or(0, |_| memory.bytes);
         self.with_peer(|this| {
             this.admit_opener(deadline(timeout))?;
-            this.socket()?
-                .send(Message::Turn { memory_bytes }, this.unsent.as_ref().map(AsFd::as_fd))
+            this.socket()?.send(Message::Turn { memory_bytes }, this.unsent.as_ref())
         })?;
         self.turn = Turn::Theirs;
         self.unsent = None;
@@ -234,7 +236,7 @@ impl<T: Element> IpcBuffer<T> {
                 Some(_) => opener_has_left = true,
                 None if opener_has_left => return Err(DISCONNECTED),
                 None if left.is_zero() => return Err(Error::TimedOut),
-                None => socket::wait([listener.events.as_fd()], left.min(retry))?,
+                None => socket::wait([&listener.events], left.min(retry))?,
             }
         }
     }
@@ -254,7 +256,7 @@ impl<T: Element> IpcBuffer<T> {
         let (message, descriptor) = match socket.recv_with_descriptor()? {
             Some(received) => received,
             None if left.is_zero() => return Err(Error::TimedOut),
-            None => return socket::wait([socket.as_fd()], left),
+            None => return socket::wait([socket], left),
         };
         self.peer = match (std::mem::replace(&mut self.peer, Peer::Gone(DISCONNECTED)), message) {
             (Peer::Greeted(socket), answer) => {

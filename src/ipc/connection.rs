@@ -1,18 +1,17 @@
 //! The protocol's messages on a socket.
 
-use std::os::fd::{BorrowedFd, OwnedFd};
-
 use super::parts::{self, MAX_PACKET_BYTES};
 use super::wire::{Frame, MESSAGE_BYTES, Message};
 use crate::Result;
 use crate::layout::frame::Plane;
+use crate::sys::platform::descriptor::Descriptor;
 use crate::sys::socket::Socket;
 
 /// One byte more than a message, so that a longer one shows.
 const ROOM: usize = MESSAGE_BYTES + 1;
 
 impl Socket {
-    pub(super) fn send(&self, message: Message, descriptor: Option<BorrowedFd<'_>>) -> Result<()> {
+    pub(super) fn send(&self, message: Message, descriptor: Option<&Descriptor>) -> Result<()> {
         self.send_packet(&message.encode(), descriptor)
     }
 
@@ -21,7 +20,7 @@ impl Socket {
         frame: Frame,
         planes: &[Plane],
         metadata: &[u8],
-        descriptor: Option<BorrowedFd<'_>>,
+        descriptor: Option<&Descriptor>,
     ) -> Result<()> {
         if planes.is_empty() && metadata.is_empty() {
             return self.send(Message::Frame(frame), descriptor);
@@ -38,14 +37,14 @@ impl Socket {
     }
 
     /// The next message, if one is there, and the descriptor that came with it.
-    pub(super) fn recv_with_descriptor(&self) -> Result<Option<(Message, Option<OwnedFd>)>> {
+    pub(super) fn recv_with_descriptor(&self) -> Result<Option<(Message, Option<Descriptor>)>> {
         let mut bytes = [0; ROOM];
         let mut descriptor = None;
         let packet = self.recv_packet(&mut bytes, Some(&mut descriptor))?;
         Ok(packet.map(Message::decode).transpose()?.map(|message| (message, descriptor)))
     }
 
-    /// The next message, if one is there. The kernel drops any descriptors.
+    /// The next message, if one is there. Any descriptor is closed.
     pub(super) fn recv(&self) -> Result<Option<Message>> {
         Ok(self.recv_packet(&mut [0; ROOM], None)?.map(Message::decode).transpose()?)
     }

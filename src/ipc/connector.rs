@@ -1,6 +1,5 @@
 //! Finds an exporter and greets it, a step at a time, so that nobody has to wait for it.
 
-use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -22,7 +21,7 @@ use crate::{Error, Result};
 const FIRST_RETRY: Duration = Duration::from_millis(1);
 /// The longest wait where the socket's directory is watched. Some shared volumes report nothing.
 const WATCHED_RETRY: Duration = Duration::from_secs(4);
-/// The same where it is not: it is missing, or the user is out of inotify instances.
+/// The same where it is not: it is missing, the user is out of inotify instances, or this is Windows.
 const UNWATCHED_RETRY: Duration = Duration::from_millis(250);
 /// An exporter sets its socket's mode just after making it. Until then it shuts other users out.
 const TIME_TO_SET_MODE: Duration = Duration::from_millis(250);
@@ -85,9 +84,7 @@ impl Connector {
             match step {
                 // An exporter that died before it answered may be started again.
                 Ok(None) | Err(Error::Disconnected { .. }) if left.is_zero() => return Ok(None),
-                Ok(None) | Err(Error::Disconnected { .. }) => {
-                    socket::wait([self.events.as_fd()], left)?
-                }
+                Ok(None) | Err(Error::Disconnected { .. }) => socket::wait([&self.events], left)?,
                 done => return done,
             }
         }

@@ -35,7 +35,8 @@ pub(super) fn finish_at_exit(pool: &Arc<Pool<Server>>) {
 /// Waits until each frame that this process has published is with its readers, for up to 30 seconds.
 ///
 /// Dropping an export does that for its own frames, and a normal exit does it for all. Call this only
-/// before an exit that runs no handlers, such as `_exit`.
+/// before an exit that runs no handlers, such as `_exit`. On Windows that includes
+/// [`std::process::exit`], and any exit if this crate is in a DLL.
 pub fn finish_exports() {
     if PROCESS.load(Ordering::Relaxed) != std::process::id() {
         return;

@@ -1,7 +1,6 @@
 //! Publishes frames under a name.
 
 use std::marker::PhantomData;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -151,18 +150,10 @@ impl<T> IpcExport<T> {
     }
 }
 
-/// Readable when [`serve`](IpcExport::serve) has something to do, or [`readers`](IpcExport::readers)
+crate::sys::events::impl_as_fd! {
+    /// Readable when [`serve`](IpcExport::serve) has something to do, or [`readers`](IpcExport::readers)
 /// has something new to tell.
-impl<T> AsFd for IpcExport<T> {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.exporter.events.as_fd()
-    }
-}
-
-impl<T> AsRawFd for IpcExport<T> {
-    fn as_raw_fd(&self) -> RawFd {
-        self.as_fd().as_raw_fd()
-    }
+    IpcExport, exporter.events
 }
 
 /// A slot for a kernel to fill. Pass `&mut slot` to cudarc's `arg` and copy functions.

@@ -1,6 +1,5 @@
 //! An export with no element type: its pool, its threads, and its one way to wait.
 
-use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -185,7 +184,7 @@ impl Exporter {
                 std::thread::yield_now();
             } else {
                 let limit = if rendered.is_empty() { left } else { left.min(POLL_INTERVAL) };
-                socket::wait([self.events.as_fd(), changed.as_fd()], limit)?;
+                socket::wait([&self.events, changed], limit)?;
                 changed.take();
             }
         }

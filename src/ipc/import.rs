@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,7 +31,7 @@ use crate::{Element, Error, Result};
 /// When the exporter is gone and its frames have been read, one call gives [`Error::Disconnected`].
 /// The calls after that connect to its successor, whose frames count from 1 again. In an event
 /// loop, call [`try_recv`](Self::try_recv) until it gives `None` whenever the import's descriptor
-/// ([`AsFd`]) is readable.
+/// (`AsFd`, on Linux) is readable.
 #[derive(Debug)]
 pub struct IpcImport<T = Planes> {
     loan: Option<CudaLoan<Client>>,
@@ -107,17 +106,9 @@ impl<T: Element> IpcImport<T> {
     }
 }
 
-/// Readable when [`try_recv`](IpcImport::try_recv) has something to do. It stays the same through reconnections.
-impl<T> AsFd for IpcImport<T> {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.connector.events.as_fd()
-    }
-}
-
-impl<T> AsRawFd for IpcImport<T> {
-    fn as_raw_fd(&self) -> RawFd {
-        self.as_fd().as_raw_fd()
-    }
+crate::sys::events::impl_as_fd! {
+    /// Readable when [`try_recv`](IpcImport::try_recv) has something to do. It stays the same through reconnections.
+    IpcImport, connector.events
 }
 
 /// A finished frame from another process. Pass `&frame` to cudarc's `arg` and copy functions, or

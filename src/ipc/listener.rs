@@ -1,26 +1,20 @@
 //! A listening socket, and the peers that have connected but not yet said who they are.
 
 use std::collections::VecDeque;
-use std::fs::{self, File, Permissions};
-use std::os::fd::BorrowedFd;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-
-use rustix::fs::{FlockOperation, flock};
-use rustix::io::Errno;
 
 use super::address::{Address, naming};
 use super::identity::Identity;
 use super::wire::{MAX_READERS, Message, Secret, Status, Terms};
 use crate::error::ipc::IpcError;
+use crate::sys::endpoint::{BACKLOG, Endpoint};
 use crate::sys::events::Events;
-use crate::sys::fork::CloseOnFork;
-use crate::sys::socket::{self, Socket, io_failed};
+use crate::sys::platform::descriptor::Descriptor;
+use crate::sys::socket::Socket;
 use crate::{Error, Result};
 
-const BACKLOG: usize = 128;
 /// Beyond this many silent peers, or this long a silence, the oldest is dropped.
 const MAX_SILENT: usize = 16;
 const MAX_SILENCE: Duration = Duration::from_secs(2);
@@ -50,72 +44,21 @@ pub(super) struct Listener {
     /// Readable when a peer connects or speaks.
     pub events: Arc<Events>,
     pub path: PathBuf,
-    socket: Socket,
-    /// These tell our socket file from a successor's, and us from a forked child.
-    inode: u64,
-    process: u32,
-    users: Vec<u32>,
+    endpoint: Endpoint,
     admission: Admission,
     silent: VecDeque<(Socket, Instant)>,
     backlog: Backlog,
-}
-
-/// Keeps two processes from both taking over a stale socket. Whoever can read the directory can
-/// hold this lock, so it is not waited for long.
-fn lock_directory(socket: &Path) -> Option<CloseOnFork> {
-    let parent = socket.parent()?;
-    let directory = CloseOnFork::open_one(|| File::open(parent).map(Into::into)).ok()?;
-    for _ in 0..1000 {
-        match flock(&directory, FlockOperation::NonBlockingLockExclusive) {
-            Err(Errno::WOULDBLOCK) => std::thread::sleep(Duration::from_millis(1)),
-            Ok(()) => return Some(directory),
-            Err(_) => return None,
-        }
-    }
-    None
-}
-
-/// Removes a socket that a crash left, and nothing else.
-fn remove_if_stale(path: &Path) -> Result<()> {
-    let is_socket = fs::symlink_metadata(path).is_ok_and(|found| found.file_type().is_socket());
-    if is_socket && !socket::is_served(path)? {
-        let _bind_will_report = fs::remove_file(path);
-    }
-    Ok(())
-}
-
-pub(super) fn sweep(path: &Path) -> Result<()> {
-    let _lock = lock_directory(path);
-    remove_if_stale(path)
 }
 
 impl Listener {
     pub(super) fn open(address: &Address, admission: Admission) -> Result<Self> {
         let path = address.resolve()?;
         let events = Events::new()?;
-        let _lock = lock_directory(&path);
-        remove_if_stale(&path)?;
-        let socket = Socket::bind(&path).map_err(|error| naming(&path, error))?;
-        let inode = fs::symlink_metadata(&path).map_err(io_failed("lstat"))?.ino();
-        let mut users = address.other_users.clone();
-        let mode = Permissions::from_mode(if users.is_empty() { 0o600 } else { 0o666 });
-        users.push(rustix::process::geteuid().as_raw());
-        let listener = Self {
-            events,
-            path,
-            socket,
-            inode,
-            process: std::process::id(),
-            users,
-            admission,
-            silent: VecDeque::new(),
-            backlog: Backlog::Empty,
-        };
-        fs::set_permissions(&listener.path, mode).map_err(io_failed("chmod"))?;
-        listener.socket.listen(BACKLOG)?;
-        // Else a connection that we have no descriptor for would keep every wait awake.
-        listener.events.watch_arrivals(&listener.socket, KEY)?;
-        Ok(listener)
+        let endpoint = Endpoint::open(&path, &address.other_users);
+        let endpoint = endpoint.map_err(|error| naming(&path, error))?;
+        endpoint.watch(&events, KEY)?;
+        let silent = VecDeque::new();
+        Ok(Self { events, path, endpoint, admission, silent, backlog: Backlog::Empty })
     }
 
     /// When to call [`next_peer`](Self::next_peer) again, even if nothing is readable.
@@ -139,7 +82,7 @@ impl Listener {
         }
         // Bounded, so that a flood of connections cannot keep the caller here.
         for _ in 0..BACKLOG {
-            let accepted = self.socket.accept();
+            let accepted = self.endpoint.accept();
             self.backlog = match accepted {
                 Ok(Some(_)) => Backlog::Waiting,
                 Ok(None) => Backlog::Empty,
@@ -170,7 +113,7 @@ impl Listener {
             }
             Ok(Some(_)) | Err(_) => return None,
         };
-        let is_allowed = socket.peer_uid().is_some_and(|uid| self.users.contains(&uid));
+        let is_allowed = self.endpoint.admits(&socket);
         let refusal = if secret != self.admission.secret || !is_allowed {
             Status::Denied
         } else if newest_version < self.admission.version {
@@ -192,7 +135,7 @@ impl Listener {
         &self,
         peer: &Socket,
         status: Status,
-        frames: Option<BorrowedFd<'_>>,
+        frames: Option<&Descriptor>,
     ) -> Result<()> {
         let Admission { version, identity, terms, .. } = self.admission;
         let has = match status {
@@ -203,17 +146,7 @@ impl Listener {
     }
 }
 
-impl Drop for Listener {
-    fn drop(&mut self) {
-        // Before the listener closes: until then nobody takes the socket for stale.
-        let is_ours = fs::symlink_metadata(&self.path).is_ok_and(|found| found.ino() == self.inode);
-        if is_ours && self.process == std::process::id() {
-            let _ = fs::remove_file(&self.path);
-        }
-    }
-}
-
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use super::*;
 
@@ -233,7 +166,7 @@ mod tests {
         let _allowed = connect(&listener);
         assert!(listener.next_peer().is_some());
 
-        listener.users[0] += 1;
+        listener.endpoint.users[0] += 1;
         let refused = connect(&listener);
         assert!(listener.next_peer().is_none());
         assert_eq!(refused.recv().unwrap().unwrap().into_welcome(wants, 2), Err(IpcError::Denied));

@@ -1,5 +1,7 @@
 //! The file name that stands for an export's name, which may be any text.
 
+use crate::sys::endpoint::is_reserved_in_file_names;
+
 /// Leaves room for the directory in a socket's path.
 const MAX_FILE_NAME: usize = 64;
 /// A `~` and 16 hexadecimal digits.
@@ -9,7 +11,8 @@ const HASH_BYTES: usize = 17;
 fn escape(name: &str) -> impl Iterator<Item = String> {
     name.char_indices().map(|(index, letter)| {
         let is_hiding = letter == '.' && index == 0;
-        if matches!(letter, '/' | '\\' | '%') || letter.is_ascii_control() || is_hiding {
+        let is_special = matches!(letter, '/' | '\\' | '%') || letter.is_ascii_control();
+        if is_special || is_hiding || is_reserved_in_file_names(letter) {
             format!("%{:02X}", u32::from(letter))
         } else {
             letter.to_string()
@@ -59,7 +62,7 @@ mod tests {
         for (name, file) in [
             ("camera-1.a_b", "camera-1.a_b"),
             ("train/pred", "train%2Fpred"),
-            ("train%2Fpred", "train%252Fpred"),
+            ("train%2fpred", "train%252fpred"),
             ("vue d'été", "vue d'été"),
             ("..", "%2E."),
             ("a\0\\", "a%00%5C"),

@@ -1,12 +1,11 @@
 //! The protocol's rules for frames, with no sockets: what an exporter sends, and what a reader accepts.
 
-use std::os::fd::{AsFd, BorrowedFd};
-
 use super::shape::FrameShape;
 use super::wire::{Frame, MAX_SLOT_NUMBERS, Message};
 use crate::error::ipc::IpcError;
 use crate::error::{Error, Result};
 use crate::frames::{Description, Slot, Slots};
+use crate::sys::platform::descriptor::Descriptor;
 
 pub(super) fn violation(problem: &'static str) -> Error {
     IpcError::Protocol(problem).into()
@@ -33,7 +32,7 @@ impl ReaderState {
     pub(super) fn deliver(
         &mut self,
         slots: &mut Slots,
-        send: impl Fn(Frame, &Description, Option<BorrowedFd<'_>>) -> Result<()>,
+        send: impl Fn(Frame, &Description, Option<&Descriptor>) -> Result<()>,
     ) -> Result<()> {
         while let Some(slot) = slots.receive(self.index) {
             let id = |slot: usize| slots[slot].memory.as_ref().map(|memory| memory.id);
@@ -52,8 +51,7 @@ impl ReaderState {
                 kept,
             };
             let id = memory.id;
-            send(frame, description, new.map(AsFd::as_fd))
-                .inspect_err(|_| slots.put_back(self.index, slot))?;
+            send(frame, description, new).inspect_err(|_| slots.put_back(self.index, slot))?;
             self.memory_ids[slot] = id;
         }
         Ok(())

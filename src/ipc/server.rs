@@ -1,7 +1,6 @@
 //! An exporter's readers and their sockets. There is no CUDA in here, so the driver's own thread
 //! can deliver a frame the moment it is finished.
 
-use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -228,8 +227,8 @@ impl Server {
                 continue;
             };
             let is_newest = self.options.policy == Policy::Newest;
-            let welcomed = Socket::pipe().and_then(|(frames, theirs)| {
-                self.listener.answer(&peer, Status::Accepted, Some(theirs.as_fd()))?;
+            let welcomed = peer.pipe().and_then(|(frames, theirs)| {
+                self.listener.answer(&peer, Status::Accepted, Some(theirs.descriptor()))?;
                 self.events.watch(&peer, index)?;
                 let unread = is_newest.then_some(theirs);
                 Ok(Reader { state: ReaderState::new(index), control: peer, frames, unread })

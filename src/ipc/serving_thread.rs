@@ -1,6 +1,5 @@
 //! A thread that serves an export's readers while its owner is busy or idle.
 
-use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -25,14 +24,14 @@ impl ServingThread {
         let run = move || {
             while !stopped.take() {
                 serve();
-                if let Err(error) = socket::wait([events.as_fd(), stopped.as_fd()], Duration::MAX) {
+                if let Err(error) = socket::wait([&events, &stopped], Duration::MAX) {
                     log::warn!("{error}");
                     std::thread::sleep(Duration::from_millis(10));
                 }
             }
         };
         let thread = std::thread::Builder::new().name("cuda-gl-export".into()).spawn(run);
-        let thread = thread.map_err(io_failed("pthread_create"))?;
+        let thread = thread.map_err(io_failed("starting a thread"))?;
         Ok(Self { thread: Some(thread), stop, process: std::process::id() })
     }
 }

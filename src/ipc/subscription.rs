@@ -1,6 +1,5 @@
 //! A reader's connection to one exporter. Its pool mirrors the exporter's slots.
 
-use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,6 +18,7 @@ use crate::frames::{Delivery, Description, Loan, Policy, Pool, Ring, State, Watc
 use crate::layout::frame::ElementType;
 use crate::storage::Memory;
 use crate::sys::events::Events;
+use crate::sys::platform::descriptor::Descriptor;
 use crate::sys::socket::{self, DISCONNECTED, Socket};
 use crate::{Error, Result};
 
@@ -117,7 +117,7 @@ struct Arriving {
     frame: Frame,
     /// The length of its packet.
     len: usize,
-    descriptor: Option<OwnedFd>,
+    descriptor: Option<Descriptor>,
     has_failed: bool,
 }
 
@@ -213,7 +213,7 @@ impl Subscription {
             } else if start.elapsed() < SPIN {
                 std::thread::yield_now();
             } else {
-                socket::wait([self.events.as_fd()], left)?;
+                socket::wait([&self.events], left)?;
             }
         }
     }

@@ -1,18 +1,19 @@
 //! The bytes that open an `IpcBuffer`.
 
-use std::ffi::OsStr;
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned, transmute};
 
-use super::address::MAX_PATH;
 use super::identity::{Identity, IdentityBytes};
 use super::wire::{Preamble, Secret, TICKET_VERSION, checked_size};
 use crate::error::ipc::IpcError;
+use crate::sys::endpoint::path_from_bytes;
 use crate::{Error, Result};
+
+/// The longest path that a ticket has room for.
+pub(super) const MAX_PATH: usize = 107;
 
 #[derive(FromBytes, IntoBytes, Immutable, Unaligned)]
 #[repr(C)]
@@ -41,7 +42,7 @@ impl Ticket {
 
     /// The ticket as bytes.
     pub fn to_bytes(&self) -> [u8; Self::BYTES] {
-        let given = self.path.as_os_str().as_bytes();
+        let given = self.path.as_os_str().as_encoded_bytes();
         let mut path = [0; MAX_PATH];
         path[..given.len()].copy_from_slice(given);
         transmute!(TicketBytes {
@@ -72,13 +73,13 @@ impl Ticket {
         let identity = Identity::decode(&fields.identity, fields.instance);
         let bytes = checked_size(fields.buffer_bytes)?;
         let unpadded = fields.path.split(|&byte| byte == 0).next().unwrap_or_default();
-        let path = Path::new(OsStr::from_bytes(unpadded));
+        let path = path_from_bytes(unpadded);
         if bytes == 0 || bytes.checked_rem(identity.element.bytes) != Some(0) {
             Err(IpcError::Protocol("its size is no whole number of elements"))
         } else if !path.is_absolute() {
             Err(IpcError::Protocol("it has no absolute path"))
         } else {
-            Ok(Self { identity, bytes, secret: fields.secret, path: path.into() })
+            Ok(Self { identity, bytes, secret: fields.secret, path })
         }
     }
 }

@@ -13,7 +13,8 @@ use super::cuda_types::{
     AccessDescriptor, AllocationProperties, ArrayDescriptor, ArrayResource, Copy3d, DevicePointer,
     ExternalArray, ExternalMemory, Handle, MemoryRequirements, StreamCallback, TextureDescriptor,
 };
-use super::platform::{self, descriptor::blame_shortage};
+use super::platform;
+use super::platform::descriptor::{Exported, blame_shortage};
 use crate::{Cause, CudaCode, Diagnosis, Error, Result};
 
 macro_rules! driver_calls {
@@ -132,7 +133,7 @@ driver_calls! {
     cuMemMap(pointer: DevicePointer, bytes: usize, offset: usize, allocation: u64, flags: u64);
     cuMemUnmap(pointer: DevicePointer, bytes: usize);
     cuMemSetAccess(pointer: DevicePointer, bytes: usize, access: &AccessDescriptor, count: usize);
-    cuMemExportToShareableHandle(descriptor: &mut i32, allocation: u64, handle_type: u32, flags: u64);
+    cuMemExportToShareableHandle(descriptor: &mut Exported, allocation: u64, handle_type: u32, flags: u64);
     cuMemImportFromShareableHandle(allocation: &mut u64, descriptor: usize, handle_type: u32);
     cuIpcGetMemHandle(handle: &mut [u8; 64], pointer: DevicePointer);
 }

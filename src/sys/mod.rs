@@ -1,7 +1,7 @@
 //! The driver calls that cudarc and glow lack, loaded at run time, and every platform switch.
 //!
 //! `cuda` and `gl` declare the calls, and `platform` finds the libraries and the current context.
-//! `socket`, `events` and `fork` are the system calls that `ipc` needs. `unix` and `windows` have
+//! `endpoint`, `socket` and `events` are the system calls that `ipc` needs. `unix` and `windows` have
 //! modules of the same names and interfaces, and `os` is the one that is built.
 
 #[cfg(feature = "headless")]
@@ -10,15 +10,9 @@ pub(crate) mod cuda;
 pub(crate) mod cuda_types;
 pub(crate) mod egl;
 #[cfg(ipc)]
-pub(crate) mod events;
-#[cfg(ipc)]
 pub(crate) mod exit;
-#[cfg(ipc)]
-pub(crate) mod fork;
 pub(crate) mod gl;
 pub(crate) mod platform;
-#[cfg(ipc)]
-pub(crate) mod socket;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -26,6 +20,8 @@ mod windows;
 
 #[cfg(feature = "headless")]
 pub(crate) use self::os::headless;
+#[cfg(ipc)]
+pub(crate) use self::os::{endpoint, events, socket};
 #[cfg(unix)]
 use self::unix as os;
 #[cfg(windows)]

@@ -1,5 +1,7 @@
 //! The conformance suite: real GL, with the test driver in CI and the real one on a GPU host.
 //! `INTEROP_TEST_ROUTES` names the routes that it runs over, and `INTEROP_TEST_GL` the variety of GL.
+// Some helpers serve only the tests of descriptors, forks and EGL.
+#![cfg_attr(windows, allow(unused))]
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -15,6 +17,7 @@ mod channel_planes;
 mod channel_stress;
 mod contexts;
 mod convert;
+#[cfg(unix)]
 mod descriptors;
 mod driver_facts;
 mod foreign;

@@ -1,7 +1,7 @@
 //! What a GL wrapper leaves bound.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::{c_long, c_void};
+use std::ffi::c_void;
 
 use cuda_gl_interop::format::{R32Ui, Rgba8};
 use cuda_gl_interop::glow::{self, HasContext};
@@ -377,9 +377,9 @@ fn a_bound_buffer_is_unbound_while_the_driver_maps_it() {
     thread_local! {
         static REAL: Cell<Option<Bind>> = const { Cell::new(None) };
         /// Each name that `GL_ARRAY_BUFFER` was given, and the test driver's count of maps by then.
-        static SEEN: RefCell<Vec<(u32, Option<c_long>)>> = const { RefCell::new(Vec::new()) };
+        static SEEN: RefCell<Vec<(u32, Option<i64>)>> = const { RefCell::new(Vec::new()) };
     }
-    fn maps() -> Option<c_long> {
+    fn maps() -> Option<i64> {
         TestDriver::loaded().map(|driver| driver.calls("cuGraphicsMapResources"))
     }
     extern "system" fn watch(target: u32, name: u32) {
@@ -403,7 +403,7 @@ fn a_bound_buffer_is_unbound_while_the_driver_maps_it() {
 
         let before = maps();
         buffer.map(&rig.stream).unwrap().unmap().unwrap();
-        let after = before.map(|count| count + c_long::from(interop.route() == Route::Mapped));
+        let after = before.map(|count| count + i64::from(interop.route() == Route::Mapped));
         assert_eq!(SEEN.take(), [(0, before), (buffer.gl_name(), after)]);
         drop((buffer, interop, context));
         rig.context.make_current().unwrap();

@@ -26,6 +26,7 @@ $(OUT)/libEGL.so.1: $(EGL_OBJECTS) $(OUT)/libcuda.so
 	$(CXX) -shared -Wl,-soname,$(SYSTEM_EGL) -o $(OUT)/egl/system.so -x c++ /dev/null
 	$(CXX) -shared -Wl,-z,nodelete,-soname,libEGL.so.1,--no-as-needed -o $@ $(EGL_OBJECTS) $(OUT)/egl/system.so \
 		-L$(OUT) -lcuda -pthread -ldl
+	ln -sf libEGL.so.1 $(OUT)/libEGL.so
 
 # The second name stands in for the driver's graphics libraries being installed.
 $(OUT)/libcuda.so: $(OBJECTS)

@@ -1,6 +1,5 @@
 //! Bare driver and GL calls, for the tests of the test driver itself.
 
-use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::sync::{Arc, MutexGuard};
 
@@ -112,5 +111,9 @@ pub fn in_a_process(action: impl FnOnce()) -> std::process::Output {
 pub fn assert_aborts(message: &str, action: impl FnOnce()) {
     let output = in_a_process(action);
     let printed = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.signal() == Some(6) && printed.contains(message), "{output:?}");
+    #[cfg(unix)]
+    let has_aborted = std::os::unix::process::ExitStatusExt::signal(&output.status) == Some(6);
+    #[cfg(windows)]
+    let has_aborted = output.status.code() == Some(3);
+    assert!(has_aborted && printed.contains(message), "{output:?}");
 }

@@ -10,7 +10,9 @@ use cuda_gl_interop::{Cause, Error};
 
 use crate::support::channel::every;
 use crate::support::driver::TestDriver;
-use crate::support::ipc::{Compute, Place, is_readable, join, shape};
+#[cfg(unix)]
+use crate::support::ipc::is_readable;
+use crate::support::ipc::{Compute, Place, join, shape};
 use crate::support::{PATIENCE, Rig, cuda, eventually, exclusive, on_route};
 use crate::{assert_error, support};
 
@@ -73,6 +75,7 @@ fn a_readers_fault_reaches_both_ends() {
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn a_fault_ends_an_exporters_wait_and_wakes_an_importers_event_loop() {
     until_a_fault(|rig, driver| {
@@ -95,6 +98,7 @@ fn a_fault_ends_an_exporters_wait_and_wakes_an_importers_event_loop() {
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn a_fault_wakes_an_importer_whose_exporter_is_idle() {
     until_a_fault(|rig, driver| {

@@ -1,6 +1,7 @@
 //! The sweep of failures, over the paths between processes.
 
 use std::fs::{Permissions, set_permissions};
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 
 use cuda_gl_interop::format::{R8, R32F};
@@ -154,6 +155,7 @@ fn a_frame_that_outlives_its_import_keeps_no_other_slot_mapped() {
 }
 
 /// An exporter sets the mode after it has bound the socket, and the import wakes in between.
+#[cfg(unix)]
 #[test]
 fn a_new_socket_is_given_time_to_let_other_users_in() {
     const NOBODY: u32 = 65534;

@@ -1,4 +1,6 @@
 //! What only the test driver can show: failures on demand, and which calls were made.
+// Some helpers serve only the tests of descriptors, forks and EGL.
+#![cfg_attr(windows, allow(unused))]
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -10,15 +12,20 @@ mod diagnosis;
 mod faults;
 mod foreign;
 mod frame_rules;
+#[cfg(unix)]
 mod glx;
 mod image_faults;
+#[cfg(unix)]
 mod imports;
+#[cfg(unix)]
 mod ipc_backlog;
 mod ipc_faults;
 mod plane_faults;
+#[cfg(unix)]
 mod shared_images;
 mod stream_faults;
 mod strictness;
 mod sweep;
+#[cfg(unix)]
 mod user_kernels;
 mod window_rectangles;

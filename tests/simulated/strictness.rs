@@ -88,6 +88,7 @@ fn each_thread_has_a_stream_of_its_own_which_the_legacy_stream_waits_for() {
     assert_eq!(peek(memory), 2);
 }
 
+#[cfg(unix)]
 #[test]
 fn without_descriptors_memory_is_not_made_exported_or_imported() {
     let output = in_a_process(|| {

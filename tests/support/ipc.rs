@@ -1,6 +1,7 @@
 //! Both ends of an export in one process.
 
 use std::ops::Deref;
+#[cfg(unix)]
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use cuda_gl_interop::cudarc::driver::CudaStream;
 use cuda_gl_interop::ipc::{ExportOptions, FrameShape, IpcExport, IpcImport, Policy};
 use cuda_gl_interop::{Element, Result, RowOrder};
 
+#[cfg(unix)]
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{Kernels, PATIENCE, cuda, pattern};
@@ -74,6 +76,7 @@ pub fn join<T: Element>(export: &IpcExport<T>, place: &Place) -> IpcImport<T> {
     try_join(export, place).unwrap()
 }
 
+#[cfg(unix)]
 pub fn is_readable(source: impl AsFd, timeout: Duration) -> bool {
     let timeout = Timespec::try_from(timeout).unwrap();
     poll(&mut [PollFd::new(&source, PollFlags::IN)], Some(&timeout)).unwrap() == 1

@@ -173,12 +173,23 @@ pub fn open_descriptors() -> usize {
     std::fs::read_dir("/proc/self/fd").unwrap().count()
 }
 
+/// Pipes, files, sections, timers and processes. The runtimes keep other kinds of handle for good.
 #[cfg(windows)]
 pub fn open_descriptors() -> usize {
-    use windows_sys::Win32::System::Threading::{GetCurrentProcess, GetProcessHandleCount};
-    let mut count = 0;
-    assert_ne!(unsafe { GetProcessHandleCount(GetCurrentProcess(), &mut count) }, 0);
-    count as usize
+    use windows_sys::Wdk::Foundation::{NtQueryObject, ObjectTypeInformation};
+    use windows_sys::Win32::Foundation::UNICODE_STRING;
+
+    // Wine has no list of handles, so this tries the first values. They are multiples of 4.
+    let kinds = (1..1024usize).filter_map(|index| unsafe {
+        let mut room = [0u64; 128];
+        let place = room.as_mut_ptr().cast();
+        if NtQueryObject((4 * index) as _, ObjectTypeInformation, place, 1024, &mut 0) != 0 {
+            return None;
+        }
+        let name = *place.cast::<UNICODE_STRING>();
+        String::from_utf16(std::slice::from_raw_parts(name.Buffer, name.Length as usize / 2)).ok()
+    });
+    kinds.filter(|kind| ["File", "Section", "Timer", "Process"].contains(&kind.as_str())).count()
 }
 
 /// Runs `action` while the process can open only `spare` more descriptors.

@@ -7,9 +7,20 @@ use crate::error::{CudaCode, Error};
 
 pub(crate) type Descriptor = std::os::fd::OwnedFd;
 
+/// What CUDA's export writes.
+pub(crate) type Exported = i32;
+
+/// `CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR`.
+pub(crate) const HANDLE_TYPE: u32 = 1;
+
+/// An allocation's `win32HandleMetaData`.
+pub(crate) fn security_attributes() -> Result<usize, Error> {
+    Ok(0)
+}
+
 /// # Safety
 /// `raw` is open and has no other owner.
-pub(crate) unsafe fn own(raw: i32) -> Result<Descriptor, Error> {
+pub(crate) unsafe fn own(raw: Exported) -> Result<Descriptor, Error> {
     // SAFETY: the caller's promise.
     let exported = unsafe { Descriptor::from_raw_fd(raw) };
     // Unlike CUDA's, the copy is closed on `exec`.

@@ -1,6 +1,14 @@
 //! Linux's side of each platform switch.
 
 pub(crate) mod descriptor;
+#[cfg(ipc)]
+pub(crate) mod endpoint;
+#[cfg(ipc)]
+pub(crate) mod events;
+#[cfg(ipc)]
+mod fork;
 #[cfg(feature = "headless")]
 pub(crate) mod headless;
+#[cfg(ipc)]
+pub(crate) mod socket;
 pub(crate) mod system;

@@ -47,3 +47,9 @@ pub(crate) fn has_nvidia_gl_libraries() -> bool {
 pub(crate) fn is_remote_desktop() -> bool {
     false
 }
+
+/// Whether `atexit` runs our handlers while the other threads are still alive.
+#[cfg(ipc)]
+pub(crate) fn runs_exit_handlers_in_time() -> bool {
+    true
+}

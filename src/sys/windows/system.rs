@@ -55,3 +55,23 @@ pub(crate) fn is_remote_desktop() -> bool {
     // SAFETY: a plain query.
     unsafe { GetSystemMetrics(SM_REMOTESESSION) != 0 }
 }
+
+/// Whether `atexit` runs our handlers while the other threads are still alive. A DLL's run after
+/// those threads were killed, perhaps with locks held.
+#[cfg(ipc)]
+pub(crate) fn runs_exit_handlers_in_time() -> bool {
+    use windows_sys::Win32::System::LibraryLoader::{
+        GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT,
+        GetModuleHandleExW, GetModuleHandleW,
+    };
+
+    static IN_OUR_MODULE: u16 = 0;
+    let flags =
+        GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT;
+    let mut ours = std::ptr::null_mut();
+    // SAFETY: with that flag the name is only an address. Both calls are plain queries.
+    unsafe {
+        GetModuleHandleExW(flags, &IN_OUR_MODULE, &mut ours);
+        ours == GetModuleHandleW(std::ptr::null())
+    }
+}

@@ -1,6 +1,8 @@
 //! Names, starting order, reconnecting and limits.
 
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
+use std::path::MAIN_SEPARATOR;
 use std::time::Duration;
 
 use cuda_gl_interop::Error;
@@ -8,9 +10,9 @@ use cuda_gl_interop::ipc::{Address, ExportOptions, IpcError, IpcExport, IpcImpor
 
 use super::{BRIEF, without_gl};
 use crate::assert_error;
-use crate::support::ipc::{
-    Place, every, is_readable, join, shape, try_join, unthreaded, while_serving,
-};
+#[cfg(unix)]
+use crate::support::ipc::is_readable;
+use crate::support::ipc::{Place, every, join, shape, try_join, unthreaded, while_serving};
 use crate::support::{PATIENCE, cuda};
 
 fn export(address: impl Into<Address>) -> cuda_gl_interop::Result<IpcExport<u32>> {
@@ -42,7 +44,8 @@ fn a_name_is_listed_and_taken_while_its_exporter_lives() {
 #[test]
 fn a_name_is_any_text() {
     without_gl(|compute| {
-        for start in ["train/pred", "-x", "vue d'été", "../up", ".hidden", "50%", "a\0"] {
+        for start in ["train/pred", "-x", "vue d'été", "../up", ".hidden", "50%", "a\0", "<A:b?>"]
+        {
             let name = format!("{start} {}", std::process::id());
             let mut export = export(&name).unwrap();
             assert!(names().unwrap().contains(&name), "{name}");
@@ -67,12 +70,12 @@ fn bad_addresses_and_options_are_refused() {
         assert_error!(export(Address::path("")), Error::InvalidArgument { .. });
 
         let place = Place::new();
-        let text =
-            assert_error!(export(&place.join("p".repeat(108))), Error::InvalidArgument { .. });
-        assert!(text.contains("socket/ppp"), "{text}");
+        let too_long = place.join("p".repeat(if cfg!(windows) { 1 << 15 } else { 108 }));
+        let text = assert_error!(export(&too_long), Error::InvalidArgument { .. });
+        assert!(text.contains(&format!("socket{MAIN_SEPARATOR}ppp")), "{text}");
         let text =
             assert_error!(export(&place.join("missing")), Error::Ipc(IpcError::BadPath { .. }));
-        assert!(text.contains("socket/missing"), "{text}");
+        assert!(text.contains(&format!("socket{MAIN_SEPARATOR}missing")), "{text}");
         assert_error!(IpcExport::<u32>::new(&cuda(), &*place, every(33)), Error::TooLarge { .. });
         assert_error!(
             IpcExport::<u32>::new(&cuda(), &*place, ExportOptions::new().slots(2)),
@@ -84,6 +87,7 @@ fn bad_addresses_and_options_are_refused() {
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn the_socket_is_the_users_own_unless_another_is_allowed() {
     without_gl(|_| {
@@ -122,6 +126,7 @@ fn a_reader_of_another_type_or_one_too_many_is_told_so() {
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn a_reader_may_start_first_and_an_event_loop_follows_a_restart() {
     without_gl(|compute| {
@@ -162,6 +167,7 @@ fn a_reader_may_start_first_and_an_event_loop_follows_a_restart() {
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn an_import_sleeps_until_its_exporter_appears() {
     without_gl(|compute| {
@@ -190,6 +196,7 @@ fn an_import_sleeps_until_its_exporter_appears() {
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn an_import_finds_an_exporter_in_a_directory_that_is_made_later() {
     without_gl(|compute| {
@@ -204,6 +211,7 @@ fn an_import_finds_an_exporter_in_a_directory_that_is_made_later() {
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn a_directory_that_was_moved_away_does_not_wake_a_connected_import() {
     without_gl(|compute| {

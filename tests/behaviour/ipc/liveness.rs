@@ -1,5 +1,6 @@
 //! Nobody waits for ever: beside forks, abandoned connections, early deaths and descriptor limits.
 
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
@@ -8,8 +9,12 @@ use cuda_gl_interop::ipc::{ExportOptions, GlExport, IpcBuffer, IpcExport, IpcImp
 
 use super::{Peer, without_gl};
 use crate::assert_error;
-use crate::support::ipc::{Place, every, is_readable, join, shape, unthreaded};
-use crate::support::{PATIENCE, cuda, each_channel_route, eventually, with_spare_descriptors};
+#[cfg(unix)]
+use crate::support::ipc::is_readable;
+use crate::support::ipc::{Place, every, join, shape, unthreaded};
+#[cfg(unix)]
+use crate::support::with_spare_descriptors;
+use crate::support::{PATIENCE, cuda, each_channel_route, eventually};
 
 #[test]
 fn a_process_that_exits_without_dropping_its_export_delivers_every_frame() {
@@ -44,6 +49,7 @@ fn an_opener_that_dies_before_the_first_pass_ends_the_wait() {
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn creating_a_buffer_does_not_look_at_the_others() {
     without_gl(|_| {
@@ -57,6 +63,7 @@ fn creating_a_buffer_does_not_look_at_the_others() {
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn a_forked_child_keeps_neither_an_exporter_nor_a_reader_alive() {
     without_gl(|compute| {
@@ -78,6 +85,7 @@ fn a_forked_child_keeps_neither_an_exporter_nor_a_reader_alive() {
 }
 
 /// How many sockets and directories a child that is forked now has open.
+#[cfg(unix)]
 fn inherited_by_a_child() -> i32 {
     let is_counted = |&descriptor: &i32| {
         let mut found: libc::stat = unsafe { std::mem::zeroed() };
@@ -92,6 +100,7 @@ fn inherited_by_a_child() -> i32 {
     libc::WEXITSTATUS(status)
 }
 
+#[cfg(unix)]
 #[test]
 fn a_child_forked_with_no_descriptor_to_spare_keeps_no_socket() {
     without_gl(|_| {
@@ -102,6 +111,7 @@ fn a_child_forked_with_no_descriptor_to_spare_keeps_no_socket() {
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn a_child_forked_while_an_export_opens_or_closes_keeps_neither_socket_nor_lock() {
     without_gl(|_| {
@@ -116,6 +126,7 @@ fn a_child_forked_while_an_export_opens_or_closes_keeps_neither_socket_nor_lock(
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn an_event_loop_admits_a_reader_behind_many_abandoned_connections() {
     without_gl(|compute| {
@@ -159,6 +170,7 @@ fn a_new_reader_starts_with_the_last_frame_after_slow_readers_left() {
 }
 
 /// The kernel counts descriptors in flight against the sender's limit, unless it is privileged.
+#[cfg(unix)]
 #[test]
 fn slow_readers_are_kept_when_the_kernel_has_no_room_for_descriptors() {
     without_gl(|compute| {

@@ -1,5 +1,6 @@
 //! Frames and memory between processes.
 
+#[cfg(unix)]
 mod clients;
 mod connections;
 mod frames;
@@ -8,6 +9,7 @@ mod peer;
 mod planes;
 mod processes;
 mod turns;
+#[cfg(unix)]
 mod untrusted;
 
 use std::time::Duration;
@@ -23,10 +25,19 @@ const BRIEF: Duration = Duration::from_millis(5);
 
 /// Runs a test, then checks that it left no descriptor and no driver object.
 fn without_gl(test: impl FnOnce(&Compute)) {
+    without_gl_killing(0, test);
+}
+
+/// On Windows each exporter that is killed may leave one handle, if it had copied that into this
+/// process and not yet said so.
+fn without_gl_killing(exporters: usize, test: impl FnOnce(&Compute)) {
     let (_exclusive, compute) = (exclusive(), Compute::new());
     warm_up(&compute);
     let held = || (open_descriptors(), TestDriver::loaded().map(|driver| driver.live_objects()));
-    let before = held();
+    let mut before = held();
+    if cfg!(windows) {
+        before.0 += exporters;
+    }
     test(&compute);
     cuda().synchronize().unwrap();
     // The driver's thread may hold on to a closed socket for a moment.

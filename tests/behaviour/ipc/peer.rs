@@ -6,6 +6,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 
 use cuda_gl_interop::Error;
 use cuda_gl_interop::ipc::{Address, ExportOptions, IpcBuffer, IpcExport, IpcImport, Ticket};
+#[cfg(unix)]
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
 
 use super::Compute;
@@ -46,6 +47,7 @@ impl Peer {
         self.child.stdin = stdin;
     }
 
+    #[cfg(unix)]
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
@@ -54,11 +56,9 @@ impl Peer {
 impl Drop for Peer {
     fn drop(&mut self) {
         self.child.kill().unwrap();
-        let status = self.child.wait().unwrap();
-        assert!(
-            std::thread::panicking() || status.code().is_none_or(|code| code == 0),
-            "the peer failed"
-        );
+        let killed = if cfg!(windows) { Some(1) } else { None };
+        let code = self.child.wait().unwrap().code();
+        assert!(std::thread::panicking() || [Some(0), killed].contains(&code), "the peer failed");
     }
 }
 
@@ -67,6 +67,7 @@ fn say(report: impl std::fmt::Display) {
 }
 
 /// After this no other process may trace this one, nor take its descriptors.
+#[cfg(unix)]
 fn give_up_privileges() {
     const NOBODY: u32 = 65534;
     unsafe {
@@ -106,6 +107,7 @@ fn read(compute: &Compute, path: &Path, milestone: u64) {
 }
 
 /// Forks a child that lives on without `exec`, as a data loader's worker does.
+#[cfg(unix)]
 fn fork_and_idle() -> ! {
     if unsafe { libc::fork() } == 0 {
         unsafe { libc::_exit(libc::read(0, [0u8].as_mut_ptr().cast(), 1) as i32) };
@@ -116,6 +118,7 @@ fn fork_and_idle() -> ! {
     }
 }
 
+#[cfg(unix)]
 fn write_and_fork(compute: &Compute, path: &Path) {
     let mut export = IpcExport::new(&cuda(), path, every(2)).unwrap();
     export.wait_for_readers(1, PATIENCE).unwrap();
@@ -132,9 +135,13 @@ fn write_five_and_exit(compute: &Compute, path: &Path) {
         fill!(compute.kernels, compute.stream, slot, stamp, 20_000);
         slot.publish().unwrap();
     }
+    if cfg!(windows) {
+        cuda_gl_interop::ipc::finish_exports();
+    }
     std::process::exit(0);
 }
 
+#[cfg(unix)]
 fn fill_a_long_ring(compute: &Compute, path: &Path) {
     let usual = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: Some(256), ..usual }).unwrap();
@@ -166,21 +173,25 @@ fn play() {
     // Never outlive the test.
     std::thread::spawn(|| std::process::exit(std::io::stdin().read(&mut [0]).map_or(1, |_| 0)));
     let compute = Compute::new();
+    #[cfg(unix)]
     let role =
         role.strip_prefix("unprivileged ").inspect(|_| give_up_privileges()).unwrap_or(&role);
-    match role {
+    match role.as_ref() {
         "write newest" => write(&compute, &path, ExportOptions::new()),
         "write every" => write(&compute, &path, every(3)),
         "read" => read(&compute, &path, 100),
         "write newest planes" => planes::write(&compute, &path, ExportOptions::new()),
         "write every planes" => planes::write(&compute, &path, every(8)),
         "read planes" => planes::read(&compute, &path),
+        #[cfg(unix)]
         "write and fork" => write_and_fork(&compute, &path),
+        #[cfg(unix)]
         "read and fork" => {
             let _import = IpcImport::<u32>::connect(&cuda(), &path, PATIENCE).unwrap();
             fork_and_idle()
         }
         "write five and exit" => write_five_and_exit(&compute, &path),
+        #[cfg(unix)]
         "fill a long ring" => fill_a_long_ring(&compute, &path),
         "take turns" => take_turns(&compute, &path),
         _ => panic!("no such role"),

@@ -8,7 +8,9 @@ use cuda_gl_interop::ipc::{
 use cuda_gl_interop::{Element, Error, FrameLayout, Planes, RowOrder, Scalar, TensorLayout};
 
 use super::{BRIEF, Compute, without_gl};
-use crate::support::ipc::{Place, every, is_readable, join, shape, try_join};
+#[cfg(unix)]
+use crate::support::ipc::is_readable;
+use crate::support::ipc::{Place, every, join, shape, try_join};
 use crate::support::planes::{NAMES, camera, scene, stamp};
 use crate::support::{PATIENCE, cuda, each_channel_route, eventually, on_a_thread, pattern};
 use crate::{assert_error, capture_planes, fill_planes};
@@ -295,6 +297,7 @@ fn a_frame_that_outlives_its_import_holds_only_its_own_slot() {
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn an_event_loop_sleeps_while_its_import_holds_all_that_it_can() {
     without_gl(|compute| {
@@ -340,6 +343,7 @@ fn readers_that_keep_all_they_can_never_take_the_writers_slots() {
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn a_serving_thread_lets_readers_in_while_the_exporter_makes_no_call() {
     without_gl(|compute| {

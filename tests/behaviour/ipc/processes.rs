@@ -2,26 +2,28 @@
 
 pub mod planes;
 
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, Instant};
 
 use cuda_gl_interop::Error;
 use cuda_gl_interop::ipc::{ExportOptions, IpcExport, IpcImport};
+#[cfg(unix)]
 use rustix::process::Signal;
 
-use super::{Compute, Peer, without_gl};
+use super::{Compute, Peer, without_gl, without_gl_killing};
 use crate::support::driver::TestDriver;
 use crate::support::ipc::{Place, every, shape};
-use crate::support::{PATIENCE, cuda, eventually, free_memory, pattern};
+use crate::support::{PATIENCE, cuda, eventually, free_memory, open_descriptors, pattern};
 
-/// For each side. A real driver takes half a second to start a process.
+/// For each side. A real driver, or Wine, takes half a second to start a process.
 fn rounds() -> u32 {
-    if TestDriver::loaded().is_some() { 100 } else { 25 }
+    if TestDriver::loaded().is_some() && cfg!(unix) { 100 } else { 25 }
 }
 
 /// Also checks that device memory ends where it began; a dead process's is freed a little later.
-fn with_flat_memory(test: impl FnOnce(&Compute)) {
-    without_gl(|compute| {
+fn with_flat_memory(killed_exporters: u32, test: impl FnOnce(&Compute)) {
+    without_gl_killing(killed_exporters as usize, |compute| {
         let before = free_memory();
         test(compute);
         eventually(|| (free_memory() >= before).then_some(()));
@@ -31,7 +33,7 @@ fn with_flat_memory(test: impl FnOnce(&Compute)) {
 
 #[test]
 fn a_reader_survives_its_exporters_being_killed() {
-    with_flat_memory(|compute| {
+    with_flat_memory(rounds(), |compute| {
         let (place, mut random) = (Place::new(), fastrand::Rng::with_seed(1));
         let import = &mut IpcImport::new(&cuda(), &*place).unwrap();
         for round in 0..rounds() {
@@ -57,14 +59,33 @@ fn a_reader_survives_its_exporters_being_killed() {
                     }
                 }
             }
-            assert!(place.exists());
+            // Windows removes the file of a process that was killed.
+            assert_eq!(place.exists(), cfg!(unix));
         }
+    });
+}
+
+/// Each unread frame is swapped for a newer one, and many of them come with new memory.
+#[test]
+fn a_reader_that_rests_collects_no_descriptors() {
+    with_flat_memory(1, |compute| {
+        let place = Place::new();
+        let _exporter = Peer::start("write newest", &place);
+        let mut import = IpcImport::connect(&cuda(), &*place, PATIENCE).unwrap();
+        let first = compute.next(&mut import).unwrap();
+        let before = open_descriptors();
+        eventually(|| {
+            std::thread::sleep(Duration::from_millis(100));
+            (compute.next(&mut import).unwrap() > first + 200).then_some(())
+        });
+        // The test driver keeps one for each slot that is mapped.
+        assert!(open_descriptors() < before + 16);
     });
 }
 
 #[test]
 fn an_exporter_survives_its_readers_being_killed() {
-    with_flat_memory(|compute| {
+    with_flat_memory(0, |compute| {
         let mut random = fastrand::Rng::with_seed(2);
         for (options, rounds) in
             [(ExportOptions::new(), rounds() / 2), (every(3), rounds().div_ceil(2))]
@@ -87,9 +108,10 @@ fn an_exporter_survives_its_readers_being_killed() {
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn a_stopped_reader_leaves_the_other_seven_receiving() {
-    with_flat_memory(|compute| {
+    with_flat_memory(0, |compute| {
         let place = Place::new();
         let mut export = IpcExport::new(&cuda(), &*place, ExportOptions::new()).unwrap();
         let mut peers = [(); 8].map(|()| Peer::start("read", &place));
@@ -123,6 +145,7 @@ fn a_stopped_reader_leaves_the_other_seven_receiving() {
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn unprivileged_siblings_need_no_right_to_trace_each_other() {
     without_gl(|_| {

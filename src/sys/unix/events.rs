@@ -80,6 +80,25 @@ impl AsFd for Events {
     }
 }
 
+/// Lets an event loop sleep on a public type, through the [`Events`] in that field.
+macro_rules! impl_as_fd {
+    ($(#[$doc:meta])* $type:ident, $($field:ident).+) => {
+        $(#[$doc])*
+        impl<T> std::os::fd::AsFd for $type<T> {
+            fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
+                self.$($field).+.as_fd()
+            }
+        }
+
+        impl<T> std::os::fd::AsRawFd for $type<T> {
+            fn as_raw_fd(&self) -> std::os::fd::RawFd {
+                std::os::fd::AsFd::as_fd(self).as_raw_fd()
+            }
+        }
+    };
+}
+pub(crate) use impl_as_fd;
+
 /// Readable from [`raise`](Self::raise) to [`take`](Self::take).
 #[derive(Debug)]
 pub(crate) struct Signal(OwnedFd);

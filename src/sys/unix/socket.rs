@@ -13,6 +13,7 @@ use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, Shutdown, SocketAddrUnix, SocketFlags, SocketType,
 };
+use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::fork::CloseOnFork;
 use crate::error::ipc::IpcError;
@@ -42,12 +43,15 @@ pub(crate) fn monotonic_ns() -> u64 {
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
+pub(crate) fn fill_at_random(bytes: &mut [u8]) -> Result<()> {
+    // Up to 256 bytes come whole.
+    getrandom(bytes, GetRandomFlags::empty()).map_err(failed("getrandom"))?;
+    Ok(())
+}
+
 /// Sleeps until something is readable, or for `timeout`. It may return sooner, so look again.
-pub(crate) fn wait<const N: usize>(
-    descriptors: [BorrowedFd<'_>; N],
-    timeout: Duration,
-) -> Result<()> {
-    let mut descriptors = descriptors.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+pub(crate) fn wait<const N: usize>(sources: [&dyn AsFd; N], timeout: Duration) -> Result<()> {
+    let mut descriptors = sources.map(|one| PollFd::from_borrowed_fd(one.as_fd(), PollFlags::IN));
     match poll(&mut descriptors, Timespec::try_from(timeout).ok().as_ref()) {
         Ok(_) | Err(Errno::INTR) => Ok(()),
         Err(errno) => Err(failed("poll")(errno)),
@@ -118,8 +122,8 @@ impl Socket {
         }
     }
 
-    /// The writing end and the reading end of a connection that works one way.
-    pub(crate) fn pipe() -> Result<(Self, Self)> {
+    /// The writing end and the reading end of a connection that works one way, towards this one's peer.
+    pub(crate) fn pipe(&self) -> Result<(Self, Self)> {
         let pair = || net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None);
         let pair = CloseOnFork::open(|| pair().map(Into::into));
         let [writing, reading] = pair.map_err(failed("socketpair"))?.map(Self);
@@ -127,6 +131,11 @@ impl Socket {
         // The usual room is too little for a whole ring of the longest messages.
         let _or_they_are_sent_later = net::sockopt::set_socket_send_buffer_size(&writing, 1 << 20);
         Ok((writing, reading))
+    }
+
+    /// For sending it to a peer.
+    pub(crate) fn descriptor(&self) -> &OwnedFd {
+        &self.0
     }
 
     /// The user at the other end.
@@ -142,11 +151,8 @@ impl Socket {
     }
 
     /// A full socket is an error that [`is_shortage`] knows.
-    pub(crate) fn send_packet(
-        &self,
-        bytes: &[u8],
-        descriptor: Option<BorrowedFd<'_>>,
-    ) -> Result<()> {
+    pub(crate) fn send_packet(&self, bytes: &[u8], descriptor: Option<&OwnedFd>) -> Result<()> {
+        let descriptor = descriptor.map(AsFd::as_fd);
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         if descriptor.is_some() {

@@ -7,6 +7,7 @@
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::mem::ManuallyDrop;
+use std::ops::Deref;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
@@ -68,6 +69,14 @@ impl CloseOnFork {
 
     pub(crate) fn open_one<E>(create: impl FnOnce() -> Result<OwnedFd, E>) -> Result<Self, E> {
         Self::open(|| Ok([create()?])).map(|[one]| one)
+    }
+}
+
+impl Deref for CloseOnFork {
+    type Target = OwnedFd;
+
+    fn deref(&self) -> &OwnedFd {
+        &self.0
     }
 }
 

@@ -19,8 +19,9 @@ use crate::renderer::Renderer;
 use crate::report::{Result, report};
 use crate::script::Step;
 use crate::source::Source;
+use crate::sys;
 use crate::title::Title;
-use crate::window::{self, GlWindow};
+use crate::window::GlWindow;
 
 const ARROW_PIXELS: f64 = 48.0;
 /// How far a touchpad scrolls for one step of a wheel.
@@ -36,7 +37,7 @@ enum Wake {
 }
 
 pub(crate) fn run(address: Address, options: Options) -> Result {
-    let event_loop = window::event_loop()?;
+    let event_loop = sys::event_loop()?;
     if options.names_from_input {
         let proxy = event_loop.create_proxy();
         std::thread::Builder::new().name("input".into()).spawn(move || read_names(&proxy))?;
@@ -59,7 +60,7 @@ pub(crate) fn run(address: Address, options: Options) -> Result {
     };
     let ended = event_loop.run_app(&mut app);
     app.result?;
-    Ok(ended.map_err(|error| format!("the display was lost: {}", window::reason(&error)))?)
+    Ok(ended.map_err(|error| format!("the display was lost: {}", crate::report::reason(&error)))?)
 }
 
 fn read_names(proxy: &EventLoopProxy<Wake>) {

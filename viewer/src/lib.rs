@@ -7,7 +7,6 @@
 //!
 //! For a window, a thread (`receiver`) keeps the newest frame. The main thread (`app`) turns input into
 //! `controls`, and has the `renderer` put the painter's pixels on the `canvas`.
-#![cfg(target_os = "linux")]
 #![deny(unsafe_code)]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
@@ -31,6 +30,7 @@ mod report;
 mod script;
 mod snapshot;
 mod source;
+mod sys;
 mod title;
 mod values;
 mod window;

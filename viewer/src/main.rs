@@ -2,13 +2,6 @@
 
 use std::process::ExitCode;
 
-#[cfg(target_os = "linux")]
 fn main() -> ExitCode {
     cuda_gl_view::run(std::env::args_os()).into()
-}
-
-#[cfg(not(target_os = "linux"))]
-fn main() -> ExitCode {
-    eprintln!("cuda-gl-view: exports exist only on Linux");
-    ExitCode::FAILURE
 }

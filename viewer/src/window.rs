@@ -1,4 +1,4 @@
-//! A window with a current GL context, on X11 or Wayland.
+//! A window with a current GL context.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_void};
@@ -6,47 +6,17 @@ use std::num::NonZeroU32;
 
 use glutin::config::ConfigTemplateBuilder;
 use glutin::context::{ContextApi, ContextAttributesBuilder, PossiblyCurrentContext, Version};
-use glutin::display::{Display, DisplayApiPreference};
+use glutin::display::Display;
 use glutin::prelude::*;
 use glutin::surface::{Surface, SwapInterval, WindowSurface};
 use glutin_winit::GlWindow as _;
 use winit::dpi::PhysicalSize;
-use winit::error::EventLoopError;
-use winit::event_loop::{ActiveEventLoop, EventLoop};
-use winit::platform::wayland::ActiveEventLoopExtWayland;
-use winit::platform::x11::{EventLoopBuilderExtX11, register_xlib_error_hook};
-use winit::raw_window_handle::{HasDisplayHandle, HasWindowHandle};
+use winit::event_loop::ActiveEventLoop;
+use winit::raw_window_handle::HasWindowHandle;
 use winit::window::Window;
 
 use crate::report::Result;
-
-pub(crate) fn event_loop<T>() -> Result<EventLoop<T>> {
-    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-    let (server, keyboard) = if is_set("WAYLAND_DISPLAY") || is_set("WAYLAND_SOCKET") {
-        ("the compositor at WAYLAND_DISPLAY", "libxkbcommon.so.0")
-    } else if is_set("DISPLAY") {
-        ("the X server at DISPLAY", "libxkbcommon-x11.so.0")
-    } else {
-        return Err("there is no display: neither DISPLAY nor WAYLAND_DISPLAY is set. `--out FILE` needs none.".into());
-    };
-    // winit panics where this library is missing.
-    // SAFETY: it is a system library that winit loads next, and its initialisers ask nothing of us.
-    let _loaded = unsafe { libloading::Library::new(keyboard) }
-        .map_err(|_| format!("a window needs {keyboard}. Install its package."))?;
-    let event_loop = EventLoop::with_user_event().with_any_thread(true).build();
-    Ok(event_loop.map_err(|error| {
-        format!("there is no display: cannot use {server} ({})", reason(&error))
-    })?)
-}
-
-/// The error's text without the place in winit's source that it starts with.
-pub(crate) fn reason(error: &EventLoopError) -> String {
-    let text = error.to_string();
-    match (error, text.split_once(": ")) {
-        (EventLoopError::Os(_), Some((_place, reason))) => reason.into(),
-        _ => text,
-    }
-}
+use crate::sys;
 
 pub(crate) struct GlWindow {
     context: PossiblyCurrentContext,
@@ -58,16 +28,14 @@ pub(crate) struct GlWindow {
 
 impl GlWindow {
     pub(crate) fn open(event_loop: &ActiveEventLoop, title: &str, size: [u32; 2]) -> Result<Self> {
-        // Under some X servers, Xvfb among them, only GLX reaches the GPU.
-        let api = if event_loop.is_wayland() {
-            DisplayApiPreference::Egl
-        } else {
-            DisplayApiPreference::GlxThenEgl(Box::new(register_xlib_error_hook))
-        };
-        // SAFETY: the handle is the running event loop's, and the window is dropped before that ends.
-        let display = unsafe { Display::new(event_loop.display_handle()?.as_raw(), api) }?;
-        let template = ConfigTemplateBuilder::new().with_alpha_size(0).with_depth_size(0);
-        // SAFETY: the template names no native window.
+        let attributes = Window::default_attributes().with_title(title);
+        let attributes = attributes.with_inner_size(PhysicalSize::<u32>::from(size));
+        let (display, early_window) = sys::open_display(event_loop, &attributes)?;
+        let mut template = ConfigTemplateBuilder::new().with_alpha_size(0).with_depth_size(0);
+        if let Some(window) = &early_window {
+            template = template.compatible_with_native_window(window.window_handle()?.as_raw());
+        }
+        // SAFETY: the window that the template may name is alive.
         let configs = unsafe { display.find_configs(template.with_stencil_size(0).build()) }?;
         let is_deep = |config: &glutin::config::Config| {
             use glutin::config::ColorBufferType::Rgb;
@@ -76,9 +44,10 @@ impl GlWindow {
         let config = configs.min_by_key(|config| (config.num_samples(), is_deep(config)));
         let config = config.ok_or("GL has no configuration for a window")?;
 
-        let attributes = Window::default_attributes().with_title(title);
-        let attributes = attributes.with_inner_size(PhysicalSize::<u32>::from(size));
-        let window = glutin_winit::finalize_window(event_loop, attributes, &config)?;
+        let window = match early_window {
+            Some(window) => window,
+            None => glutin_winit::finalize_window(event_loop, attributes, &config)?,
+        };
         let attributes = window.build_surface_attributes(Default::default())?;
         // SAFETY: the window outlives the surface, here and in `Self`.
         let surface = unsafe { display.create_window_surface(&config, &attributes) }?;
@@ -89,7 +58,7 @@ impl GlWindow {
         let context =
             unsafe { display.create_context(&config, &attributes) }?.make_current(&surface)?;
         // On Wayland winit paces the redraws, and a swap that waited would block while the window is hidden.
-        let interval = if event_loop.is_wayland() {
+        let interval = if sys::is_wayland(event_loop) {
             SwapInterval::DontWait
         } else {
             SwapInterval::Wait(NonZeroU32::MIN)

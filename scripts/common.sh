@@ -66,18 +66,6 @@ need_toolkits() {
   cp python/tests/requirements.txt "$toolkits"
 }
 
-# use_std_of TRIPLE: Rust's standard library for another platform, from conda-forge or else rustup.
-use_std_of() {
-  local version sysroot
-  version=$(rustc --version | cut -d' ' -f2)
-  sysroot=$INTEROP_TOOLS/std-$1-$version
-  [[ -d $(rustc --print sysroot)/lib/rustlib/$1 ]] && return
-  if [[ ! -d $sysroot ]] && command -v micromamba >/dev/null; then
-    micromamba create --quiet --yes --no-deps --prefix "$sysroot" --channel conda-forge "rust-std-$1=$version"
-  fi
-  if [[ -d $sysroot ]]; then export RUSTFLAGS="--sysroot $sysroot"; else rustup target add "$1"; fi
-}
-
 # Builds the stand-in libcuda, and puts it and Mesa in front of any real driver.
 use_test_driver() {
   need_packages g++ make libegl1 libgl1 libegl-mesa0 libglx-mesa0 libgl1-mesa-dri

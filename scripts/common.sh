@@ -88,3 +88,17 @@ copy_tree() {
   git -C "$1" add --all
   git -C "$1" -c user.name=check -c user.email=check@example.invalid commit --quiet -m check
 }
+
+# steps STEP...: runs each in turn, and shows the output of one that fails. The logs go to $logs.
+steps() {
+  local step start
+  for step; do
+    start=$SECONDS
+    # Not `step || …`, within which `set -e` would not hold.
+    set +e
+    (set -e; "$step") >"$logs/${step##*/}" 2>&1 </dev/null
+    (($? == 0)) || { cat "$logs/${step##*/}"; echo "FAILED: $step"; exit 1; }
+    set -e
+    printf 'ok  %-28s %4d s\n' "$step" $((SECONDS - start))
+  done
+}

@@ -12,7 +12,7 @@ from typing import Any
 
 from . import _native
 from ._closing import Closing
-from ._errors import Error, UsageError
+from ._errors import NameInUse, UsageError
 from ._frames import named
 from ._ipc import Export, Name
 from ._libraries import device_of
@@ -145,12 +145,10 @@ class Shown(Closing):
         number = 1
         while True:
             try:
-                return Export(Name(self.name), slots=6, serving_thread=True, device=device)
-            except Error as error:
-                if "is in use" not in str(error):
-                    raise
-            number += 1
-            self.name = f"{wanted}-{number}"
+                return Export(Name(self.name), wait=False, device=device)
+            except NameInUse:
+                number += 1
+                self.name = f"{wanted}-{number}"
 
     def _publish(self, tensors: Any, hints: list[str], stream: object) -> None:
         planes, self._notes = _planes_and_notes(tensors)

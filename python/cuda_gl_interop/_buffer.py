@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar, overload
 
 from . import _native, _objects
+from ._compile import eager
 from ._errors import UsageError
 from ._native import Port, Tensor
 from ._objects import GlObject
@@ -62,6 +63,7 @@ class Buffer(GlObject):
     def read(self, *, out: None = None, stream: object = None) -> Tensor: ...
     @overload
     def read(self, *, out: T, stream: object = None) -> T: ...
+    @eager
     def read(self, *, out: Any = None, stream: object = None) -> Any:
         """A copy of it, which owns its memory; or fills and returns `out`."""
         if out is None:
@@ -69,6 +71,7 @@ class Buffer(GlObject):
         _objects.read_into(self, out, stream)
         return out
 
+    @eager
     def write(self, tensor: Any, *, offset: int = 0, stream: object = None) -> None:
         """Copies a tensor's scalars into it, in order, from byte `offset` on.
 

@@ -12,6 +12,7 @@ from typing import Any, Literal, get_args
 from . import _adoption, _gl, _native, _objects, _wrappers
 from ._buffer import Buffer
 from ._channel import CudaReceiver, CudaSender, GlReceiver, GlSender, PlaneSpecs, plane_list
+from ._compile import eager
 from ._errors import HostCopyWarning, UsageError, WrongType
 from ._frames import Policy
 from ._native import Tensor
@@ -148,7 +149,7 @@ class Interop:
         )
         image = Image(self._native, native, texture, found.again)
         size = (image.width, image.height)
-        if found.size not in (None, size):
+        if not found.is_context_sure and found.size not in (None, size):
             image.close()
             raise UsageError(
                 f"this {type(texture).__name__} is {found.size}, but its name is {size} in the "
@@ -211,10 +212,12 @@ class Interop:
         native = self._native.create_target(str(format), target, extent, bool(depth), bool(ids))
         return RenderTarget(self._native, native)
 
+    @eager
     def read(self, *objects: Buffer | Picture, stream: object = None) -> tuple[Tensor, ...]:
         """A tensor for each, in one hand-over. Give a picture its options with `using`."""
         return _objects.read(objects, stream)
 
+    @eager
     def write(self, tensors: Mapping[Any, Any], *, stream: object = None) -> None:
         """Writes each buffer or image of `{object: tensor}`, in one hand-over."""
         if not isinstance(tensors, Mapping):

@@ -8,7 +8,6 @@ from typing import Any
 
 from . import _libraries, _native, _streams
 from ._closing import Closing
-from ._compile import eager
 from ._errors import WrongType
 from ._native import Port, Source, Tensor
 from ._sources import Sources, is_bottom_first, release_finished
@@ -54,7 +53,6 @@ def _check(objects: Sequence[object]) -> None:
             )
 
 
-@eager
 def read(objects: Sequence[GlObject], stream: object) -> tuple[Tensor, ...]:
     _check(objects)
     if not objects:
@@ -64,7 +62,6 @@ def read(objects: Sequence[GlObject], stream: object) -> tuple[Tensor, ...]:
     return tuple(objects[0]._interop.read(ports, on.handle))
 
 
-@eager
 def read_into(source: GlObject, out: Any, stream: object) -> None:
     port = source._ready_port()
     target = Sources([out], source._device, stream, [False])
@@ -79,7 +76,6 @@ def _ordered(tensor: Any, source: Source) -> Source:
     return source.turned_over() if is_bottom_first(tensor) else source
 
 
-@eager
 def write(pairs: Sequence[tuple[GlObject, Any]], stream: object, is_strict: bool = False) -> None:
     """If `is_strict`, each tensor must have the `dtype` and `channels` of its picture's options."""
     if not pairs:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from . import _native, _objects
 from ._closing import Closing
+from ._compile import eager
 from ._native import Port, Tensor
 from ._objects import GlObject
 from ._options import OptionNames, native_options
@@ -88,6 +89,7 @@ class Picture(GlObject):
     ) -> Tensor: ...
     @overload
     def read(self, *, out: T, stream: object = None, **options: Unpack[OptionNames]) -> T: ...
+    @eager
     def read(
         self, *, out: Any = None, stream: object = None, **options: Unpack[OptionNames]
     ) -> Any:
@@ -122,6 +124,7 @@ class Image(FixedPicture):
         """Its name in GL."""
         return self._native.gl_name
 
+    @eager
     def write(self, tensor: Any, *, stream: object = None, **options: Unpack[OptionNames]) -> None:
         """Fills it from a tensor of H×W, H×W×C or C×H×W, with any strides, top row first.
 

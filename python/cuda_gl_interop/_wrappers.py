@@ -43,6 +43,8 @@ class Found(NamedTuple):
     has_top_origin: bool = False
     # The width and height, where the wrapper knows them.
     size: tuple[int, int] | None = None
+    # Whether it is known to be of the current context. Otherwise only its size can tell.
+    is_context_sure: bool = False
     # Before each use, this brings GL up to date with the wrapper, and finds the object again.
     again: "Callable[[], Found] | None" = None
 
@@ -126,7 +128,8 @@ def _moderngl(thing: Any) -> Found:
     context = getattr(thing, "ctx", None)
     backend = getattr(getattr(context, "mglo", None), "_context", None)
     # moderngl cannot say whether its context is current, and only EGL's can be tried unharmed.
-    if backend is not None and type(backend).__module__ == "egl" and _gl.is_egl_current():
+    can_try = type(backend).__module__ == "egl" and _gl.is_egl_current()
+    if backend is not None and can_try:
         if context not in _moderngl_handles:
             with _gl.keeping_egl_context():
                 backend.__enter__()
@@ -136,7 +139,7 @@ def _moderngl(thing: Any) -> Found:
     target = MODERNGL_TARGETS.get(type(thing).__name__, "2d")
     size = getattr(thing, "size", None)
     size = (size[0], size[1]) if isinstance(size, tuple) else None
-    return Found(_number(thing.glo), target, size=size)
+    return Found(_number(thing.glo), target, size=size, is_context_sure=can_try)
 
 
 def _pyglet(thing: Any) -> Found:

@@ -32,13 +32,7 @@ pub fn in_time<T>(result: cuda_gl_interop::Result<T>) -> Result<Option<T>> {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        match error {
-            // The crate's advice is about guards.
-            Error::StillMapped { .. } => {
-                Self::Usage("it is mapped; leave its `with` block first".into())
-            }
-            error => Self::Crate(error),
-        }
+        Self::Crate(error)
     }
 }
 
@@ -61,6 +55,21 @@ fn class(error: &Error) -> &'static str {
     }
 }
 
+/// The crate's own, except where its way out has another name in Python.
+fn message(error: &Error) -> String {
+    match error {
+        Error::StillMapped { .. } => "it is mapped; leave its `with` block first".into(),
+        Error::StorageChanged { name, registered, found, .. } => {
+            format!("GL object {name} was {registered}, but is now {found}. Adopt it again.")
+        }
+        Error::AlreadyRegistered { name, .. } => format!(
+            "GL object {name} is registered already. Go on with the `Image` or `Buffer` that has \
+             it, or close that first."
+        ),
+        _ => error.to_string().replace("a `Capture`", "`Interop.create_capture`"),
+    }
+}
+
 fn exception<'py>(py: Python<'py>, failure: &Failure) -> PyResult<Bound<'py, PyAny>> {
     let classes = py.import("cuda_gl_interop._errors")?;
     match failure {
@@ -76,7 +85,7 @@ fn exception<'py>(py: Python<'py>, failure: &Failure) -> PyResult<Bound<'py, PyA
             let cause = error.cause().map(|cause| format!("{cause:?}"));
             classes.call_method1(
                 class(error),
-                (error.to_string(), cause, advice, error.call(), error.code()),
+                (message(error), cause, advice, error.call(), error.code()),
             )
         }
     }

@@ -68,6 +68,8 @@ def context():
 @pytest.fixture
 def gl(context):
     with context:
+        # moderngl goes back to the framebuffer last used, which an earlier test may have deleted.
+        context.simple_framebuffer((1, 1)).use()
         yield context
         assert context.error == "GL_NO_ERROR"
 

@@ -114,9 +114,9 @@ def test_a_buffer_can_be_adopted_again_after_orphaning(gl, interop, size):
 
 def test_a_texture_can_be_adopted_again_with_new_storage_or_its_name_reused(gl, interop):
     texture = gl.texture((2, 2), 4)
-    images = [interop.adopt_image(texture.glo)]
+    images = [interop.adopt_image(texture)]
     give_storage(texture, 3, 3)
-    images.append(interop.adopt_image(texture.glo))
+    images.append(interop.adopt_image(texture))
     texture.release()
     successor = gl.texture((3, 3), 4, bytes(range(36)))
     assert interop.adopt_image(successor).read(bottom_first=True).tobytes() == bytes(range(36))

@@ -110,7 +110,7 @@ def test_the_objects_of_other_wrappers_are_known_by_their_names(gl, interop):
 
 
 def test_mistakes_are_exceptions_with_the_way_round(gl, interop):
-    with pytest.raises(cgl.UsageError, match="Capture"):
+    with pytest.raises(cgl.UsageError, match="create_capture"):
         interop.adopt_image(gl.texture((4, 4), 4, samples=4))
     with pytest.raises(cgl.UsageError, match="neither a GL name"):
         interop.adopt_image("texture")

@@ -116,7 +116,7 @@ def test_calls_inside_a_compiled_function_break_the_graph(device):
             export.publish(y)
             image.write(y)
             buffer.write(2 * y.flatten())
-            image.read()
+            image.read(dtype="float16")
             return 3 * y
 
         for value in (1.0, 2.0):

@@ -10,7 +10,8 @@ use pyo3::types::PyList;
 use crate::dtype;
 use crate::error::{Result, in_time, usage};
 use crate::frames::{self, Received, SharedEnd, copy_planes, deliver};
-use crate::interop::{Aspect, Interop};
+use crate::interop::Interop;
+use crate::objects::Aspect;
 use crate::owner::Owner;
 use crate::source::Source;
 

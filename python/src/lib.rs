@@ -13,8 +13,6 @@ mod driver;
 mod dtype;
 mod error;
 mod event;
-#[allow(dead_code)]
-mod formats;
 mod frames;
 mod handover;
 mod interop;

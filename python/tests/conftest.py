@@ -65,11 +65,17 @@ def context():
     )
 
 
+@pytest.fixture(scope="session")
+def lasting_framebuffer(context):
+    with context:
+        return context.simple_framebuffer((1, 1))
+
+
 @pytest.fixture
-def gl(context):
+def gl(context, lasting_framebuffer):
     with context:
         # moderngl goes back to the framebuffer last used, which an earlier test may have deleted.
-        context.simple_framebuffer((1, 1)).use()
+        lasting_framebuffer.use()
         yield context
         assert context.error == "GL_NO_ERROR"
 

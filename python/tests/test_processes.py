@@ -37,7 +37,7 @@ def test_one_tensor_a_scalar_and_a_mask(place):
     export.publish(np.eye(2, dtype=bool), bottom_first=True)
     scalar, mask = frames.recv(10)["data"], frames.recv(10)["data"]
     assert (scalar.shape, np.asarray(scalar)) == ((), 2.5)
-    assert (mask.dtype, mask.bottom_first, bytes(mask.tobytes())) == ("uint8", True, b"\1\0\0\1")
+    assert (mask.dtype, mask.bottom_first, bytes(mask.tobytes())) == ("bool", True, b"\1\0\0\1")
 
 
 def test_limits_and_time_outs_are_exceptions(place):

@@ -70,6 +70,7 @@ class Renderer(mujoco.Renderer):  # type: ignore[misc]
 
         Colour is H×W×3 of uint8, depth H×W of float32 in metres, and segmentation H×W×2 of int32:
         each pixel's object id and type, or -1 twice. `out` is a tensor on the GPU or a NumPy array.
+        Depth that goes into integers on the GPU is rounded, where MuJoCo would truncate it.
         """
         interop = self._enter()
         part: Part = "color"

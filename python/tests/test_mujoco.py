@@ -12,7 +12,7 @@ import mujoco
 import numpy as np
 import pytest
 from cuda_gl_interop.mujoco import Renderer
-from libraries import run
+from libraries import Interface, run
 
 PARTS = ("color", "depth", "segmentation")
 HEIGHT, WIDTH = 37, 53
@@ -150,6 +150,44 @@ def test_out_is_filled_and_cast(part):
         assert_same(out, theirs.astype("float64"))
         with pytest.raises(ValueError, match="Expected `out.shape"):
             renderer.render(out=out[1:])
+
+
+@pytest.mark.parametrize(
+    ("part", "dtype"),
+    [
+        *[("color", it) for it in ("uint8", "int32", "float16", "float32")],
+        *[("depth", it) for it in ("float32", "float64")],
+        *[("segmentation", it) for it in ("int32", "int64", "float32")],
+    ],
+)
+def test_out_on_the_gpu_is_filled_and_cast(driver, part, dtype):
+    model = world()
+    datas = states(model, 1)
+    theirs = expected(model, datas, "eye", part)[0]
+    theirs = theirs.astype(dtype)
+    address = driver.allocate(theirs.nbytes)
+    out = Interface(address, theirs.shape, theirs.dtype.str)
+    out.shape, out.dtype = theirs.shape, theirs.dtype
+    with Renderer(model, HEIGHT, WIDTH) as renderer:
+        renderer.update_scene(datas[0], "eye")
+        assert render(renderer, part, out=out) is out
+    assert_same(
+        driver.download(address, theirs.nbytes).view(theirs.dtype).reshape(out.shape), theirs
+    )
+
+
+@pytest.mark.simulated
+def test_a_closed_renderer_keeps_nothing(driver):
+    model = world()
+    datas = states(model, 2)
+    closed, counts = [], []
+    for _ in range(3):
+        with Renderer(model, HEIGHT, WIDTH) as renderer:
+            renderer.render_batch(datas, parts=PARTS)
+        closed.append(renderer)
+        cgl.empty_cache()
+        counts.append(driver.library.testdriver_live_objects())
+    assert counts[1] == counts[2]
 
 
 def test_two_renderers_and_one_of_mujoco_take_turns():

@@ -5,13 +5,14 @@ import io
 import os
 import subprocess
 import sys
+import threading
 import uuid
 
 import cuda_gl_interop as cgl
 import numpy as np
 import pytest
 from cuda_gl_interop._show import COLORMAPS
-from libraries import random, run, without_display
+from libraries import Interface, random, run, without_display
 from PIL import Image
 
 pytestmark = pytest.mark.filterwarnings("ignore:there is no display")
@@ -211,6 +212,53 @@ def test_a_new_name_at_each_step_uses_up_nothing():
     output, said = alone(code)
     png, is_kept = output.split()
     assert (pixels(bytes.fromhex(png)) == 255).all() and (is_kept, said) == ("True", "")
+
+
+@pytest.mark.simulated
+@pytest.mark.parametrize("is_own_stream", [True, False])
+def test_beside_a_kernel_that_has_not_ended_it_never_waits_and_ends_on_the_last_step(
+    name, driver, is_own_stream
+):
+    def show(step, side, stream):
+        address = memory + step * 4096
+        driver.fill(address, step, 4096, stream)
+        return cgl.show(
+            Interface(address, (side, side, 3), stream=stream), name, stream=stream.value
+        )
+
+    memory = driver.allocate(101 * 4096)
+    busy = driver.new_stream()
+    stream = busy if is_own_stream else driver.new_stream()
+    blocked = driver.library.testdriver_blocked_calls()
+    driver.library.testdriver_hold(busy)
+    # A call that does wait fails the test, and must not hang it.
+    timer = threading.Timer(30, driver.library.testdriver_release)
+    timer.start()
+    try:
+        for step in range(1, 101):
+            shown = show(step, 1 + step // 4, stream)
+        assert driver.library.testdriver_blocked_calls() == blocked
+    finally:
+        timer.cancel()
+        driver.library.testdriver_release()
+    assert (picture(shown) == 100).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("is_own_stream", [True, False])
+def test_pytorch_is_not_held_up_by_a_long_kernel_and_ends_on_the_last_step(name, is_own_stream):
+    import torch
+
+    steps = [torch.full((3, 8 * it, 8 * it), it, device="cuda").byte() for it in range(1, 101)]
+    cgl.show(steps[0], name)
+    busy = torch.cuda.current_stream() if is_own_stream else torch.cuda.Stream()
+    with torch.cuda.stream(busy):
+        torch.cuda._sleep(4_000_000_000)
+    for tensor in steps:
+        shown = cgl.show(tensor, name)
+    assert not busy.query(), "show has waited for the kernel"
+    assert (picture(shown) == 100).all()
+    busy.synchronize()
 
 
 @pytest.mark.needs("torch")

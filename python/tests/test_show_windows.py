@@ -123,6 +123,23 @@ def test_each_process_that_shows_a_name_has_a_window_and_closes_only_that(name):
     wait_for(lambda: not windows(name))
 
 
+@pytest.mark.display
+@pytest.mark.parametrize("method", ["spawn", "fork"])
+def test_a_child_of_multiprocessing_that_ends_at_once_is_shown(name, method):
+    code = """
+        import multiprocessing
+        tensors = {"x": np.zeros((5, 7), "uint8")}
+        context = multiprocessing.get_context(sys.argv[2])
+        child = context.Process(target=cgl.show, args=(tensors, sys.argv[1]))
+        child.start()
+        child.join()
+        sys.exit(child.exitcode)
+    """
+    done = run(code, name, method)
+    assert (done.returncode, done.stderr) == (0, "")
+    wait_for(lambda: windows(rf"^{name} .*u8 \[5, 7\]"))
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="there is always a display")
 @pytest.mark.parametrize("steps", [1, 200])
 def test_a_viewer_that_cannot_start_says_why_once(steps):

@@ -15,7 +15,7 @@ use crate::error::{Failure, Result, usage};
 use crate::handover::HandOver;
 use crate::mapping::Mapping;
 use crate::objects::{AimedCapture, Aspect, GlObject, Object};
-use crate::owner::{Owner, without_gil};
+use crate::owner::{Owner, count_headless_context, without_gil};
 use crate::plan::Port;
 use crate::process::claim_process;
 use crate::source::Source;
@@ -131,7 +131,10 @@ impl Interop {
 
     #[staticmethod]
     fn headless(py: Python<'_>, route: Option<&str>, device: Option<usize>) -> Result<Self> {
-        without_gil(py, || Self::build(route, device, InteropBuilder::build_headless))
+        let interop =
+            without_gil(py, || Self::build(route, device, InteropBuilder::build_headless))?;
+        count_headless_context();
+        Ok(interop)
     }
 
     #[getter]

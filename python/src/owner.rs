@@ -3,12 +3,13 @@
 //! A value that uses GL is freed only on its own thread: at once if it is collected there, and
 //! otherwise at that thread's next call, or when that thread ends.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, ThreadId};
 
+use cuda_gl_interop::HeadlessContext;
 use parking_lot::{Mutex, RwLock};
 use pyo3::prelude::*;
 
@@ -73,6 +74,7 @@ struct ThreadValues {
     slots: RefCell<Vec<Arc<dyn Free>>>,
     /// Set when the owner of one of them is collected.
     has_orphans: Arc<AtomicBool>,
+    headless_contexts: Cell<usize>,
 }
 
 thread_local!(static THREAD_VALUES: ThreadValues = ThreadValues::default());
@@ -87,6 +89,11 @@ impl ThreadValues {
         let orphans: Vec<_> = self.slots.borrow_mut().extract_if(.., is_orphan).collect();
         orphans.iter().rev().for_each(|slot| slot.free());
     }
+}
+
+/// For after this thread has made a headless context.
+pub fn count_headless_context() {
+    _ = THREAD_VALUES.try_with(|values| values.headless_contexts.update(|count| count + 1));
 }
 
 /// A thread goes on ending after Python has joined it, and must not call drivers that are ending too.
@@ -106,8 +113,13 @@ impl Drop for ThreadValues {
             return;
         }
         let is_exiting = IS_EXITING.read();
-        if !*is_exiting {
-            self.slots.get_mut().iter().rev().for_each(|slot| slot.free());
+        if *is_exiting {
+            return;
+        }
+        self.slots.get_mut().iter().rev().for_each(|slot| slot.free());
+        if self.headless_contexts.get() > 1 {
+            // What was dropped in a context that is not current is freed when the next is made.
+            drop(HeadlessContext::any());
         }
     }
 }

@@ -24,7 +24,7 @@ CELL = """
 
     for _ in range(14):
         if sys.argv[2] == "threads":
-            thread = threading.Thread(target=cell)
+            thread = threading.Thread(target=lambda: (cell(), cell()))
             thread.start()
             thread.join()
             while os.path.exists(f"/proc/self/task/{thread.native_id}"):

@@ -138,7 +138,14 @@ impl Source {
 
     /// The GPU whose memory it is in. It is `device` for memory that every GPU can reach.
     fn find_gpu(&self, py: Python<'_>, device: usize) -> Result<usize> {
-        match py.detach(|| Device::get(device)?.enter(|| locate(self.start)))?.place {
+        let location = py.detach(|| Device::get(device)?.enter(|| locate(self.start)))?;
+        let bytes = self.layout.byte_len() as u64;
+        if let Some(room) = location.room.filter(|&room| room < bytes) {
+            return usage(format!(
+                "the tensor spans {bytes} bytes, but its memory ends after {room}"
+            ));
+        }
+        match location.place {
             Place::Gpu(ordinal) => Ok(ordinal),
             Place::Unified => Ok(device),
             Place::Unknown => self.refuse_address(),

@@ -158,6 +158,14 @@ def test_a_tensor_on_another_gpu_is_copied_over_after_its_own_stream():
     assert done.stdout == "5 5 5\n6 6 6\n", done.stderr
 
 
+@pytest.mark.simulated
+def test_an_array_that_runs_past_its_memory_is_refused_before_anything_is_written(interop, driver):
+    first, second = interop.create_buffer(8), interop.create_buffer(8)
+    with pytest.raises(cgl.UsageError, match="ends after 4"):
+        interop.write({first: bytes([1] * 8), second: Interface(driver.allocate(4), (8,))})
+    assert not any(first.read().tobytes())
+
+
 def test_a_decoder_whose_dlpack_fails_is_read_by_its_array_interface(interop, driver):
     class Surface(Interface):
         def __dlpack_device__(self):

@@ -112,7 +112,7 @@ fn color_range(typical: Range, inliers: Range) -> Range {
     let bright = if typical.high > 0.0 { typical.high.min(inliers.high) } else { inliers.high };
     if bright <= Range::UNIT.high {
         unless_nearly_black(Range::UNIT, inliers.high)
-    } else if DARKEST_BYTES <= bright && bright <= Range::BYTE.high {
+    } else if (DARKEST_BYTES..=Range::BYTE.high).contains(&bright) {
         Range::BYTE
     } else {
         Range { low: 0.0, high: inliers.high }

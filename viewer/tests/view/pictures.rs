@@ -172,7 +172,8 @@ fn scalars_vectors_and_sizes_past_any_texture_are_shown() {
     assert_eq!([vector.at(31, 62), vector.at(32, 62)], [GREYS[3], BACKGROUND]);
     assert_has(&titles[2], "0 to 200000, gray | [3906, 0] = 7812 |");
     let tall = rig.shot("2.png");
-    assert_eq!([tall.at(20, 0), tall.at(20, 63), tall.at(8, 0)], [[2; 3], [254; 3], BACKGROUND]);
+    // The last row of pixels is the mean of the last 64th of the values.
+    assert_eq!([tall.at(20, 0), tall.at(20, 63), tall.at(8, 0)], [[2; 3], [253; 3], BACKGROUND]);
 }
 
 #[test]

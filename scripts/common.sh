@@ -75,9 +75,6 @@ use_test_driver() {
   export __GLX_VENDOR_LIBRARY_NAME=mesa LIBGL_ALWAYS_SOFTWARE=1 EGL_LOG_LEVEL=fatal
 }
 
-# with_clippy COMMAND...: lints a package while it is built, so that no dependency is compiled twice.
-with_clippy() { RUSTC_WORKSPACE_WRAPPER=clippy-driver CLIPPY_ARGS=-Dwarnings "$@"; }
-
 # first_block LANGUAGE FILE: the first block of code in that language, from a Markdown file.
 first_block() { awk -v fence='```'"$1" '$0 == fence && !seen++ { inside = 1; next } /^```/ { inside = 0 } inside' "$2"; }
 

@@ -21,7 +21,7 @@ def waves(step: int, device: str) -> torch.Tensor:
     return 0.5 + 0.5 * torch.cos(torch.stack([x + y, x - y, x * y / 4]) - step / 20)
 
 
-class TensorWidget(QOpenGLWidget):
+class TensorWidget(QOpenGLWidget):  # type: ignore[misc]
     def __init__(self, device: str, frames: int | None) -> None:
         super().__init__()
         self.device, self.frames, self.step = device, frames, 0

@@ -121,6 +121,7 @@ fn watch(
     common::use_program(gl, common::COVER, RAY_MARCH)?;
     loop {
         let Some(frame) = receiver.latest()?.filter(|frame| frame.is_new()) else {
+            common::ensure(!receiver.is_finished(), "the worker ended before its last frame")?;
             thread::park(); // Until the channel's `wake`.
             continue;
         };
@@ -149,7 +150,7 @@ fn run(options: Options) -> Result {
     let module = interop.cuda().load_module(include_str!("field.ptx").into())?;
     let stream = interop.cuda().new_stream()?;
 
-    // Each side drops its end as it returns, so if one fails, the other stops with `Disconnected`.
+    // Each side drops its end as it returns, so if one fails, the other stops too.
     let (picture, simulated) = thread::scope(|scope| {
         let worker = scope.spawn(|| simulate(sender, &module, &stream, &options));
         (watch(receiver, interop.gl(), &options), worker.join().expect("the worker panicked"))

@@ -113,10 +113,8 @@ fn run(options: Options) -> Result {
         ("color", TensorLayout::new(Scalar::U8, &[height, width, 4])?.with_row_order(order)),
         ("depth", TensorLayout::new(Scalar::F32, &[height, width])?.with_row_order(order)),
     ])?;
-    // The thread lets a late policy in while the robot is waiting for its first action.
-    let serving = ExportOptions::new().serving_thread(true);
     let mut camera: GlExport =
-        GlExport::new(&interop, &format!("{}-camera", options.name), serving)?;
+        GlExport::new(&interop, &format!("{}-camera", options.name), ExportOptions::new())?;
     let mut actions: IpcImport =
         IpcImport::new(interop.cuda(), &format!("{}-actions", options.name))?;
     common::print_route(&interop, camera.route());
@@ -129,8 +127,6 @@ fn run(options: Options) -> Result {
         slot.capture_plane::<R32F>("depth", Attachment::depth(view))?;
         slot.set_metadata(&serde_json::to_vec(&json!({ "step": step, "far": FAR }))?)?;
         slot.publish()?;
-        // Otherwise the frame could wait for the next `acquire`, and its answer would never come.
-        camera.flush(PATIENCE)?;
 
         let answer = actions.recv(&stream, PATIENCE)?;
         let about: Value = serde_json::from_slice(answer.metadata())?;

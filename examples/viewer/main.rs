@@ -1,6 +1,6 @@
 //! A progressive path tracer on a worker thread, in a window that stays smooth.
 //!
-//! Drag to pan and scroll to zoom. Each move, and each resize, cancels the picture and restarts it.
+//! Drag to pan and scroll to zoom. Each move, and each resize, restarts the picture.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -152,10 +152,17 @@ impl App for Viewer {
             self.frames.restart();
         }
 
-        // Just after a restart there is no frame, and the texture still holds the last picture.
-        let (gl, mut samples) = (self.interop.gl(), 0);
-        if let Some(mut frame) = self.frames.latest().map_err(|error| self.worker.explain(error))? {
-            samples = *frame.value();
+        if self.frames.is_finished() {
+            return Err(self.worker.failure());
+        }
+        let gl = self.interop.gl();
+        let job = self.frames.job();
+        let mut samples = 0;
+        if let Some(mut frame) = self.frames.latest()? {
+            // Just after a restart, the picture is still the old camera's.
+            if frame.job() == job {
+                samples = *frame.value();
+            }
             unsafe { gl.bind_texture(glow::TEXTURE_2D, Some(frame.texture::<Rgba8>()?)) };
         }
         unsafe {

@@ -38,7 +38,7 @@ struct Tracer {
 }
 
 impl Tracer {
-    /// Refines one picture until the window cancels it.
+    /// Refines one picture until the window restarts it.
     fn refine(&mut self) -> Result<(), Error> {
         let camera = *self.camera.lock().unwrap_or_else(PoisonError::into_inner);
         let (mut sums, mut samples) = (self.stream.alloc_zeros::<[f32; 4]>(1)?, 0u32);
@@ -64,9 +64,7 @@ impl Tracer {
             // Queued passes could not be cancelled.
             self.stream.synchronize()?;
         }
-        while !self.sender.is_cancelled() {
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        self.sender.wait_for_restart(Duration::MAX)?;
         Ok(())
     }
 }
@@ -93,10 +91,12 @@ impl Worker {
         }))))
     }
 
-    /// If the channel closed because the worker failed, the worker's own error.
-    pub fn explain(&mut self, error: Error) -> Error {
-        let ended = self.0.take_if(|_| matches!(error, Error::Disconnected { .. }));
-        ended.and_then(|thread| thread.join().ok()?.err()).unwrap_or(error)
+    /// Why the worker has ended.
+    pub fn failure(&mut self) -> Box<dyn std::error::Error> {
+        match self.0.take().map(JoinHandle::join) {
+            Some(Ok(Err(error))) => error.into(),
+            _ => "the worker has stopped".into(),
+        }
     }
 }
 

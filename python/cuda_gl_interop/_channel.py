@@ -101,6 +101,7 @@ class GlReceiver(End):
 
     def __init__(self, native: _native.GlReceiver) -> None:
         self._end = native
+        self._unread: list[_Shown] = []  # As in an `Inbox`, a frame outlasts a Ctrl-C here.
 
     def latest(self) -> GlFrame | None:
         """The newest finished frame, or under "every" the next; or else the same again.
@@ -108,13 +109,18 @@ class GlReceiver(End):
         It returns at once, with `None` until the first. A worker that has closed its end leaves its
         last frame here; if it left none, this raises `Disconnected`.
         """
-        shown = self._end.latest()
-        return GlFrame(self._end, shown) if shown else None
+        if not self._unread:
+            self._end.latest(self._unread)
+        if not self._unread:
+            return None
+        frame = GlFrame(self._end, self._unread[0])
+        del self._unread[0]
+        return frame
 
     @property
     def is_finished(self) -> bool:
         """Whether no new frame will come: the worker's end is closed, and its frames were taken."""
-        return self._end.is_finished()
+        return self._end.is_finished() and not self._unread
 
     @property
     def job(self) -> int:
@@ -135,6 +141,7 @@ class GlReceiver(End):
     def cancel(self) -> None:
         """Drops every frame. The worker gets `Cancelled`, and then waits for a `restart`."""
         self._end.cancel()
+        self._unread.clear()
 
 
 class GlSender(End):

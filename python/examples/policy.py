@@ -36,8 +36,7 @@ def main() -> None:
     answered, metres_left = 0, float("inf")
     with (
         cgl.Import(f"{options.name}-camera") as camera,
-        # The thread lets the robot in while this is waiting for a frame.
-        cgl.Export(f"{options.name}-actions", serving_thread=True) as actions,
+        cgl.Export(f"{options.name}-actions") as actions,
     ):
         print("waiting for the robot", flush=True)
         for frame in camera:  # It ends when the robot does.

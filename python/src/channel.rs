@@ -156,8 +156,9 @@ impl GlReceiver {
         ))
     }
 
-    fn latest(&self, py: Python<'_>) -> Result<Option<Shown>> {
-        self.0.with(py, |receiver| {
+    /// Adds the frame to draw to `unread`, if there is one.
+    fn latest(&self, unread: &Bound<'_, PyList>) -> PyResult<()> {
+        let shown = self.0.with(unread.py(), |receiver| {
             let Some(frame) = receiver.latest()? else { return Ok(None) };
             let planes = frame.layout().planes().iter();
             Ok(Some(Shown {
@@ -170,7 +171,8 @@ impl GlReceiver {
                     .map(|it| (it.name().into(), it.range().start, it.range().end))
                     .collect(),
             }))
-        })
+        })?;
+        deliver(shown, unread)
     }
 
     fn texture(

@@ -31,7 +31,10 @@ pub struct Received {
 
 /// Adds a frame to Python's list of unread ones. As a result it would be lost to a Ctrl-C, which
 /// Python raises just after the call.
-pub fn deliver(frame: Option<Received>, unread: &Bound<'_, PyList>) -> PyResult<()> {
+pub fn deliver<'py>(
+    frame: Option<impl IntoPyObject<'py>>,
+    unread: &Bound<'py, PyList>,
+) -> PyResult<()> {
     frame.map_or(Ok(()), |frame| unread.append(frame))
 }
 

@@ -214,3 +214,17 @@ def test_a_name_is_text_and_a_path_is_a_path(tmp_path, monkeypatch):
     assert cgl.Import("./x").recv(30).sequence == 1 and os.listdir() == ["x"]
     with pytest.raises(cgl.Error, match="missing/x"):
         cgl.Export("./missing/x")
+
+
+@pytest.mark.simulated
+def test_dropping_an_export_behind_a_long_kernel_lets_other_threads_run(place, driver):
+    export, stream = cgl.Export(place), driver.new_stream()
+    export.publish(np.ones(1), stream=stream.value)  # Its memory is allocated by now.
+    driver.library.testdriver_hold(stream)
+    # The kernel ends only if this thread gets the GIL.
+    releaser = threading.Timer(0.05, driver.library.testdriver_release)
+    releaser.start()
+    blocked = driver.library.testdriver_blocked_calls()
+    del export
+    assert driver.library.testdriver_blocked_calls() > blocked
+    releaser.join()

@@ -128,8 +128,8 @@ impl<V> GlSender<Planes, V> {
 /// A slot for GL to fill: by [`capture`](Self::capture), or as the [`GlBuffer`] that it is. In a
 /// channel of images, draw into its [`image`](Self::image).
 ///
-/// As a buffer or an image it holds an old frame or zeros, so write all of it. Otherwise a plane that
-/// you never write is published as zeros. Dropped unpublished, it is never delivered.
+/// As a buffer or an image it holds an old frame or zeros, so write all of it. Otherwise a plane or
+/// a layer that you never write is published as zeros. Dropped unpublished, it is never delivered.
 #[derive(Debug)]
 #[must_use = "a slot is delivered only if it is published"]
 pub struct GlSlot<'a, T, V = ()> {

@@ -173,9 +173,13 @@ impl WrittenPlanes {
         planes.filter(move |(index, _)| written & 1 << index == 0).map(|(_, plane)| plane.range())
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.load(Ordering::Relaxed) == 0
+    }
+
     /// For a slot that is an image, whose old pixels would cost a pass to clear.
     pub(crate) fn check_any(&self) -> Result<()> {
-        if self.0.load(Ordering::Relaxed) == 0 {
+        if self.is_empty() {
             return Err(Error::invalid("self", "nothing was written to the slot's image"));
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::cell::Cell;
 
 use super::{Delivery, Description, Loan, Rendered, WrittenPlanes};
 use crate::gl::image::elements::turn_over;
-use crate::gl::{Attachment, Fence, Gl, PackTarget, Packer, SharedFence, buffer};
+use crate::gl::{Attachment, Fence, Gl, PackTarget, Packer, Part, SharedFence, buffer};
 use crate::interop::Interop;
 use crate::layout::element::zeroed;
 use crate::layout::frame::Plane;
@@ -27,6 +27,8 @@ pub(crate) struct Draft<D: Delivery> {
 pub(crate) struct GlWriter<D: Delivery> {
     /// Kept here until it is published, so that a dropped or forgotten slot is simply used again.
     draft: Option<Draft<D>>,
+    /// Of a draft that is an image.
+    captured_layers: Vec<u32>,
     packer: Packer,
     is_used_by_gl: Cell<bool>,
     has_left_flips: bool,
@@ -39,6 +41,7 @@ impl<D: Delivery> GlWriter<D> {
     pub(crate) fn new(interop: &Interop) -> Self {
         Self {
             draft: None,
+            captured_layers: Vec::new(),
             packer: Packer::default(),
             is_used_by_gl: Cell::new(false),
             has_left_flips: false,
@@ -58,6 +61,7 @@ impl<D: Delivery> GlWriter<D> {
             storage.memory.flips().clear();
             storage.refresh(gl);
         }
+        self.captured_layers.clear();
         let written = WrittenPlanes::default();
         self.draft = Some(Draft { loan, storage: storage.clone(), written });
     }
@@ -140,9 +144,9 @@ impl<D: Delivery> GlWriter<D> {
 
     /// Fills one layer of a slot that is an image.
     pub(crate) fn capture_layer(&mut self, attachment: Attachment, layer: u32) -> Result<()> {
-        let Draft { storage, written, .. } = self.draft.as_ref().ok_or(NO_DRAFT)?;
+        let Draft { storage, .. } = self.draft.as_ref().ok_or(NO_DRAFT)?;
         self.packer.fill(self.interop.enter()?, attachment, storage.image()?, layer)?;
-        written.add_first();
+        self.captured_layers.push(layer);
         Ok(())
     }
 
@@ -203,21 +207,32 @@ impl<D: Delivery> GlWriter<D> {
     pub(crate) fn end(&mut self) -> Result<Draft<D>> {
         let gl = self.interop.context().current()?;
         let draft = self.draft.take().ok_or(NO_DRAFT)?;
-        let Draft { loan, storage, written } = &draft;
-        if storage.image().is_ok() {
-            written.check_any()?;
-        } else {
-            // No reader may get an earlier frame's plane.
-            for bytes in written.others(&loan.description.layout) {
-                buffer::zero(gl, &storage.object, bytes.start, bytes.len())?;
-            }
-        }
+        self.zero_unwritten(gl, &draft)?;
+        let storage = &draft.storage;
         if storage.route() != Route::Shared {
             // SAFETY: the slot is on loan to us, so CUDA has no work on it. A map or a read on the
             // host follows GL's commands by itself.
             unsafe { storage.to_cuda(gl, Contents::Keep) }?;
         }
         Ok(draft)
+    }
+
+    /// No reader may get an earlier frame's plane or layer.
+    fn zero_unwritten(&self, gl: Gl<'_>, draft: &Draft<D>) -> Result<()> {
+        let Draft { loan, storage, written } = draft;
+        let Ok(image) = storage.image() else {
+            for bytes in written.others(&loan.description.layout) {
+                buffer::zero(gl, &storage.object, bytes.start, bytes.len())?;
+            }
+            return Ok(());
+        };
+        if self.captured_layers.is_empty() || !written.is_empty() {
+            return written.check_any();
+        }
+        for layer in (0..image.shape.layers).filter(|layer| !self.captured_layers.contains(layer)) {
+            image.write(gl, Part { level: 0, layer }, &zeroed::<u8>(image.part_bytes(0)?)?)?;
+        }
+        Ok(())
     }
 
     /// Publishes a frame that GL wrote in the slot's own memory, and returns its sequence number.

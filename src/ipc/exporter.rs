@@ -64,6 +64,7 @@ pub(super) struct Exporter {
     pub events: Arc<Events>,
     /// For work of the export's own, which must not wait behind the application's kernels.
     pub idle_stream: Arc<PrivateStream>,
+    process: u32,
 }
 
 impl Exporter {
@@ -106,6 +107,7 @@ impl Exporter {
             shared,
             events: owners.unwrap_or(sockets),
             idle_stream,
+            process: std::process::id(),
         })
     }
 
@@ -193,6 +195,10 @@ impl Exporter {
 
 impl Drop for Exporter {
     fn drop(&mut self) {
+        // A forked child would take the parent's events, or wait for a lock of a thread that it lacks.
+        if self.process != std::process::id() {
+            return;
+        }
         self.thread = None;
         let Shared { pool, rendered, .. } = &*self.shared;
         log_failure(rendered.flush_or_withdraw(pool));

@@ -125,7 +125,7 @@ fn a_frame_that_was_half_turned_over_leaves_its_slot_no_work() {
 #[test]
 fn an_export_with_a_serving_thread() {
     sweep(|rig| {
-        let (place, options) = (Place::new(), every(3).serving_thread(true));
+        let (place, options) = (Place::new(), every(3));
         let mut export: IpcExport = persist(|| IpcExport::new(&cuda(), &*place, options));
         let mut import = persist(|| IpcImport::connect(&cuda(), &*place, PATIENCE));
         let mut kept = Vec::new();

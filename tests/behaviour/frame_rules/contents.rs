@@ -103,6 +103,28 @@ fn an_image_that_nobody_wrote_is_refused() {
 }
 
 #[test]
+fn a_layer_that_is_not_captured_is_zeros() {
+    each_channel_route(|rig| unsafe {
+        let scene = gl::framebuffer(rig.gl(), &[(glow::COLOR_ATTACHMENT0, glow::R32UI)], 0, 1, 1);
+        let shape = ImageShape::array_2d(1, 1, 3);
+        let (mut sender, mut receiver) =
+            channel::gl_to_cuda_images::<R32Ui, ()>(rig, shape, every(2)).unwrap();
+        let mut layers = rig.stream.alloc_zeros::<u32>(3).unwrap();
+        for step in 1..=6 {
+            rig.gl().clear_buffer_u32_slice(glow::COLOR, 0, &[step; 4]);
+            let mut slot = sender.acquire(PATIENCE).unwrap();
+            slot.capture_layer(Attachment::color(scene, 0), step % 3).unwrap();
+            slot.publish(()).unwrap();
+            let frame = receiver.recv(&rig.stream, PATIENCE).unwrap();
+            frame.image().unwrap().copy_to(&mut layers, RowOrder::BottomFirst).unwrap();
+            let expected = [0, 1, 2].map(|layer| if layer == step % 3 { step } else { 0 });
+            assert_eq!(rig.stream.clone_dtoh(&layers).unwrap(), expected);
+        }
+        rig.gl().delete_framebuffer(scene);
+    });
+}
+
+#[test]
 fn a_plane_gets_an_attachments_integers_or_refuses_them() {
     let planes = [Scalar::U8, Scalar::U16, Scalar::I16, Scalar::I32, Scalar::F32];
     let planes = planes.map(|scalar| (scalar.to_string(), picture(scalar, &[2, 2])));

@@ -126,10 +126,11 @@ impl Model {
                 let waiting = slots.filter(|&slot| self.ring.is_wanted(index, slot));
                 let waiting: Vec<_> = waiting.map(|slot| self.ring.sequence(slot)).collect();
                 let next = self.ring.counts().published + 1;
+                let mut due = next;
                 if self.policy == Policy::Every {
                     self.owed += waiting.len() as u64;
+                    due = waiting.into_iter().min().unwrap_or(next);
                 }
-                let due = waiting.into_iter().min().unwrap_or(next);
                 *reader = Some(Reader { due, ..Reader::default() });
             }
             _ => {}

@@ -92,7 +92,7 @@ impl Worker {
     }
 
     /// Why the worker has ended.
-    pub fn failure(&mut self) -> Box<dyn std::error::Error> {
+    pub fn failure(&mut self) -> Box<dyn std::error::Error + Send + Sync> {
         match self.0.take().map(JoinHandle::join) {
             Some(Ok(Err(error))) => error.into(),
             _ => "the worker has stopped".into(),

@@ -34,6 +34,7 @@ pub struct GlFrame<'a, T, V = ()> {
 }
 
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "a box would allocate for each kept frame")]
 enum Holder<'a, T, V> {
     Display(&'a mut GlDisplay<T, V>),
     Kept(Option<Kept<T, V>>),

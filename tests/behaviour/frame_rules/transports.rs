@@ -15,11 +15,13 @@ pub enum Filling<'a> {
     Attachment(Attachment),
 }
 
+#[allow(clippy::large_enum_variant)]
 pub enum Writer {
     Channel(GlSender<Planes>),
     Export(GlExport, FrameLayout, #[allow(dead_code)] Place),
 }
 
+#[allow(clippy::large_enum_variant)]
 pub enum Reader {
     Channel(CudaReceiver<Planes>),
     Import(IpcImport),

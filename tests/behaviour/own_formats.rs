@@ -186,7 +186,7 @@ fn resolved(
             );
         }
         gl.bind_framebuffer(glow::FRAMEBUFFER, plain.or(Some(source)));
-        if !is_gles() {
+        if !gl.version().is_embedded {
             gl.disable(glow::FRAMEBUFFER_SRGB);
         }
         read_back(holds, (width * height) as usize, |layout, channel, all| {

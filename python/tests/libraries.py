@@ -10,7 +10,10 @@ import textwrap
 import numpy as np
 import pytest
 
-on_devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+on_devices = pytest.mark.parametrize(
+    "device",
+    [pytest.param("cpu", marks=pytest.mark.simulated), pytest.param("cuda", marks=pytest.mark.gpu)],
+)
 
 
 def driver_library():

@@ -112,14 +112,22 @@ def test_a_buffer_can_be_adopted_again_after_orphaning(gl, interop, size):
         earlier.read()
 
 
-def test_a_texture_can_be_adopted_again_with_new_storage_or_its_name_reused(gl, interop):
+@pytest.mark.simulated  # NVIDIA's driver may refuse new storage for a texture that is registered.
+def test_a_texture_can_be_adopted_again_with_new_storage(gl, interop):
     texture = gl.texture((2, 2), 4)
-    images = [interop.adopt_image(texture)]
+    earlier = interop.adopt_image(texture)
     give_storage(texture, 3, 3)
-    images.append(interop.adopt_image(texture))
-    texture.release()
-    successor = gl.texture((3, 3), 4, bytes(range(36)))
-    assert interop.adopt_image(successor).read(bottom_first=True).tobytes() == bytes(range(36))
+    with pytest.raises(cgl.UsageError, match="Adopt it again"):
+        earlier.read()
+    assert interop.adopt_image(texture).read().shape == (3, 3, 4)
+
+
+def test_a_texture_that_takes_a_deleted_ones_name_can_be_adopted(gl, interop):
+    texture = gl.texture((3, 3), 4)
+    with interop.adopt_image(texture):
+        texture.release()
+        successor = gl.texture((3, 3), 4, bytes(range(36)))
+        assert interop.adopt_image(successor).read(bottom_first=True).tobytes() == bytes(range(36))
 
 
 def test_a_wrappers_own_write_after_ours_wins(gl, interop, library):

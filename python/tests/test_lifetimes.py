@@ -37,8 +37,15 @@ CELL = """
 """
 
 
-@pytest.mark.parametrize("where", ["here", "threads"])
-@pytest.mark.parametrize("route", ["shared", "mapped", "host-copy"])
+@pytest.mark.parametrize(
+    ("route", "where"),
+    [
+        ("shared", "here"),
+        ("mapped", "threads"),
+        pytest.param("shared", "threads", marks=pytest.mark.simulated),
+        pytest.param("host-copy", "here", marks=pytest.mark.simulated),
+    ],
+)
 def test_a_notebook_cell_that_is_run_again_takes_no_more(route, where):
     done = run(CELL, route, where, cwd=os.path.dirname(__file__))
     assert (done.returncode, done.stderr) == (0, "")

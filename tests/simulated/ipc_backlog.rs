@@ -100,7 +100,8 @@ fn an_import_is_readable_only_when_it_can_take_the_frame() {
     for sequence in 1..=3 {
         compute.send(&mut export, shape(8, 8));
         TestDriver::get().fail(c"cuEventQuery", 0, 0, 0);
-        assert!(export.flush(PATIENCE).unwrap());
+        // No callback gets past the gate to end a longer wait.
+        assert!((0..1000).any(|_| export.flush(Duration::from_millis(1)).unwrap()));
         TestDriver::get().fail_always(c"cuEventQuery", 600);
         assert_eq!(is_readable(&import, Duration::ZERO), sequence < 3);
         assert_eq!(import.try_recv(&compute.stream).unwrap().is_some(), sequence < 3);

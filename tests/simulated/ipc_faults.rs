@@ -4,6 +4,7 @@ use std::fs::{Permissions, set_permissions};
 #[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 
+use cuda_gl_interop::cudarc::driver::DevicePtrMut;
 use cuda_gl_interop::format::{R8, R32F};
 use cuda_gl_interop::ipc::{
     FrameShape, GlExport, IpcBuffer, IpcError, IpcExport, IpcImport, LegacyExport,
@@ -130,9 +131,14 @@ fn a_dropped_export_does_not_deliver_a_frame_whose_work_failed() {
     let (_exclusive, compute, place) = (exclusive(), Compute::new(), Place::new());
     let mut export = IpcExport::<u32>::new(&cuda(), &*place, every(2)).unwrap();
     let (mut import, driver) = (try_join(&export, &place).unwrap(), TestDriver::get());
-    assert_eq!(compute.send(&mut export, shape(4, 4)), compute.next(&mut import).unwrap());
+    // No zeroing may be queued below: a real fault ends the queued work, and this one does not.
+    for _ in 0..2 {
+        assert_eq!(compute.send(&mut export, shape(4, 4)), compute.next(&mut import).unwrap());
+    }
     driver.blocks(&compute.stream, || {
-        export.acquire(shape(4, 4), &compute.stream, PATIENCE).unwrap().publish().unwrap();
+        let mut slot = export.acquire(shape(4, 4), &compute.stream, PATIENCE).unwrap();
+        drop(DevicePtrMut::device_ptr_mut(&mut slot, &compute.stream));
+        slot.publish().unwrap();
         // Unlike a real fault, this leaves the reader a working context.
         driver.fail_always(c"", 700);
         drop(export);

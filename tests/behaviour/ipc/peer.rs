@@ -172,11 +172,10 @@ fn play() {
     let path = PathBuf::from(std::env::var_os("PEER_PATH").unwrap());
     // Never outlive the test.
     std::thread::spawn(|| std::process::exit(std::io::stdin().read(&mut [0]).map_or(1, |_| 0)));
-    let compute = Compute::new();
+    let (compute, role) = (Compute::new(), role.as_str());
     #[cfg(unix)]
-    let role =
-        role.strip_prefix("unprivileged ").inspect(|_| give_up_privileges()).unwrap_or(&role);
-    match role.as_ref() {
+    let role = role.strip_prefix("unprivileged ").inspect(|_| give_up_privileges()).unwrap_or(role);
+    match role {
         "write newest" => write(&compute, &path, ExportOptions::new()),
         "write every" => write(&compute, &path, every(3)),
         "read" => read(&compute, &path, 100),

@@ -404,13 +404,13 @@ KERNEL precise_tensor_to_image(TensorJob job) { convert_precisely<false>(job); }
 
 // A pixel of RGBA8 has too few bytes to hide the branches behind. So the commonest jobs, with whole
 // and aligned runs, have the same code compiled with their fields as constants.
-template <bool TO_TENSOR> INLINE void convert_rgba8(TensorJob job, Number number, u32 bytes) {
-    job.image.packing = INTERLEAVED, job.image.number = UNSIGNED, job.image.column = 4;
+template <bool TO_TENSOR, bool IS_ALIGNED = true> INLINE void convert_rgba8(TensorJob job, Number number, u32 bytes) {
+    job.image.number = UNSIGNED, job.image.column = 4;
     job.image.bytes = 1, job.image.channels = 4, job.image.top = 255;
     job.tensor.number = number, job.tensor.bytes = bytes;
     job.arithmetic = bytes == 1 ? COPY : AFFINE, job.depth = NO_DEPTH;
-    job.tensor.packing = job.tensor.packing == PLANAR ? PLANAR : INTERLEAVED;
-    convert_run<TO_TENSOR, true>(job);
+    if (IS_ALIGNED) job.image.packing = INTERLEAVED, job.tensor.packing = job.tensor.packing == PLANAR ? PLANAR : INTERLEAVED;
+    convert_run<TO_TENSOR, IS_ALIGNED>(job);
 }
 
 template <bool TO_TENSOR, u32 CHANNELS> INLINE void convert_packed(TensorJob job) {
@@ -429,6 +429,14 @@ KERNEL rgba8_to_halves(TensorJob job) { convert_rgba8<true>(job, job.tensor.numb
 KERNEL halves_to_rgba8(TensorJob job) { convert_rgba8<false>(job, job.tensor.number == HALF ? HALF : BFLOAT, 2); }
 KERNEL rgba8_to_floats(TensorJob job) { convert_rgba8<true>(job, FLOAT, 4); }
 KERNEL floats_to_rgba8(TensorJob job) { convert_rgba8<false>(job, FLOAT, 4); }
+
+// For any size and strides. With these, RGBA8 never needs the general kernels, which are slow to compile.
+KERNEL rgba8_to_any_bytes(TensorJob job) { convert_rgba8<true, false>(job, UNSIGNED, 1); }
+KERNEL any_bytes_to_rgba8(TensorJob job) { convert_rgba8<false, false>(job, UNSIGNED, 1); }
+KERNEL rgba8_to_any_halves(TensorJob job) { convert_rgba8<true, false>(job, job.tensor.number == HALF ? HALF : BFLOAT, 2); }
+KERNEL any_halves_to_rgba8(TensorJob job) { convert_rgba8<false, false>(job, job.tensor.number == HALF ? HALF : BFLOAT, 2); }
+KERNEL rgba8_to_any_floats(TensorJob job) { convert_rgba8<true, false>(job, FLOAT, 4); }
+KERNEL any_floats_to_rgba8(TensorJob job) { convert_rgba8<false, false>(job, FLOAT, 4); }
 
 KERNEL planar_to_rgba8(TensorJob job) {
     job.tensor.packing = PLANAR, job.tensor.channels = 3, job.is_grey = false, job.is_opaque = true;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, DevicePtrMut};
 
+use super::kernels::{TENSOR_GROUPS, VIDEO_GROUPS, tensor_launch, video_launch};
 use super::layout::{Layout, VideoPlanes};
 use super::memory::{as_known, check_element, check_rows, check_tensor};
 use super::options::Conversion;
@@ -20,8 +21,10 @@ use crate::sys::cuda_types::DevicePointer;
 
 /// The conversion kernels, for one CUDA context. Needs no GL.
 ///
-/// Everything is checked before anything is written. Each kernel is compiled and loaded at its
-/// first use, so keep the converter. Dropping it waits for its queued conversions.
+/// Everything is checked before anything is written. Dropping it waits for its queued conversions.
+///
+/// Each kind of conversion loads its kernels at its first use, so keep the converter. As for any
+/// CUDA kernel, the load waits for those that are running; [`load_all`](Self::load_all) does it early.
 ///
 /// The memory of a tensor or a video holds the layout's own scalars, or bytes; half floats may also
 /// be `u16`s, and a tensor's pixels of four bytes `u32`s.
@@ -38,6 +41,23 @@ impl Converter {
             tensor_kernels: Module::new(cuda, embedded_ptx!("convert")),
             video_kernels: Module::new(cuda, embedded_ptx!("convert_video")),
         })
+    }
+
+    /// Loads every kernel now, so that no later conversion waits for another stream's work.
+    ///
+    /// Call it before you start long or persistent kernels. Otherwise the first conversion with each
+    /// direction, format and scalar may wait for them; a new size never does. The driver takes about
+    /// two seconds to compile them all, and then caches them.
+    pub fn load_all(&self) -> Result<()> {
+        let modules =
+            [(&self.tensor_kernels, &TENSOR_GROUPS[..]), (&self.video_kernels, &VIDEO_GROUPS)];
+        for (module, groups) in modules {
+            for &(from_image, to_image) in groups {
+                module.load(from_image)?;
+                module.load(to_image)?;
+            }
+        }
+        Ok(())
     }
 
     /// Converts a picture of any format into the tensor that `layout` describes.
@@ -198,9 +218,9 @@ impl Converter {
             check_rows(argument, &layout, &fit, tensor.picture)?;
             let [_, _, pictures] = fit.batch;
             let job = plan(way, fit, pixels, (tensor.pointer, &layout), conversion)?;
-            let (kernel, threads) = job.kernel(way, pictures);
+            let launch = tensor_launch(&job, way, pictures);
             // SAFETY: the job stays within the two sides, which are lent for work on this stream.
-            unsafe { self.tensor_kernels.launch(kernel, threads, &job, on) }
+            unsafe { self.tensor_kernels.launch(launch, &job, on) }
         })
     }
 
@@ -219,9 +239,9 @@ impl Converter {
         let on = Stream::within(stream, self.video_kernels.cuda())?;
         picture.with_pixels(stream, |pixels| {
             let job = VideoJob::new(way, pixels, layout, planes, starts)?;
-            let (kernel, threads) = job.kernel(way, layout);
+            let launch = video_launch(&job, way, layout);
             // SAFETY: the job stays within the two sides, which are lent for work on this stream.
-            unsafe { self.video_kernels.launch(kernel, threads, &job, on) }
+            unsafe { self.video_kernels.launch(launch, &job, on) }
         })
     }
 }

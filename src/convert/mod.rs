@@ -19,7 +19,8 @@
 
 // `options` is what the caller asks for. `fit` checks it against a picture and a tensor with no
 // GPU, by the rule in `values`. `plan` adds the addresses, which makes the kernel's `job`. Video has
-// an `encoding`, a `layout` and a `color` matrix, and its job is made in `video`.
+// an `encoding`, a `layout` and a `color` matrix, and its job is made in `video`. `kernels` chooses
+// the kernel for either job.
 mod axes;
 mod color;
 mod converter;
@@ -27,6 +28,7 @@ mod depth;
 mod encoding;
 mod fit;
 mod job;
+mod kernels;
 mod layout;
 mod memory;
 mod options;

@@ -1,9 +1,6 @@
-//! The argument of the kernels in `convert_video.cu`, field for field, and which of them takes it.
-
-use std::ffi::CStr;
+//! The argument of the kernels in `convert_video.cu`, field for field.
 
 use super::color::{Siting, code_matrix};
-use super::encoding::Encoding;
 use super::job::Number;
 use super::layout::{Layout, VideoPlanes};
 use super::pixels::{Pixels, Way};
@@ -20,14 +17,14 @@ pub(super) struct VideoJob {
     pitches: [u64; 2],
     pair_pitch: u64,
     odd_row: [u64; 2],
-    width: u32,
-    height: u32,
+    pub width: u32,
+    pub height: u32,
     is_surface: u32,
-    channel_bytes: u32,
+    pub channel_bytes: u32,
     flip: u32,
     is_planar: u32,
     is_left_sited: u32,
-    is_aligned: u32,
+    pub is_aligned: u32,
     /// Three rows of three factors and an offset.
     matrix: [[f32; 4]; 3],
     /// Of an RGBA channel.
@@ -85,23 +82,5 @@ impl VideoJob {
             matrix: code_matrix(layout.encoding.samples(), way, full_code(channel)),
             number: number(channel),
         })
-    }
-
-    /// The kernel and its threads. A thread converts four pixels of two rows.
-    pub(super) fn kernel(&self, way: Way, layout: &Layout) -> (&'static CStr, [u32; 3]) {
-        use Encoding::{I444, P010};
-        use Siting::{Center, Left};
-        let is_aligned_rgba8 = self.is_aligned == 1 && self.channel_bytes == 1;
-        let kernels = match (layout.encoding, is_aligned_rgba8, layout.siting) {
-            (I444(..), true, _) => (c"rgba8_to_video444", c"video444_to_rgba8"),
-            (I444(..), false, _) => (c"rgba_to_video444", c"video444_to_rgba"),
-            (P010(..), true, Left) => (c"rgba8_to_left_video10", c"left_video10_to_rgba8"),
-            (P010(..), true, Center) => (c"rgba8_to_centred_video10", c"centred_video10_to_rgba8"),
-            (P010(..), false, _) => (c"rgba_to_video10", c"video10_to_rgba"),
-            (_, true, Left) => (c"rgba8_to_left_video8", c"left_video8_to_rgba8"),
-            (_, true, Center) => (c"rgba8_to_centred_video8", c"centred_video8_to_rgba8"),
-            (_, false, _) => (c"rgba_to_video8", c"video8_to_rgba"),
-        };
-        (way.choose(kernels), [self.width.div_ceil(4), self.height.div_ceil(2), 1])
     }
 }

@@ -1,7 +1,8 @@
 //! The crate's own kernels.
 //!
 //! The driver compiles a whole module as it loads it, which for all our kernels takes over a second
-//! where it has no cache. So each kernel is cut out of its PTX and loaded alone, at its first use.
+//! where it has no cache. So a group of kernels is cut out of its PTX and loaded at its first use.
+//! A load waits for every kernel that is running, so a group has all that one use can need.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString};
@@ -30,44 +31,55 @@ const MAX_GRID: u32 = 65_535;
 /// What `scripts/ptx` compiles for.
 const LEAST_COMPUTE_CAPABILITY: (i32, i32) = (5, 0);
 
+/// The names of kernels that are loaded together. No two groups start with the same one.
+pub(crate) type Group = &'static [&'static CStr];
+
+/// One of a group's kernels, with at least this many threads along x, y and z.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Launch {
+    pub group: Group,
+    pub kernel: &'static CStr,
+    pub threads: [u32; 3],
+}
+
 /// The kernels of one source file.
 pub(crate) struct Module {
     cuda: Arc<CudaContext>,
     ptx: &'static str,
-    kernels: Mutex<Vec<Kernel>>,
+    groups: Mutex<Vec<LoadedGroup>>,
     /// Follows the last launch on each stream: the driver does not promise that unloading waits.
     launches: Mutex<Vec<(StreamId, Event)>>,
 }
 
-struct Kernel {
-    name: &'static CStr,
-    function: Handle,
+struct LoadedGroup {
+    group: Group,
+    functions: Vec<Handle>,
     _module: Owned<Handle>,
 }
 
 impl Module {
     pub(crate) fn new(cuda: &Arc<CudaContext>, ptx: &'static str) -> Self {
-        Self { cuda: cuda.clone(), ptx, kernels: Mutex::default(), launches: Mutex::default() }
+        Self { cuda: cuda.clone(), ptx, groups: Mutex::default(), launches: Mutex::default() }
     }
 
     pub(crate) fn cuda(&self) -> &Arc<CudaContext> {
         &self.cuda
     }
 
-    /// Launches at least `threads` threads along x, y and z. Each of our kernels takes one structure.
+    /// Each of our kernels takes one structure, its `job`.
     ///
     /// # Safety
     /// `job` has the layout that the kernel expects, and describes memory that is valid for it.
     pub(crate) unsafe fn launch<J>(
         &self,
-        name: &'static CStr,
-        [x, y, z]: [u32; 3],
+        launch: Launch,
         job: &J,
         stream: Stream<'_>,
     ) -> Result<()> {
+        let [x, y, z] = launch.threads;
         Error::check_limit("the height", y.into(), (MAX_GRID * BLOCK[1]).into())?;
         let _bound = bind(&self.cuda)?;
-        let function = self.function(name)?;
+        let function = self.function(launch)?;
         let mut arguments = [std::ptr::from_ref(job).cast_mut().cast()];
         // SAFETY: the caller's promise; the driver copies the argument before it returns.
         unsafe {
@@ -89,29 +101,42 @@ impl Module {
         self.note_launch(stream).or_else(|_| stream.finish())
     }
 
-    /// The context is bound, in the relaxed capture mode that lets a load pass beside a graph capture.
-    fn function(&self, name: &'static CStr) -> Result<Handle> {
-        if let Some(kernel) = self.kernels.lock().iter().find(|kernel| kernel.name == name) {
-            return Ok(kernel.function);
+    fn function(&self, Launch { group, kernel, .. }: Launch) -> Result<Handle> {
+        let index = group.iter().position(|&name| name == kernel);
+        let index = index.ok_or(Error::Internal("a kernel is not in its group"))?;
+        loop {
+            if let Some(loaded) = self.groups.lock().iter().find(|it| it.group[0] == group[0]) {
+                return Ok(loaded.functions[index]);
+            }
+            self.load(group)?;
         }
-        // Other threads go on launching meanwhile. If two load one kernel, both copies are kept.
-        let kernel = self.load(name).map_err(|error| self.explain(error))?;
-        let function = kernel.function;
-        self.kernels.lock().push(kernel);
-        Ok(function)
     }
 
-    fn load(&self, name: &'static CStr) -> Result<Kernel> {
-        let ptx =
-            only_kernel(self.ptx, name).ok_or(Error::Internal("a kernel is not in its PTX"))?;
+    /// Loads `group`, unless it is loaded.
+    pub(crate) fn load(&self, group: Group) -> Result<()> {
+        if self.groups.lock().iter().any(|loaded| loaded.group[0] == group[0]) {
+            return Ok(());
+        }
+        // Other threads go on launching meanwhile. If two load one group, both copies are kept.
+        let loaded = self.compile(group).map_err(|error| self.explain(error))?;
+        self.groups.lock().push(loaded);
+        Ok(())
+    }
+
+    fn compile(&self, group: Group) -> Result<LoadedGroup> {
+        let ptx = cut_out(self.ptx, group).ok_or(Error::Internal("a kernel is not in its PTX"))?;
+        // Its relaxed capture mode lets the load pass beside a graph capture.
+        let _bound = bind(&self.cuda)?;
         // SAFETY: the text is terminated.
         let load = |module: &mut Handle| unsafe { sys::cuModuleLoadData(module, ptx.as_ptr()) };
         // SAFETY: the drop waits for the kernels before it unloads them.
         let module = unsafe { Owned::new(&self.cuda, load, sys::cuModuleUnload) }?;
-        let mut function = Handle::NULL;
-        // SAFETY: the module is loaded, and the name is terminated.
-        unsafe { sys::cuModuleGetFunction(&mut function, module.get(), name.as_ptr()) }?;
-        Ok(Kernel { name, function, _module: module })
+        let mut functions = vec![Handle::NULL; group.len()];
+        for (function, name) in functions.iter_mut().zip(group) {
+            // SAFETY: the module is loaded, and the name is terminated.
+            unsafe { sys::cuModuleGetFunction(function, module.get(), name.as_ptr()) }?;
+        }
+        Ok(LoadedGroup { group, functions, _module: module })
     }
 
     /// For a GPU that is too old, the driver says only that the PTX is invalid.
@@ -152,14 +177,17 @@ impl Module {
     }
 }
 
-/// The PTX's header, and the kernel `name`. Every function is inlined, so a kernel needs no other.
-fn only_kernel(ptx: &str, name: &CStr) -> Option<CString> {
+/// The PTX's header, and the group's kernels. Every function is inlined, so they need nothing else.
+fn cut_out(ptx: &str, group: Group) -> Option<CString> {
     const ENTRY: &str = ".visible .entry ";
-    let start = format!("{}(", name.to_str().ok()?);
-    let mut parts = ptx.split(ENTRY);
-    let header = parts.next()?;
-    let kernel = parts.find(|part| part.starts_with(&start))?;
-    CString::new([header, ENTRY, kernel].concat()).ok()
+    let parts: Vec<&str> = ptx.split(ENTRY).collect();
+    let mut text = parts[0].to_owned();
+    for name in group {
+        let start = format!("{}(", name.to_str().ok()?);
+        text += ENTRY;
+        text += parts.iter().find(|part| part.starts_with(&start))?;
+    }
+    CString::new(text).ok()
 }
 
 impl fmt::Debug for Module {
@@ -184,11 +212,11 @@ mod tests {
     fn a_kernel_is_cut_out_with_the_header_and_nothing_else() {
         let all = embedded_ptx!("convert_video");
         // Another kernel's name starts with this one's.
-        let ptx = only_kernel(all, c"video444_to_rgba").unwrap().into_string().unwrap();
+        let ptx = cut_out(all, &[c"video444_to_rgba"]).unwrap().into_string().unwrap();
         assert!(ptx.contains(".version") && ptx.contains(".entry video444_to_rgba("));
         assert_eq!(ptx.matches(".entry").count(), 1);
         assert_eq!(ptx.matches('{').count(), ptx.matches('}').count());
-        assert!(only_kernel(all, c"video444").is_none());
+        assert!(cut_out(all, &[c"video444"]).is_none());
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cudarc::driver::CudaContext;
 
-use super::module::embedded_ptx;
+use super::module::{Group, Launch, embedded_ptx};
 use super::{ArrayCopy, ArrayKind, Direction, Module, Stream};
 use crate::sys::cuda_types::DevicePointer;
 use crate::{Error, Result, RowOrder};
@@ -58,6 +58,8 @@ struct TurnJob {
     height: u32,
 }
 
+const GROUP: Group = &[c"copy_rows", c"turn_over"];
+
 #[derive(Debug)]
 pub(crate) struct RowKernels(Module);
 
@@ -83,8 +85,9 @@ impl RowKernels {
         let word_bytes = 1 << (rows | u64::from(row_bytes)).trailing_zeros().min(4);
         let job = TurnJob { rows, words: row_bytes / word_bytes, word_bytes, height };
         let threads = [job.words, height.div_ceil(2), 1];
+        let launch = Launch { group: GROUP, kernel: c"turn_over", threads };
         // SAFETY: the caller's promise.
-        unsafe { self.0.launch(c"turn_over", threads, &job, stream) }
+        unsafe { self.0.launch(launch, &job, stream) }
     }
 
     /// # Safety
@@ -108,7 +111,8 @@ impl RowKernels {
             to_surface: (direction == Direction::ToArray).into(),
             flip: (order == RowOrder::TopFirst).into(),
         };
+        let launch = Launch { group: GROUP, kernel: c"copy_rows", threads: copy.extent };
         // SAFETY: the caller's promise.
-        unsafe { self.0.launch(c"copy_rows", copy.extent, &job, stream) }
+        unsafe { self.0.launch(launch, &job, stream) }
     }
 }

@@ -20,6 +20,7 @@ mod imports;
 #[cfg(unix)]
 mod ipc_backlog;
 mod ipc_faults;
+mod kernel_loads;
 mod plane_faults;
 #[cfg(unix)]
 mod shared_images;

@@ -8,6 +8,7 @@ Usage: MUJOCO_GL=egl python3 mujoco_batches.py
 import statistics
 import time
 from collections.abc import Callable
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -15,19 +16,19 @@ import torch
 from cuda_gl_interop.mujoco import Part, Renderer
 from mujoco_frames import BALLS, SCENE
 
-ROUNDS, WARM_UP = 25, 5
+ROUNDS, WARM_UP = 15, 3
 # MuJoCo's default.
 SAMPLES = 4
 
 
-def medians_us(routes: dict[str, Callable[[], object]]) -> dict[str, float]:
-    times: dict[str, list[float]] = {name: [] for name in routes}
+def medians_us(routes: list[Callable[[], object]]) -> dict[str, float]:
+    times: dict[str, list[float]] = {route.__name__: [] for route in routes}
     for _ in range(WARM_UP + ROUNDS):
-        for name, route in routes.items():
+        for route in routes:
             start = time.perf_counter()
             route()
             torch.cuda.synchronize()
-            times[name].append(1e6 * (time.perf_counter() - start))
+            times[route.__name__].append(1e6 * (time.perf_counter() - start))
     return {name: statistics.median(each[WARM_UP:]) for name, each in times.items()}
 
 
@@ -52,25 +53,25 @@ def measure(count: int, width: int, height: int, part: Part) -> None:
                 mujoco.mjr_render(theirs._rect, theirs.scene, theirs._mjr_context)
             mujoco.mjr_finish()
 
-        def with_upload() -> torch.Tensor:
-            pictures = []
-            for data in datas:
-                theirs.update_scene(data)
-                pictures.append(theirs.render())
-            return torch.from_numpy(np.stack(pictures)).cuda()
+        def picture(data: mujoco.MjData) -> Any:
+            theirs.update_scene(data)
+            return theirs.render()
+
+        def upload_each() -> torch.Tensor:
+            return torch.stack([torch.from_numpy(picture(data)).cuda() for data in datas])
+
+        def upload_once() -> torch.Tensor:
+            return torch.from_numpy(np.stack([picture(data) for data in datas])).cuda()
 
         def batch() -> torch.Tensor:
             return torch.from_dlpack(ours.render_batch(datas, parts=[part])[part])
 
-        expected = with_upload()
+        expected = upload_once()
         assert expected.float().std() > 0
         torch.testing.assert_close(batch(), expected, rtol=1e-3 if part == "depth" else 0, atol=0)
-        us = medians_us({"alone": renders_alone, "upload": with_upload, "batch": batch})
-    print(
-        f"{count} of {width}x{height}, {part}, us: render_batch {us['batch']:.0f},",
-        f"mujoco.Renderer {us['upload']:.0f} ({us['upload'] / us['batch']:.1f}x as long),",
-        f"renders alone {us['alone']:.0f} ({us['batch'] / us['alone']:.2f}x)",
-    )
+        us = medians_us([renders_alone, upload_each, upload_once, batch])
+    figures = ", ".join(f"{name} {it:.0f} ({it / us['batch']:.2f})" for name, it in us.items())
+    print(f"{count} of {width}x{height}, {part}, us (and as a multiple of batch): {figures}")
 
 
 if __name__ == "__main__":

@@ -11,32 +11,47 @@ This module needs the package `mujoco`, which the rest of `cuda_gl_interop` does
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterable
+import operator
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Literal, get_args
 
 import mujoco
 import numpy as np
 
 from . import Interop, Picture, Projection, Tensor, UsageError
-from ._mujoco_gl import ObjectLookup, resolve
+from ._mujoco_gl import Layers, ObjectLookup
 
 __all__ = ["Part", "Renderer"]
 
 Part = Literal["color", "depth", "segmentation"]
 
-# Depth comes with the smallest colour image, since a render target always has one.
-_FORMATS: dict[Part, str] = {"color": "rgba8", "depth": "r8", "segmentation": "rg32i"}
+_SEGMENT_AND_OBJECT = operator.attrgetter("segid", "objid", "objtype")
 _CHANNELS: dict[Part, tuple[int, ...]] = {"color": (3,), "depth": (), "segmentation": (2,)}
 
 
-class _Layers:
-    """One part's pictures, with a layer for each state."""
+class _Room:
+    """One part of `count` states: drawn into `layers`, and read from `picture` or `batch`."""
 
-    def __init__(self, interop: Interop, part: Part, size: tuple[int, int], count: int) -> None:
-        self.target = interop.create_render_target(
-            *size, _FORMATS[part], layers=count, depth=part == "depth"
-        )
-        self.framebuffers = [self.target.framebuffer(layer) for layer in range(count)]
+    def __init__(
+        self, interop: Interop, part: Part, size: tuple[int, int], count: int, drawn: int
+    ) -> None:
+        self.count = count
+        if part == "color":
+            self.target = interop.create_render_target(*size, layers=count, depth=False)
+            self.layers = Layers(self.target, count, drawn)
+            self.picture = self.target.color.using(channels=3)
+        elif part == "depth":
+            # A render target always has colour, so this has the smallest.
+            self.target = interop.create_render_target(*size, "r8", layers=count)
+            self.layers = Layers(self.target, count, drawn, is_depth=True)
+            self.picture = self.target.depth
+        else:
+            self.target = interop.create_render_target(*size, "rg32i", layers=count, depth=False)
+            # The lookup samples an array, which a target of one layer is not.
+            colors = interop.create_render_target(*size, layers=max(count, 2), depth=False)
+            self.layers = Layers(colors, count, drawn)
+            self.picture = self.target.color
+        self.batch = self.picture.using(layout="nhw" if part == "depth" else "nhwc")
 
 
 class Renderer(mujoco.Renderer):  # type: ignore[misc]
@@ -58,7 +73,7 @@ class Renderer(mujoco.Renderer):  # type: ignore[misc]
         font_scale: mujoco.mjtFontScale = mujoco.mjtFontScale.mjFONTSCALE_150,
     ) -> None:
         # `close` needs these, and runs even if a constructor fails.
-        self._layers: dict[tuple[Part, bool], _Layers] = {}
+        self._rooms: dict[tuple[Part, bool], _Room] = {}
         self._lookup: ObjectLookup | None = None
         self._interop: Interop | None = None
         super().__init__(model, height, width, max_geom, font_scale)
@@ -82,9 +97,9 @@ class Renderer(mujoco.Renderer):  # type: ignore[misc]
         if out is not None and tuple(out.shape) != shape:
             raise UsageError(f"Expected `out.shape == {shape}` for {part}, not {tuple(out.shape)}.")
 
-        layers = {part: self._layers_for(interop, part, 1)}
-        self._draw(interop, layers, 0)
-        picture = self._picture(part, layers[part])
+        room = self._room(interop, part, 1)
+        self._draw({part: room}, [None], lambda _: None)
+        picture = self._in_metres(part, room.picture)
         if out is None:
             return picture.read(stream=stream)
         if isinstance(out, np.ndarray):
@@ -111,20 +126,16 @@ class Renderer(mujoco.Renderer):  # type: ignore[misc]
         """
         interop = self._enter()
         chosen = [parts] if isinstance(parts, str) else list(parts)
-        if not chosen or any(part not in _FORMATS for part in chosen):
+        if not chosen or any(part not in _CHANNELS for part in chosen):
             raise UsageError(f"`parts` is {chosen}; give one or more of {get_args(Part)}")
         if len(datas) == 0:
             raise UsageError("`datas` is empty; give at least one state")
 
-        layers = {part: self._layers_for(interop, part, len(datas)) for part in chosen}
-        for index, data in enumerate(datas):
-            self.update_scene(data, camera, scene_option)
-            self._draw(interop, layers, index)
-        pictures = [
-            self._picture(part, each).using(layout="nhw" if part == "depth" else "nhwc")
-            for part, each in layers.items()
-        ]
-        return dict(zip(layers, interop.read(*pictures, stream=stream), strict=True))
+        view = self._camera(next(iter(datas)), camera)
+        rooms = {part: self._room(interop, part, len(datas)) for part in chosen}
+        self._draw(rooms, datas, lambda data: self.update_scene(data, view, scene_option))
+        pictures = [self._in_metres(part, room.batch) for part, room in rooms.items()]
+        return dict(zip(rooms, interop.read(*pictures, stream=stream), strict=True))
 
     def close(self) -> None:
         """Frees the renderer. Tensors that it gave stay valid."""
@@ -138,7 +149,7 @@ class Renderer(mujoco.Renderer):  # type: ignore[misc]
         super().close()
 
     def _drop_gl_objects(self) -> None:
-        self._layers.clear()
+        self._rooms.clear()
         self._lookup = None
         self._interop = None
 
@@ -148,58 +159,83 @@ class Renderer(mujoco.Renderer):  # type: ignore[misc]
         self._gl_context.make_current()
         return self._interop
 
-    def _layers_for(self, interop: Interop, part: Part, count: int) -> _Layers:
+    def _camera(
+        self, data: mujoco.MjData, camera: int | str | mujoco.MjvCamera
+    ) -> mujoco.MjvCamera:
+        """The object that `update_scene` would otherwise make again for each state."""
+        if isinstance(camera, mujoco.MjvCamera):
+            return camera
+        self.update_scene(data, camera)  # It refuses an unknown camera.
+        view = mujoco.MjvCamera()
+        if camera == -1:
+            mujoco.mjv_defaultFreeCamera(self.model, view)
+        else:
+            view.type = mujoco.mjtCamera.mjCAMERA_FIXED
+            view.fixedcamid = self.model.camera(camera).id
+        return view
+
+    def _room(self, interop: Interop, part: Part, count: int) -> _Room:
         """Each part keeps room for one picture, and for a batch of the latest size."""
         key = (part, count > 1)
-        if key in self._layers and len(self._layers[key].framebuffers) != count:
-            self._layers.pop(key).target.close()
-        if key not in self._layers:
-            self._layers[key] = _Layers(interop, part, self._size, count)
-        return self._layers[key]
+        if key in self._rooms and self._rooms[key].count != count:
+            del self._rooms[key]
+        if key not in self._rooms:
+            self._rooms[key] = _Room(interop, part, self._size, count, self._mjr_context.offFBO)
+        return self._rooms[key]
 
-    def _draw(self, interop: Interop, layers: dict[Part, _Layers], index: int) -> None:
-        drawn = self._mjr_context.offFBO
-        if "color" in layers:
-            mujoco.mjr_render(self._rect, self.scene, self._mjr_context)
-            resolve(drawn, layers["color"].framebuffers[index], self._size)
-        if "depth" in layers or "segmentation" in layers:
-            self._draw_ids()
-        if "depth" in layers:
-            resolve(drawn, layers["depth"].framebuffers[index], self._size, is_depth=True)
-        if "segmentation" in layers:
-            if self._lookup is None:
-                self._lookup = ObjectLookup(interop, self._size)
-            self._lookup.draw(drawn, layers["segmentation"].framebuffers[index], self._objects())
-
-    def _draw_ids(self) -> None:
-        """MuJoCo takes depth from this pass too, which has no skybox and no multisampling."""
+    def _draw(
+        self, rooms: dict[Part, _Room], states: Iterable[Any], update: Callable[[Any], None]
+    ) -> None:
+        """A small picture takes some 50 µs, so the loop does nothing that can be done before it."""
+        draw = functools.partial(mujoco.mjr_render, self._rect, self.scene, self._mjr_context)
+        color = rooms.get("color")
+        objects = rooms.get("segmentation")
+        # MuJoCo takes depth from the pass for ids, which has no skybox and no multisampling.
+        from_ids = [room.layers for part, room in rooms.items() if part != "color"]
         flags = self.scene.flags
-        before = flags.copy()
-        flags[mujoco.mjtRndFlag.mjRND_SEGMENT] = True
-        flags[mujoco.mjtRndFlag.mjRND_IDCOLOR] = True
+        usual_flags = flags.copy()
+        id_flags = flags.copy()
+        id_flags[mujoco.mjtRndFlag.mjRND_SEGMENT] = True
+        id_flags[mujoco.mjtRndFlag.mjRND_IDCOLOR] = True
+        tables = []
         try:
-            mujoco.mjr_render(self._rect, self.scene, self._mjr_context)
+            for layer, state in enumerate(states):
+                update(state)
+                if color:
+                    draw()
+                    color.layers.resolve(layer)
+                if from_ids:
+                    flags[:] = id_flags
+                    draw()
+                    flags[:] = usual_flags
+                    for layers in from_ids:
+                        layers.resolve(layer)
+                if objects:
+                    tables.append(self._objects())
         finally:
-            flags[:] = before
+            flags[:] = usual_flags
+        if objects:
+            if self._lookup is None:
+                self._lookup = ObjectLookup(self._mjr_context.offFBO)
+            self._lookup.draw(objects.layers.target, objects.target, tables)
 
     @functools.cached_property
     def _geoms(self) -> Any:
         """Views of the scene's geoms. MuJoCo takes long to list all `max_geom` of them."""
         return self.scene.geoms
 
-    def _objects(self) -> bytes:
-        """The object id and type for each colour of `_draw_ids`. Black is the background."""
+    def _objects(self) -> list[int]:
+        """The object id and type for each colour of the pass for ids. Black is the background."""
         count = self.scene.ngeom
-        objects = [(-1, -1)] * (count + 1)
-        for geom in self._geoms[:count]:
-            if (segment := geom.segid) != -1:
-                objects[segment + 1] = (geom.objid, geom.objtype)
-        return bytes(np.array(objects, np.int32))
+        table = [-1] * (2 * count + 2)
+        for segment, object_id, object_type in map(_SEGMENT_AND_OBJECT, self._geoms[:count]):
+            if segment != -1:
+                table[2 * segment + 2] = object_id
+                table[2 * segment + 3] = object_type
+        return table
 
-    def _picture(self, part: Part, layers: _Layers) -> Picture:
-        if part == "depth":
-            return layers.target.depth.using(projection=self._projection())
-        return layers.target.color.using(channels=_CHANNELS[part][0])
+    def _in_metres(self, part: Part, picture: Picture) -> Picture:
+        return picture.using(projection=self._projection()) if part == "depth" else picture
 
     def _projection(self) -> Projection:
         clip, extent = self.model.vis.map, self.model.stat.extent

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 import os
 
 os.environ.setdefault("MUJOCO_GL", "egl")  # MuJoCo reads this when it is imported.
@@ -42,6 +43,7 @@ WORLD = """
 </mujoco>"""
 
 
+@functools.cache
 def world(quality="", clip="", more=""):
     return mujoco.MjModel.from_xml_string(WORLD.format(quality=quality, clip=clip, more=more))
 
@@ -61,12 +63,24 @@ def render(renderer, part, **options):
     return renderer.render(**options)
 
 
+@functools.cache
+def usual_renderer(model):
+    """It is kept, since a GPU takes long to make a GL context."""
+    return mujoco.Renderer(model, HEIGHT, WIDTH)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def close_usual_renderers():
+    yield
+    usual_renderer.cache_clear()
+
+
 def expected(model, datas, camera, part, option=None):
-    with mujoco.Renderer(model, HEIGHT, WIDTH) as theirs:
-        pictures = []
-        for data in datas:
-            theirs.update_scene(data, camera, option)
-            pictures.append(render(theirs, part))
+    theirs = usual_renderer(model)
+    pictures = []
+    for data in datas:
+        theirs.update_scene(data, camera, option)
+        pictures.append(render(theirs, part))
     assert len(np.unique(pictures)) > 3, "the scene is not in the picture"
     return np.stack(pictures)
 
@@ -83,24 +97,23 @@ def each_route(request, monkeypatch):
     monkeypatch.setattr(cuda_gl_interop.mujoco, "Interop", forced)
 
 
-@pytest.mark.parametrize("camera", ["eye", "plan", -1])
-@pytest.mark.parametrize("part", PARTS)
-def test_each_mode_gives_what_mujoco_gives(each_route, part, camera):
+def test_each_mode_gives_what_mujoco_gives(each_route):
     model = world()
     datas = states(model, 2)
+    tensors = {}
     with Renderer(model, HEIGHT, WIDTH) as renderer:
-        flags, tensors = renderer.scene.flags.copy(), []
-        for data in datas:
-            renderer.update_scene(data, camera)
-            tensors.append(render(renderer, part))
+        flags = renderer.scene.flags.copy()
+        for part, camera, index in itertools.product(PARTS, ["eye", "plan", -1], range(2)):
+            renderer.update_scene(datas[index], camera)
+            tensors[part, camera, index] = render(renderer, part)
         assert (renderer.scene.flags == flags).all()
-    for ours, theirs in zip(tensors, expected(model, datas, camera, part), strict=True):
+    for (part, camera, index), ours in tensors.items():
         assert isinstance(ours, cgl.Tensor)
-        assert_same(ours, theirs)
+        assert_same(ours, expected(model, [datas[index]], camera, part)[0])
 
 
-@pytest.mark.parametrize("camera", ["eye", "plan"])
-def test_batches_of_changing_size_give_what_mujoco_gives(each_route, camera):
+def test_batches_of_changing_size_give_what_mujoco_gives(each_route):
+    camera = "eye"
     model = world()
     datas = states(model, 5)
     theirs = {part: expected(model, datas, camera, part) for part in PARTS}
@@ -115,8 +128,22 @@ def test_batches_of_changing_size_give_what_mujoco_gives(each_route, camera):
         assert_same(renderer.render(), theirs["depth"][-1])
 
 
+def test_a_batch_takes_each_kind_of_camera():
+    model = world()
+    datas = states(model, 2)
+    tracking = mujoco.MjvCamera()
+    tracking.type = mujoco.mjtCamera.mjCAMERA_TRACKING
+    tracking.trackbodyid = 1
+    with Renderer(model, HEIGHT, WIDTH) as renderer:
+        for camera in ("plan", 0, np.int64(1), -1, tracking):
+            batch = renderer.render_batch(datas, camera, parts=PARTS)
+            for part in PARTS:
+                assert_same(batch[part], expected(model, datas, camera, part))
+
+
+# They touch nothing. Where geoms meet, a GPU can blend their ids, which `mujoco.Renderer` refuses.
 SPECKS = "".join(
-    f'<geom size=".06" pos="{it % 20 * 0.15 - 1.5} {it // 20 * 0.15 - 1} .3" contype="0"/>'
+    f'<geom size=".06" pos="{it % 20 * 0.15 - 1.5} 1.8 {it // 20 * 0.15 + 0.2}"/>'
     for it in range(300)
 )
 
@@ -138,6 +165,7 @@ def test_other_models_and_options_match_too(changes):
         assert_same(batch[part], expected(model, datas, "eye", part, option))
 
 
+@pytest.mark.simulated
 @pytest.mark.parametrize("part", PARTS)
 def test_out_is_filled_and_cast(part):
     model = world()
@@ -152,6 +180,7 @@ def test_out_is_filled_and_cast(part):
             renderer.render(out=out[1:])
 
 
+@pytest.mark.simulated
 @pytest.mark.parametrize(
     ("part", "dtype"),
     [

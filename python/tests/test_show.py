@@ -12,7 +12,7 @@ import cuda_gl_interop as cgl
 import numpy as np
 import pytest
 from cuda_gl_interop._show import COLORMAPS
-from libraries import Interface, random, run, without_display
+from libraries import ArrayInterface, Interface, random, run, without_display
 from PIL import Image
 
 pytestmark = pytest.mark.filterwarnings("ignore:there is no display")
@@ -48,10 +48,18 @@ def alone(code, *arguments, **options):
     return done.stdout, done.stderr
 
 
-def test_the_handle_and_the_program_save_the_same_picture(name, library, tmp_path):
+def test_each_librarys_tensor_is_drawn(name, library):
+    image = random((300, 400, 3))
+    # An array that has only the CUDA array interface must be contiguous to be published.
+    axes = None if isinstance(library, ArrayInterface) else (2, 0, 1)
+    shown = cgl.show(library.tensor(image, axes), name)
+    np.testing.assert_array_equal(picture(shown), image)
+
+
+def test_the_handle_and_the_program_save_the_same_picture(name, tmp_path):
     image = random((300, 400, 3))
     cgl.show(np.zeros((2, 2)), name)
-    shown = cgl.show(library.tensor(image), name)
+    shown = cgl.show(image, name)
     shown.save(tmp_path / "a.png")
     assert view(name, "--out", tmp_path / "b.png").returncode == 0
     saved = [(tmp_path / file).read_bytes() for file in ("a.png", "b.png")]
@@ -121,6 +129,7 @@ def test_closing_ends_the_export_and_the_name_can_be_shown_again(name, tmp_path)
     assert (picture(cgl.show(np.ones((1, 1, 3)), name)) == 255).all()
 
 
+@pytest.mark.simulated
 @pytest.mark.parametrize("text", ["train/pred", "-x", "vue d'été", "./x", "/x", "a\nb", "é" * 200])
 def test_a_name_is_text_and_the_advice_works_as_it_is_printed(name, text, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -146,6 +155,7 @@ def test_a_second_process_with_the_same_name_gets_its_own_picture(name):
     assert (picture(first) == 0).all()
 
 
+@pytest.mark.simulated
 def test_it_says_once_how_to_attach_and_a_late_reader_gets_the_last_frame():
     code = """
         for step in range(50):
@@ -162,6 +172,7 @@ def test_it_says_once_how_to_attach_and_a_late_reader_gets_the_last_frame():
         assert metadata == "axes=chw" and done.stderr.count(f"`cuda-gl-view {name}`") == 1
 
 
+@pytest.mark.simulated
 def test_what_cannot_be_shown_is_said_once_and_the_rest_is_shown():
     code = """
         good = np.ones((1, 1, 3))
@@ -199,6 +210,7 @@ def test_a_failure_of_the_driver_is_said_and_the_next_picture_is_shown():
     assert said.count("\n") == 1 and "memory" in said.lower()
 
 
+@pytest.mark.simulated
 @pytest.mark.skipif(sys.platform == "win32", reason="it limits the descriptors")
 def test_a_new_name_at_each_step_uses_up_nothing():
     code = """
@@ -261,6 +273,7 @@ def test_pytorch_is_not_held_up_by_a_long_kernel_and_ends_on_the_last_step(name,
     busy.synchronize()
 
 
+@pytest.mark.simulated
 @pytest.mark.needs("torch")
 def test_inside_torch_compile_it_breaks_the_graph():
     code = """

@@ -140,6 +140,7 @@ def test_a_child_of_multiprocessing_that_ends_at_once_is_shown(name, method):
     wait_for(lambda: windows(rf"^{name} .*u8 \[5, 7\]"))
 
 
+@pytest.mark.simulated
 @pytest.mark.skipif(sys.platform == "win32", reason="there is always a display")
 @pytest.mark.parametrize("steps", [1, 200])
 def test_a_viewer_that_cannot_start_says_why_once(steps):

@@ -55,7 +55,7 @@ struct Blocks {
 
 impl Blocks {
     fn take_idle(&mut self, bytes: usize) -> Option<Block> {
-        let index = self.idle.iter().rposition(|block| block.bytes == bytes)?;
+        let index = self.idle.iter().position(|block| block.bytes == bytes)?;
         Some(self.idle.remove(index))
     }
 

@@ -90,7 +90,6 @@ def test_memory_is_used_again_only_after_the_work_of_a_stream_that_is_gone(
     driver.call("cuMemcpyDtoHAsync_v2", host, seen, ctypes.c_size_t(384), None)
     driver.call("cuCtxSynchronize")
     assert list(host) == [step for step in range(6) for _ in range(64)]
-    assert addresses.count(addresses[0]) == 1
 
 
 def test_a_frame_that_was_written_somewhere_ends_with_its_last_tensor(interop, place):

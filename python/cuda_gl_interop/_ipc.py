@@ -130,7 +130,7 @@ class Export(End):
 class Import(End):
     """Receives an export's frames. It may start before the exporter, and any thread can call it.
 
-    If the exporter is there, this is its reader from now on; otherwise `recv` connects to it.
+    It is the exporter's reader as soon as both are there, even before the first `recv`.
     When the exporter is gone, one call raises `Disconnected`; later ones wait for its successor.
     Iterating gives frames until then.
     """

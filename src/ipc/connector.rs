@@ -1,12 +1,16 @@
 //! Finds an exporter and greets it, a step at a time, so that nobody has to wait for it.
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::address::naming;
 use super::identity::Identity;
 use super::protocol::violation;
+use super::serving_thread::ServingThread;
 use super::subscription::Subscription;
 use super::wire::{FRAMES_VERSION, Message, Secret};
 use crate::cuda::PrivateStream;
@@ -28,10 +32,75 @@ const TIME_TO_SET_MODE: Duration = Duration::from_millis(250);
 
 #[derive(Debug)]
 pub(super) struct Connector {
+    /// Looks for the exporter until the first [`connect`](Self::connect).
+    thread: Option<ServingThread>,
+    search: Arc<Mutex<Search>>,
     /// Watches the unanswered socket or the subscription. With neither, its alarm is set.
     pub events: Arc<Events>,
     /// Carries the subscription's callbacks.
     pub stream: Arc<PrivateStream>,
+}
+
+impl Connector {
+    /// The exporter keeps frames for a reader from its greeting on, so that is sent as early as can be.
+    pub(super) fn new(path: PathBuf, wants: Identity, stream: Arc<PrivateStream>) -> Result<Self> {
+        let events = Events::new()?;
+        let mut search = Search {
+            events: events.clone(),
+            path,
+            wants,
+            unanswered: None,
+            new_files: None,
+            appeared: None,
+            retry: FIRST_RETRY,
+        };
+        let goes_on = search.look().is_continue();
+        let search = Arc::new(Mutex::new(search));
+        let theirs = search.clone();
+        let look = move || theirs.lock().look();
+        let start = || ServingThread::start("cuda-gl-import", events.clone(), look);
+        Ok(Self { thread: goes_on.then(start).transpose()?, search, events, stream })
+    }
+
+    pub(super) fn retry_soon(&self) {
+        self.search.lock().retry_soon();
+    }
+
+    /// `None` at the deadline; the next call goes on from there.
+    pub(super) fn connect(&mut self, deadline: Option<Instant>) -> Result<Option<Subscription>> {
+        self.thread = None;
+        let mut search = self.search.lock();
+        loop {
+            search.note_new_socket();
+            let step = search.step(&self.stream);
+            let left = time_left(deadline);
+            if search.unanswered.is_some() || matches!(step, Ok(Some(_))) {
+                search.stop_awaiting();
+            } else {
+                search.await_exporter();
+            }
+            match step {
+                // An exporter that died before it answered may be started again.
+                Ok(None) | Err(Error::Disconnected { .. }) if left.is_zero() => return Ok(None),
+                Ok(None) | Err(Error::Disconnected { .. }) => socket::wait([&self.events], left)?,
+                done => return done,
+            }
+        }
+    }
+
+    /// Why [`connect`](Self::connect) has not got through.
+    pub(super) fn why_not(&self) -> Error {
+        let search = self.search.lock();
+        match search.unanswered {
+            Some(_) => Error::TimedOut,
+            None => IpcError::NotFound { path: search.path.clone() }.into(),
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Search {
+    events: Arc<Events>,
     path: PathBuf,
     wants: Identity,
     unanswered: Option<Socket>,
@@ -42,52 +111,37 @@ pub(super) struct Connector {
     retry: Duration,
 }
 
-impl Connector {
-    pub(super) fn new(path: PathBuf, wants: Identity, stream: Arc<PrivateStream>) -> Result<Self> {
-        let mut connector = Self {
-            events: Events::new()?,
-            stream,
-            path,
-            wants,
-            unanswered: None,
-            new_files: None,
-            appeared: None,
-            retry: FIRST_RETRY,
-        };
-        // The exporter keeps frames for a reader from its greeting on. A failure comes again later.
-        if connector.greet().is_err() || connector.unanswered.is_none() {
-            connector.retry_soon();
+impl Search {
+    /// Tries to greet the exporter, and says whether to try again when `events` is readable.
+    fn look(&mut self) -> ControlFlow<()> {
+        self.note_new_socket();
+        match self.greet() {
+            Ok(()) if self.unanswered.is_some() => self.stop_awaiting(),
+            Ok(()) | Err(Error::Disconnected { .. }) => {
+                self.await_exporter();
+                return ControlFlow::Continue(());
+            }
+            // The import's owner gets the same failure at its next call.
+            Err(_) => self.retry_soon(),
         }
-        Ok(connector)
+        ControlFlow::Break(())
     }
 
-    pub(super) fn retry_soon(&mut self) {
+    fn retry_soon(&mut self) {
         self.retry = FIRST_RETRY;
         self.events.set_alarm(Some(FIRST_RETRY));
     }
 
-    /// `None` at the deadline; the next call goes on from there.
-    pub(super) fn connect(&mut self, deadline: Option<Instant>) -> Result<Option<Subscription>> {
-        loop {
-            if self.new_files.as_ref().is_some_and(|files| files.take(&self.path)) {
-                self.appeared = Some(Instant::now());
-                self.retry = FIRST_RETRY;
-            }
-            let step = self.step();
-            let left = time_left(deadline);
-            if self.unanswered.is_some() || matches!(step, Ok(Some(_))) {
-                self.events.set_alarm(None);
-                self.new_files.iter_mut().for_each(NewFiles::unwatch);
-            } else {
-                self.await_exporter();
-            }
-            match step {
-                // An exporter that died before it answered may be started again.
-                Ok(None) | Err(Error::Disconnected { .. }) if left.is_zero() => return Ok(None),
-                Ok(None) | Err(Error::Disconnected { .. }) => socket::wait([&self.events], left)?,
-                done => return done,
-            }
+    fn note_new_socket(&mut self) {
+        if self.new_files.as_ref().is_some_and(|files| files.take(&self.path)) {
+            self.appeared = Some(Instant::now());
+            self.retry = FIRST_RETRY;
         }
+    }
+
+    fn stop_awaiting(&mut self) {
+        self.events.set_alarm(None);
+        self.new_files.iter_mut().for_each(NewFiles::unwatch);
     }
 
     /// Makes `events` readable when another try is worth it.
@@ -102,14 +156,6 @@ impl Connector {
         let delay = if self.path.exists() { self.retry.min(longest) } else { longest };
         self.retry = self.retry.saturating_mul(2).min(delay * 2);
         self.events.set_alarm(Some(delay));
-    }
-
-    /// Why [`connect`](Self::connect) has not got through.
-    pub(super) fn why_not(&self) -> Error {
-        match self.unanswered {
-            Some(_) => Error::TimedOut,
-            None => IpcError::NotFound { path: self.path.clone() }.into(),
-        }
     }
 
     /// Greets the exporter, if it is there.
@@ -131,7 +177,7 @@ impl Connector {
         Ok(())
     }
 
-    fn step(&mut self) -> Result<Option<Subscription>> {
+    fn step(&mut self, stream: &Arc<PrivateStream>) -> Result<Option<Subscription>> {
         let Some(control) = self.unanswered.take() else {
             self.greet()?;
             return Ok(None);
@@ -145,6 +191,6 @@ impl Connector {
         let (element, terms) = answer.into_welcome(self.wants, FRAMES_VERSION)?;
         let frames = frames.ok_or_else(|| violation("its welcome has no socket for the frames"))?;
         let sockets = [control, Socket::adopt(frames)?];
-        Subscription::new(sockets, element, terms, &self.events, &self.stream).map(Some)
+        Subscription::new(sockets, element, terms, &self.events, stream).map(Some)
     }
 }

@@ -1,5 +1,6 @@
 //! An export with no element type: its pool, its threads, and its one way to wait.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -100,7 +101,11 @@ impl Exporter {
         let shared = Arc::new(Shared { rendered, watcher, pool, options, changed });
 
         let theirs = shared.clone();
-        let start = || ServingThread::start(sockets.clone(), move || theirs.serve_on_thread());
+        let serve = move || {
+            theirs.serve_on_thread();
+            ControlFlow::Continue(())
+        };
+        let start = || ServingThread::start("cuda-gl-export", sockets.clone(), serve);
         Ok(Self {
             thread: has_thread.then(start).transpose()?,
             memory: SlotMemory::new(cuda, waits),

@@ -43,7 +43,8 @@ pub struct IpcImport<T = Planes> {
 impl<T: Element> IpcImport<T> {
     /// An import of `T`s that does not wait for its exporter.
     ///
-    /// If the exporter is there, this is its reader from now on. Otherwise receiving connects to it.
+    /// If the exporter is there, this is its reader from now on. Otherwise a thread
+    /// looks for it until the first call that receives, and those calls do so afterwards.
     pub fn new(cuda: &Arc<CudaContext>, address: impl Into<Address>) -> Result<Self> {
         let path = address.into().resolve()?;
         let wants = Identity::of::<T>(cuda)?;

@@ -1,5 +1,6 @@
-//! A thread that serves an export's readers while its owner is busy or idle.
+//! A thread that attends to the sockets of an export or an import while its owner is busy or idle.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -17,20 +18,23 @@ pub(super) struct ServingThread {
 }
 
 impl ServingThread {
-    /// Calls `serve` now, and then whenever `events` is readable.
-    pub(super) fn start(events: Arc<Events>, serve: impl Fn() + Send + 'static) -> Result<Self> {
+    /// Calls `serve` now, and then whenever `events` is readable, until it breaks off.
+    pub(super) fn start(
+        name: &str,
+        events: Arc<Events>,
+        serve: impl Fn() -> ControlFlow<()> + Send + 'static,
+    ) -> Result<Self> {
         let stop = Signal::new()?;
         let stopped = stop.clone();
         let run = move || {
-            while !stopped.take() {
-                serve();
+            while !stopped.take() && serve().is_continue() {
                 if let Err(error) = socket::wait([&events, &stopped], Duration::MAX) {
                     log::warn!("{error}");
                     std::thread::sleep(Duration::from_millis(10));
                 }
             }
         };
-        let thread = std::thread::Builder::new().name("cuda-gl-export".into()).spawn(run);
+        let thread = std::thread::Builder::new().name(name.into()).spawn(run);
         let thread = thread.map_err(io_failed("starting a thread"))?;
         Ok(Self { thread: Some(thread), stop, process: std::process::id() })
     }

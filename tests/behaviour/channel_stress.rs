@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cuda_gl_interop::Error;
 use cuda_gl_interop::channel::{ChannelOptions, Policy, cuda_to_gl, gl_to_cuda};
@@ -13,6 +13,9 @@ use crate::support::{
     PATIENCE, Rig, cuda, each_channel_route, eventually, free_memory, pattern, require_gpu,
 };
 use crate::{count_wrong, fill};
+
+/// About how long the long run takes on each route, unless 20,000 frames take less.
+const LONG_RUN: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Copy)]
 struct Tag {
@@ -170,13 +173,21 @@ fn to_cuda(rig: &Rig, options: ChannelOptions, policy: Policy, frames: u32) {
     worker.join().unwrap();
 }
 
+/// The slots, the policy, and how many tenths of the frames.
+const PHASES: [(usize, Policy, u32); 4] =
+    [(4, Policy::Newest, 1), (3, Policy::Newest, 1), (2, Policy::Every, 1), (6, Policy::Every, 7)];
+
 /// `frames` are delivered in each direction: a fifth under `Newest`, the rest under `Every`.
 fn both_ways(rig: &Rig, frames: u32) {
-    for direction in [to_gl, to_cuda] {
-        direction(rig, ChannelOptions::new().slots(4), Policy::Newest, frames / 10);
-        direction(rig, ChannelOptions::new().slots(3), Policy::Newest, frames / 10);
-        direction(rig, ChannelOptions::new().slots(2), Policy::Every, frames / 10);
-        direction(rig, ChannelOptions::new().slots(6), Policy::Every, frames / 10 * 7);
+    type Direction = fn(&Rig, ChannelOptions, Policy, u32);
+    for (name, direction) in [("to GL", to_gl as Direction), ("to CUDA", to_cuda)] {
+        for (slots, policy, tenths) in PHASES {
+            let start = Instant::now();
+            let frames = frames / 10 * tenths;
+            direction(rig, ChannelOptions::new().slots(slots), policy, frames);
+            let each = start.elapsed() / frames;
+            println!("{name}, {policy:?}, {slots} slots: {frames} frames, {each:.1?} each");
+        }
     }
 }
 
@@ -187,7 +198,7 @@ fn a_short_run() {
 
 #[test]
 #[ignore = "needs a real GPU"]
-fn twenty_thousand_frames_leave_memory_where_it_began() {
+fn a_long_run_leaves_memory_where_it_began() {
     require_gpu();
     each_channel_route(|rig| {
         let settled_memory = || {
@@ -196,9 +207,11 @@ fn twenty_thousand_frames_leave_memory_where_it_began() {
             free_memory()
         };
         // The drivers' own pools grow on first use.
-        both_ways(rig, 1000);
+        let start = Instant::now();
+        both_ways(rig, 500);
+        let fitting = 500.0 * LONG_RUN.div_duration_f64(start.elapsed());
         let before = settled_memory();
-        both_ways(rig, 20_000);
+        both_ways(rig, (fitting as u32).clamp(1000, 20_000));
         println!("free memory: {before} bytes before, {} after", settled_memory());
         assert!(settled_memory() >= before, "memory was lost on {:?}", cuda().name());
     });

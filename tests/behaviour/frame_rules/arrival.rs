@@ -103,6 +103,21 @@ fn frames_before_the_first_recv_arrive_whoever_starts_first() {
 }
 
 #[test]
+fn an_import_that_starts_first_is_a_reader_with_no_call() {
+    let (_exclusive, compute, place) = (exclusive(), Compute::new(), Place::new());
+    let mut import = IpcImport::new(&cuda(), &*place).unwrap();
+    let mut export = IpcExport::new(&cuda(), &*place, every(3)).unwrap();
+    export.wait_for_readers(1, PATIENCE).unwrap();
+    #[cfg(unix)]
+    assert!(crate::support::ipc::is_readable(&import, PATIENCE));
+    for _ in 0..3 {
+        compute.send(&mut export, shape(4, 4));
+    }
+    drop(export);
+    assert_eq!([(); 3].map(|()| compute.next(&mut import).unwrap()), [1, 2, 3]);
+}
+
+#[test]
 fn an_export_that_never_waits_ends_on_its_last_frame() {
     let _exclusive = exclusive();
     let Compute { stream, kernels } = &Compute::new();

@@ -152,6 +152,8 @@ fn a_reader_may_start_first_and_an_event_loop_follows_a_restart() {
         assert_error!(import.recv(&compute.stream, BRIEF), Error::TimedOut);
 
         let mut imports = [import, IpcImport::new(&cuda(), &*place).unwrap()];
+        // From its first call on, an import connects only in its calls.
+        assert!(imports[1].try_recv(&compute.stream).unwrap().is_none());
         let mut second = export(&*place).unwrap();
         for import in &mut imports {
             // To connect, and to read the answer.
@@ -181,7 +183,8 @@ fn an_import_sleeps_until_its_exporter_appears() {
             }
             count
         };
-        assert_eq!(wake_ups(&mut import), 1);
+        assert_eq!(wake_ups(&mut import), 0);
+        assert!(import.try_recv(&compute.stream).unwrap().is_none());
         // A socket that a crash left is tried less and less often.
         drop(std::os::unix::net::UnixListener::bind(&*place).unwrap());
         assert!((1..=10).contains(&wake_ups(&mut import)));

@@ -169,11 +169,11 @@ impl<D: Delivery> State<D> {
         }
     }
 
-    /// The first frame from slot `start` on that awaits CUDA work, and its memory.
-    fn next_awaiting_cuda(&self, start: usize) -> Option<(FrameId, Arc<Memory>)> {
+    /// The first frame from slot `start` on that awaits CUDA work, and its memory if it has any.
+    fn next_awaiting_cuda(&self, start: usize) -> Option<(FrameId, Option<Arc<Memory>>)> {
         let slots = &self.slots;
         let slot = (start..slots.len()).find(|&slot| slots[slot].cuda_work != CudaWork::None)?;
-        Some((FrameId { slot, sequence: slots.sequence(slot) }, slots[slot].memory.clone()?))
+        Some((FrameId { slot, sequence: slots.sequence(slot) }, slots[slot].memory.clone()))
     }
 
     /// Whether a slot may become free through queued work alone, with no call by a reader.
@@ -211,7 +211,9 @@ impl<D: Delivery> Pool<D> {
             let next = self.lock().next_awaiting_cuda(start);
             let Some((frame, memory)) = next else { return Ok(has_moved) };
             start = frame.slot + 1;
-            let result = match memory.done.is_done() {
+            // A writer that is gone has taken its memory back, and no longer cares for the slot.
+            let is_done = memory.as_ref().map_or(Ok(true), |memory| memory.done.is_done());
+            let result = match is_done {
                 Ok(false) => continue,
                 Ok(true) => Ok(()),
                 Err(error) => Err(error),

@@ -2,5 +2,6 @@
 
 mod arrival;
 mod contents;
+mod ending;
 mod transports;
 mod window;

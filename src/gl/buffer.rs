@@ -134,6 +134,8 @@ fn write_in_order(gl: Gl<'_>, buffer: &GlObject, offset: usize, data: &[u8]) -> 
     if !data.is_empty() {
         let staging = allocate(gl, data.len(), Some(data), glow::STREAM_COPY)?;
         copy(gl, &staging, buffer, offset, data.len());
+        // The application's next `glBufferSubData` would overtake that, unless GL reads the buffer after it.
+        copy_first_byte(gl, buffer, &staging);
     }
     Ok(())
 }

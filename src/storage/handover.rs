@@ -59,8 +59,9 @@ pub(super) unsafe fn to_gl<'a>(
     for (storage, contents) in batch {
         if let Some(witness) = storage.witness.get() {
             // NVIDIA's `glBufferSubData` overtakes kernels that were queued before the unmap,
-            // unless GL has used the buffer on the GPU since.
-            buffer::copy_first_byte(gl, &storage.object, witness);
+            // unless GL has used the buffer on the GPU since. It converts pixels on the CPU too.
+            let mapped = storage.packed.as_ref().unwrap_or(&storage.object);
+            buffer::copy_first_byte(gl, mapped, witness);
         }
         if contents == Contents::Keep {
             // SAFETY: the caller promises that the copies have finished.

@@ -107,7 +107,9 @@ impl ImageMaker {
         let backing = Backing::Packed(new_chain(cuda, shape, format, array_flags)?);
         let arrays = Arrays::new(Part::default(), shape, format, backing, &self.kernels)?;
         let packed = buffer::create(gl, arrays.bytes)?;
+        let witness = buffer::create_from(gl, &[0])?;
         let mut storage = self.storage(image, Memory::of_arrays(arrays)?)?;
+        storage.witness = witness.into();
         storage.registration = Some(Registration::new(cuda, &packed, None, 0)?);
         storage.packed = Some(packed);
         Ok(storage.into_handle())

@@ -51,7 +51,7 @@ pub(crate) struct Storage {
     pub(super) imported: Option<ImportedMemory>,
     /// For a texture whose format CUDA cannot map: the buffer that is registered in its place.
     pub(super) packed: Option<GlObject>,
-    /// For a mapped buffer that the application can reach: where GL copies a byte after each unmap.
+    /// For a mapped buffer that GL may reach on the CPU: where GL copies a byte after each unmap.
     pub(super) witness: OnceCell<GlObject>,
     pub(super) registration: Option<Registration>,
     /// Of an image with [`parts`](Self::parts), this has only the first layer of the first level.

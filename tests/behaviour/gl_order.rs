@@ -128,3 +128,34 @@ fn no_direct_write_follows_a_queued_copy() {
         }
     });
 }
+
+/// Only a copy out of a buffer keeps the application's next `glBufferSubData` behind our write.
+#[test]
+fn a_queued_write_ends_with_a_copy_out() {
+    with_recorder(|interop, _| {
+        let mut buffer = interop.create_buffer::<u8>(4, Flags::NONE).unwrap();
+        let calls = calls_in(|| buffer.write(1, &[7]));
+        let copies = calls.iter().filter(|call| call.0 == "glCopyBufferSubData");
+        assert_eq!(copies.count(), 2);
+        assert_eq!(buffer.read().unwrap(), [0, 7, 0, 0]);
+    });
+}
+
+/// GL may convert the pixels on the CPU, which does not wait for the unmap by itself.
+#[test]
+fn a_copy_out_comes_before_an_upload_that_converts() {
+    with_recorder(|interop, rig| {
+        let texture = gl::texture(interop.gl(), glow::RGB10_A2, 2, 2);
+        let mut image = unsafe { interop.adopt_untyped_image(texture, None, Flags::NONE) }.unwrap();
+        let pixels = rig.stream.clone_htod(&[u16::MAX; 16]).unwrap();
+        let mapped = image.map(&rig.stream).unwrap();
+        mapped.copy_region_from(mapped.region(), &pixels, 16, RowOrder::TopFirst).unwrap();
+        let calls = calls_in(|| mapped.unmap());
+        let names: Vec<_> =
+            calls.iter().map(|call| call.0).filter(|&name| name != "glMemoryBarrier").collect();
+        match interop.route() {
+            Route::Mapped => assert_eq!(names, ["glCopyBufferSubData", "glTexSubImage2D"]),
+            _ => assert_eq!(names, ["glTexSubImage2D"]),
+        }
+    });
+}

@@ -113,6 +113,55 @@ fn a_write_by_gl_just_after_the_unmap_wins_over_a_queued_kernel() {
 }
 
 #[test]
+fn a_write_by_gl_wins_over_our_own_write_before_it() {
+    each_route(|rig| unsafe {
+        for len in [2, 64, 4 << 10, 256 << 10] {
+            let mut buffer = rig.create_buffer::<u32>(len, Flags::NONE).unwrap();
+            // The first round follows the zeroing of the new buffer.
+            for stamp in 1..4 {
+                let later = pattern(len, stamp);
+                let bound = buffer.bind(BufferTarget::Array).unwrap();
+                let bytes = bytemuck::cast_slice(&later);
+                rig.gl().buffer_sub_data_u8_slice(glow::ARRAY_BUFFER, 0, bytes);
+                drop(bound);
+                assert!(buffer.read().unwrap() == later, "{len} words, round {stamp}");
+                buffer.write(0, &pattern(len, !stamp)).unwrap();
+            }
+        }
+    });
+}
+
+#[test]
+fn a_texture_that_gl_converts_gets_what_a_slow_stream_wrote() {
+    each_route_in(ContextKind::Core, |rig| unsafe {
+        for internal in [glow::RGB16, glow::RGB10_A2, glow::RGBA4, glow::DEPTH_COMPONENT24] {
+            let texture = gl::texture(rig.gl(), internal, 8, 8);
+            let mut image = rig.adopt_untyped_image(texture, None, Flags::NONE).unwrap();
+            let picture = image.picture(0).unwrap();
+            let pitch = 8 * picture.format.pixel_bytes();
+            let is_depth = picture.format == PixelFormat::R32F;
+            let one = if is_depth { 1f32.to_bits() } else { u32::MAX };
+            for (word, wanted) in [(one, 1.0), (0, 0.0), (one, 1.0)] {
+                let words = rig.stream.clone_htod(&vec![word; 8 * pitch / 4]).unwrap();
+                let mapped = image.map(&rig.stream).unwrap();
+                rig.kernels.spin(&rig.stream, 20_000);
+                mapped
+                    .copy_region_from(mapped.region(), &words, pitch, RowOrder::TopFirst)
+                    .unwrap();
+                mapped.unmap().unwrap();
+                let mut seen = [0.5f32; 64];
+                let layout = if is_depth { glow::DEPTH_COMPONENT } else { glow::RED };
+                let target = glow::PixelPackData::Slice(Some(bytemuck::cast_slice_mut(&mut seen)));
+                rig.gl().bind_texture(glow::TEXTURE_2D, Some(texture));
+                rig.gl().get_tex_image(glow::TEXTURE_2D, 0, layout, glow::FLOAT, target);
+                rig.gl().bind_texture(glow::TEXTURE_2D, None);
+                assert_eq!(seen, [wanted; 64], "{internal:#x}");
+            }
+        }
+    });
+}
+
+#[test]
 fn an_owned_guard_maps_every_kind_and_refuses_what_a_borrow_would() {
     each_channel_route(|rig| unsafe {
         let shape = ImageShape::texture_2d(4, 4);
@@ -190,6 +239,19 @@ fn an_image_whose_row_0_is_the_top_keeps_top_first_rows() {
             rig.create_image::<R32Ui>(ImageShape::texture_3d(1, 2, 2), Flags::NONE).unwrap();
         assert_eq!(volume.picture(0).unwrap().row_order, None);
         assert_error!(volume.set_row_order(RowOrder::TopFirst), Error::InvalidArgument { .. });
+    });
+}
+
+#[test]
+fn an_image_that_becomes_a_volume_forgets_its_top() {
+    each_route(|rig| {
+        let mut image =
+            rig.create_image::<R32Ui>(ImageShape::texture_2d(1, 3), Flags::NONE).unwrap();
+        image.set_row_order(RowOrder::TopFirst).unwrap();
+        image.resize(ImageShape::texture_3d(1, 2, 2)).unwrap();
+        let rows = rig.stream.clone_htod(&[1u32, 2, 3, 4]).unwrap();
+        image.map(&rig.stream).unwrap().copy_from(&rows, RowOrder::BottomFirst).unwrap();
+        assert_eq!(image.read(0, 0, RowOrder::BottomFirst).unwrap(), [1, 2, 3, 4]);
     });
 }
 

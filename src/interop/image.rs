@@ -210,7 +210,9 @@ impl<P> RegisteredImage<P> {
         if shape != self.shape() {
             resource.check_owned()?;
             let mut resized = Self::create(&self.interop, shape, first.format, resource.flags)?;
-            resized.image.origin = *origin;
+            if resized.image.picture(0).row_order.is_some() {
+                resized.image.origin = *origin;
+            }
             *self = resized;
         }
         Ok(())

@@ -89,6 +89,7 @@ pub struct RenderTarget<P> {
 /// Dropping the last of the views gives the target back to GL.
 #[derive(Debug)]
 #[non_exhaustive]
+#[must_use = "the target goes back to GL when these are dropped"]
 pub struct TargetViews<'a, P> {
     /// The colour.
     pub color: ImageView<'a, P, ReadOnly>,

@@ -19,6 +19,7 @@ use crate::{Error, PictureLayout, Region, Result, RowOrder};
 /// texture is always one view with all its slices. Copies are queued on the stream that the image
 /// was handed over on, after every check has passed.
 #[derive(Debug)]
+#[must_use = "a view from `for_cuda` gives the image back to GL when it is dropped"]
 pub struct ImageView<'a, P, A = ReadWrite> {
     source: Source<'a>,
     /// Only the view from a `for_cuda` is itself the guard.

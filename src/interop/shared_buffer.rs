@@ -73,6 +73,7 @@ impl<T: Element> SharedBuffer<T> {
 ///
 /// Pass it to cudarc's `arg` and copy functions, on any stream.
 #[derive(Debug)]
+#[must_use = "the buffer goes back to GL when this is dropped"]
 pub struct SharedGuard<'a, T> {
     memory: Span<'a>,
     _turn: Turn,

@@ -189,11 +189,11 @@ fn targets_and_shared_images_leave_gl_state_and_a_pending_error() {
         let before = gl::state(gl);
         gl.is_enabled(glow::NONE);
         let mut target = rig.create_render_target::<Rgba8>(shape, TargetParts::all()).unwrap();
-        target.for_cuda(&rig.stream).unwrap();
+        drop(target.for_cuda(&rig.stream).unwrap());
         target.color().unwrap().read(0, 1, RowOrder::TopFirst).unwrap();
         let mut image = rig.create_shared_image::<Rgba8>(shape.with_levels(2)).unwrap();
         image.write(1, 1, &[[7; 4]], RowOrder::TopFirst).unwrap();
-        image.for_cuda(&rig.stream).unwrap();
+        drop(image.for_cuda(&rig.stream).unwrap());
         assert_eq!(image.for_gl().unwrap().read(1, 1, RowOrder::TopFirst).unwrap(), [[7; 4]]);
         drop((target, image));
         assert_eq!(gl.get_error(), glow::INVALID_ENUM);

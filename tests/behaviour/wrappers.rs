@@ -310,7 +310,7 @@ fn a_wrapper_finds_shared_objects_and_render_targets_bound() {
             target.for_cuda(&rig.stream).unwrap().color.copy_to(&mut words, order).unwrap();
             image.for_cuda(&rig.stream).unwrap().copy_from(&words, order).unwrap();
             // The second call finds the buffer with CUDA already.
-            buffer.for_cuda(&rig.stream).unwrap();
+            let _earlier = buffer.for_cuda(&rig.stream).unwrap();
             let mut guard = buffer.for_cuda(&rig.stream).unwrap();
             fill!(rig.kernels, rig.stream, guard, stamp);
             assert_eq!(wrapper.bindings(), before);

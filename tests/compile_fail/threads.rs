@@ -7,8 +7,8 @@ use cuda_gl_interop::channel::{CudaFrame, CudaReceiver, CudaSender, GlFrame, GlR
 use cuda_gl_interop::format::Rgba8;
 use cuda_gl_interop::ipc::{GlExport, IpcBuffer, IpcExport, IpcFrame, IpcImport};
 use cuda_gl_interop::{
-    BoundBuffer, Interop, MappedGuard, MappedImage, RegisteredBuffer, RegisteredImage,
-    SharedBuffer, SurfaceObject, ViewMut,
+    BoundBuffer, ImageView, Interop, MappedGuard, MappedImage, OwnedGuard, RegisteredBuffer,
+    RegisteredImage, SharedBuffer, SharedGuard, SurfaceObject, TargetViews, ViewMut,
 };
 
 struct Probe<T>(T);
@@ -51,6 +51,11 @@ fn these_may_not() {
     let _: Sent = Probe::<GlExport<u32>>::SEND;
     // Either end may drop a frame's value.
     let _: Sent = Probe::<CudaSender<u32, std::rc::Rc<()>>>::SEND;
+    // Dropping each of these calls GL.
+    let _: Sent = Probe::<SharedGuard<u32>>::SEND;
+    let _: Sent = Probe::<ImageView<Rgba8>>::SEND;
+    let _: Sent = Probe::<TargetViews<Rgba8>>::SEND;
+    let _: Sent = Probe::<OwnedGuard>::SEND;
 }
 
 fn main() {}

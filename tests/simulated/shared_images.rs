@@ -52,7 +52,7 @@ fn a_target_of_three_parts_is_mapped_with_one_call() {
         let shape = ImageShape::array_2d(2, 2, 3);
         let mut target = rig.create_render_target::<R32Ui>(shape, TargetParts::all()).unwrap();
         let frame = || {
-            target.for_cuda(&rig.stream).unwrap();
+            drop(target.for_cuda(&rig.stream).unwrap());
             target.framebuffer(0).unwrap();
         };
         let calls = ["cuGraphicsMapResources", "cuGraphicsUnmapResources"];

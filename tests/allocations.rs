@@ -255,8 +255,9 @@ fn planes_with_metadata_and_kept_frames() {
         };
         assert_eq!(ring_allocations(between_processes), 0);
 
-        let (mut sender, mut receiver) =
-            cuda_to_gl_planes::<()>(rig, &layout, ChannelOptions::new()).unwrap();
+        // With fewer slots, a kept frame and one that GL is slow to give back would make the ring grow.
+        let options = ChannelOptions::new().slots(6);
+        let (mut sender, mut receiver) = cuda_to_gl_planes::<()>(rig, &layout, options).unwrap();
         let mut kept = None;
         let to_gl = || {
             // If GL lagged, the ring would grow.

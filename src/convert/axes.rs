@@ -8,6 +8,9 @@ use crate::layout::TensorLayout;
 
 /// What a tensor's dimensions are, in order: N pictures, H rows, W columns and C channels.
 ///
+/// The pictures of a batch are the layers of a render target or of an image's whole level, the
+/// slices of a 3D texture, or the [tiles](super::Conversion::with_tiles) of an atlas.
+///
 /// As text it is its name in lower case.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]

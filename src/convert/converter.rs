@@ -28,6 +28,10 @@ use crate::sys::cuda_types::DevicePointer;
 ///
 /// The memory of a tensor or a video holds the layout's own scalars, or bytes; half floats may also
 /// be `u16`s, and a tensor's pixels of four bytes `u32`s.
+///
+/// Another library's memory is a [`ForeignSlice`](crate::ForeignSlice). Contiguous tensors whose
+/// width is a multiple of 4 are the fastest. Keep the converter for as long as a CUDA graph with its
+/// kernels can run.
 #[derive(Debug)]
 pub struct Converter {
     tensor_kernels: Module,

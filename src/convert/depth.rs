@@ -7,6 +7,9 @@ use crate::error::{Error, Result};
 ///
 /// Clip space may run from −1 to 1 or, with `glClipControl`, from 0 to 1: a matrix that is made for
 /// its range stores the same values in both.
+///
+/// Distances from ordinary float depth are good to 0.1% out to about 10,000 times `near`. Those from
+/// reversed float depth, with clip space from 0 to 1, are so at any distance.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Projection {
     is_perspective: bool,
@@ -17,7 +20,8 @@ pub struct Projection {
 }
 
 impl Projection {
-    /// A perspective projection. `near` is above 0, and `far` may be infinite.
+    /// A perspective projection. `near` is above 0, and `far` may be infinite, which makes the
+    /// background infinite too.
     pub fn perspective(near: f32, far: f32) -> Self {
         Self { is_perspective: true, near, far, range: [0.0, 1.0], is_reversed: false }
     }

@@ -4,6 +4,9 @@ use super::color::{self, Matrix, Range, Samples};
 use crate::layout::Scalar;
 
 /// What the samples of a video are. It has no alpha, so its pictures are opaque.
+///
+/// Conversions are within one code of the standards' formulas and of FFmpeg's `zscale`, except that
+/// chroma is repeated over its two rows, not blended. A picture of 16 bits keeps all of P010's precision.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Encoding {

@@ -143,6 +143,10 @@ impl Drop for Borrow {
 /// It is taken wherever a cudarc slice is, by this crate and by cudarc's launches and copies. The
 /// memory may belong to another CUDA context on the same GPU. Nothing is copied or allocated.
 ///
+/// Borrow anew for each frame. That costs one pointer query and one event each way, or no event on
+/// the owner's own stream. Memory of another context relies on kernels reaching all of their
+/// process's memory on their GPU, which CUDA documents for copies only.
+///
 /// ```no_run
 /// # use std::sync::Arc;
 /// # use cuda_gl_interop::cudarc::driver::CudaStream;
@@ -164,9 +168,9 @@ pub struct ForeignSlice<T> {
 impl<T: Element> ForeignSlice<T> {
     /// Borrows `len` elements at `pointer`, for work on `stream` or any other stream of its context.
     ///
-    /// An address that is misaligned, not device memory or on another GPU, and a length past the
-    /// end of the driver's allocation, give [`Error::InvalidArgument`]. The driver cannot see how a
-    /// library's own allocator divides an allocation.
+    /// Page-locked host memory is taken too. A misaligned address, other host memory, another GPU's
+    /// memory and a length past the end of the driver's allocation give [`Error::InvalidArgument`].
+    /// The driver cannot see how a library's own allocator divides an allocation.
     ///
     /// # Safety
     /// - The `len` elements stay allocated, and nothing else writes them, until this is released or

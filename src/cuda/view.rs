@@ -194,6 +194,35 @@ pub(crate) use {readable_memory, writable_memory};
 /// Read-only device memory, borrowed from a guard, a slot or a frame.
 ///
 /// Pass `&view` to cudarc's `arg` and copy functions, on any stream and any thread.
+///
+/// # What cudarc leaves unchecked
+///
+/// These hold for cudarc's own slices as for every view, guard, slot and frame.
+///
+/// - A copy between two CUDA contexts runs on the target's stream, unknown to the source.
+///   Synchronize that stream before you drop a guard or frame that is the source.
+/// - A captured CUDA graph can be replayed after its memory is gone. Do not capture work on a guard,
+///   slot or frame.
+/// - A launch or copy may be queued although cudarc then fails to record its event. After an error
+///   from cudarc, synchronize any stream but the hand-over's before you drop the guard, or name the
+///   stream beforehand with [`track_stream`](Self::track_stream).
+/// - `DevicePtr` can be implemented in safe code. Copies trust the address and length that it gives.
+/// - A cudarc slice on the per-thread default stream does not know whose stream that was. With event
+///   tracking off, synchronize before you give the slice to another thread.
+///
+/// # Per-thread streams and graph capture
+///
+/// The per-thread default stream is another stream on each thread, and is ordered as one. No call
+/// can name another thread's, so that is waited for through the legacy default stream, and with it
+/// every blocking stream of the context.
+///
+/// No call spoils a CUDA graph that another thread is capturing, with two exceptions:
+///
+/// - If cudarc's event tracking is off, memory that is used on a second stream needs
+///   [`track_stream`](Self::track_stream). Without it the whole context is waited for.
+/// - A wait for another thread's per-thread stream first gives a capture on a blocking or per-thread
+///   stream a second to end. It spoils one that lasts longer, or starts just then. A capture on a
+///   non-blocking stream is safe.
 #[derive(Debug, Clone, Copy)]
 pub struct View<'a, T> {
     memory: Span<'a>,

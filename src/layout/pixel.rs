@@ -31,6 +31,11 @@ impl<P: Pixel> From<P> for PixelFormat {
 ///
 /// `Rgba8` is read by shaders and texture objects as 0 to 1; `Ui` and `I` formats as integers.
 /// CUDA stores a pixel of three channels as four. The fourth is padding, of no defined value.
+///
+/// The `16F` types hold a half float's bits in a `u16`. With the feature `half`, the `16Half` types
+/// are the same GL formats with `f16`. GL has no format for `bf16`, so the `16Bfloat` types keep its
+/// bits in those of `16Ui`: conversions take them as floats, and a shader reads them with
+/// `uintBitsToFloat(texel << 16)`.
 pub mod types {
     #[cfg(feature = "half")]
     use half::{bf16, f16};

@@ -129,8 +129,9 @@ class Interop:
     ) -> Image:
         """A texture of yours: a moderngl, pyglet, Qt or VisPy object, or a GL name.
 
-        It may be bound, and of any format that GL can read back. Adopt it again after you give it
-        new storage; that closes the earlier `Image`. A renderbuffer's plain name needs `target`.
+        It may be bound, and of any format that GL can read back. To give it new storage, close the
+        `Image` first, since NVIDIA's GL refuses that until then, and adopt it again afterwards. A
+        renderbuffer's plain name needs `target`.
         `origin` is the side of the picture that row 0 is at: "bottom", but for VisPy "top".
         """
         _check_choice(target, "target", Target)

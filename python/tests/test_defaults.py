@@ -112,13 +112,18 @@ def test_a_buffer_can_be_adopted_again_after_orphaning(gl, interop, size):
         earlier.read()
 
 
-@pytest.mark.simulated  # NVIDIA's driver may refuse new storage for a texture that is registered.
 def test_a_texture_can_be_adopted_again_with_new_storage(gl, interop):
     texture = gl.texture((2, 2), 4)
     earlier = interop.adopt_image(texture)
     give_storage(texture, 3, 3)
-    with pytest.raises(cgl.UsageError, match="Adopt it again"):
-        earlier.read()
+    # NVIDIA's GL itself refuses new storage for a texture that CUDA has registered.
+    if gl.error == "GL_INVALID_OPERATION":
+        assert earlier.read().shape == (2, 2, 4)
+        earlier.close()
+        give_storage(texture, 3, 3)
+    else:
+        with pytest.raises(cgl.UsageError, match="Adopt it again"):
+            earlier.read()
     assert interop.adopt_image(texture).read().shape == (3, 3, 4)
 
 

@@ -61,8 +61,8 @@ def from_torch(tensor: Any) -> Source:
         if tensor.requires_grad:
             tensor = tensor.detach()
         source = Source.from_capsule(sys.modules["torch"].utils.dlpack.to_dlpack(tensor))
-        # On a GPU the driver knows where memory ends. Sharded training frees parameters' storage.
-        if source.is_on_host and tensor.untyped_storage().nbytes() < source.span:
+        # Sharded training frees parameters' storage.
+        if tensor.untyped_storage().nbytes() < source.span:
             raise UsageError("the tensor's storage has been freed, so it has no values to take")
         return source
     except Exception as error:
@@ -77,7 +77,8 @@ def from_plain_torch(tensor: Any, device: int) -> Source | None:
     if not tensor.is_cuda or tensor.get_device() != device or tensor.is_neg():
         return None
     try:
-        return Source.from_capsule(torch.utils.dlpack.to_dlpack(tensor))
+        source = Source.from_capsule(torch.utils.dlpack.to_dlpack(tensor))
+        return source if tensor.untyped_storage().nbytes() >= source.span else None
     except Exception:  # `from_torch` says why.
         return None
 
@@ -159,19 +160,19 @@ def packed(tensor: Any) -> Any:
 
 
 def on_stream(
-    tensor: Any, device: int, handle: int
+    tensor: Any, device: int, stream: _streams.Stream
 ) -> contextlib.AbstractContextManager[object] | None:
-    """Makes a stream the current one of the tensor's library, if that has a known way to."""
-    is_legacy = handle == _streams.LEGACY
+    """Makes a stream the current one of the tensor's library, if that has a safe way to."""
     scope: contextlib.AbstractContextManager[object] | None = None
     if is_instance(tensor, "torch", "Tensor"):
         cuda = sys.modules["torch"].cuda
-        stream = cuda.default_stream(device) if is_legacy else cuda.ExternalStream(handle, device)
-        scope = cuda.stream(stream)
-    elif is_instance(tensor, "cupy", "ndarray"):
-        cuda = sys.modules["cupy"].cuda
-        if hasattr(cuda.Stream, "from_external"):  # It replaces `ExternalStream` in CuPy 14.
-            scope = cuda.Stream.from_external(_streams.Handle(0 if is_legacy else handle))
+        if stream.handle == _streams.LEGACY:
+            scope = cuda.stream(cuda.default_stream(device))
         else:
-            scope = cuda.ExternalStream(0 if is_legacy else handle, device)
+            scope = cuda.stream(cuda.ExternalStream(stream.handle, device))
+    elif is_instance(tensor, "cupy", "ndarray") and is_instance(
+        stream.owner, "cupy.cuda", "Stream"
+    ):
+        # Only its own: what `Stream.from_external` gives can destroy the stream when it is dropped.
+        scope = stream.owner
     return scope

@@ -189,7 +189,7 @@ class Sources:
             if it.gpu != self.device:
                 scope = None
             elif it.theirs.handle != handle:
-                scope = _libraries.on_stream(it.tensor, self.device, handle)
+                scope = _libraries.on_stream(it.tensor, self.device, self.stream)
             if scope is None:
                 Event(self.device, handle).hold_up(it.gpu, it.theirs.handle)
         with scope or contextlib.nullcontext():

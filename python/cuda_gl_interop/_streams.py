@@ -19,18 +19,9 @@ class DeviceType(enum.IntEnum):
 DLPACK_CUDA = DeviceType.CUDA
 
 
-class Handle(NamedTuple):
-    """A stream's handle, for a library that takes streams only by their protocol."""
-
-    handle: int
-
-    def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self.handle
-
-
 class Stream(NamedTuple):
     handle: int
-    owner: object = None  # What keeps it alive.
+    owner: Any = None  # What keeps it alive.
 
 
 def given(stream: object) -> Stream:

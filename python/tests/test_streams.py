@@ -48,6 +48,7 @@ def test_an_array_that_names_no_stream_follows_the_default_one(interop, driver):
 def test_memory_is_not_used_again_under_a_stream_that_was_never_named(gl, driver):
     count, buffer = 200, cgl.Interop().create_buffer(4)
     side, seen, addresses = driver.new_stream(), driver.allocate(4 * count), set()
+    cgl.empty_cache()  # Earlier tests' blocks would count as addresses too.
     for step in range(count):
         buffer.write(np.full(4, step, "uint8"))
         tensor = buffer.read()
@@ -123,6 +124,13 @@ def test_a_tensor_is_packed_after_the_stream_that_makes_it(place, torch):
             x.fill_(value)
         export.publish(view, stream=side)
         assert (np.asarray(frames.recv(10)["data"]) == value).all()
+    with cupy.cuda.Stream(non_blocking=True) as own:
+        with torch.cuda.stream(torch.cuda.ExternalStream(own.ptr)):
+            torch.cuda._sleep(A_WHILE)
+            x.fill_(9)
+    export.publish(views[1], stream=own)
+    assert (np.asarray(frames.recv(10)["data"]) == 9).all()
+    side.synchronize()
 
 
 @pytest.mark.gpu

@@ -24,6 +24,18 @@ def _is_bytes(tensor: Any) -> bool:
     return is_view or isinstance(tensor, bytes | bytearray)
 
 
+def fitted_shape(shape: Shape | None, dtype: str, nbytes: int) -> tuple[int, ...]:
+    """A size of -1 becomes as many as fit."""
+    item_size = _native.item_size(dtype)
+    sizes = (-1,) if shape is None else shape_of(shape, -1)
+    if sizes.count(-1) == 1:
+        rest = nbytes // max(-item_size * math.prod(sizes), 1)
+        sizes = tuple(rest if it == -1 else it for it in sizes)
+    if min(sizes, default=1) < 1 or math.prod(sizes) * item_size > nbytes:
+        raise UsageError(f"{dtype} {sizes} does not fit {nbytes} bytes")
+    return sizes
+
+
 class Buffer(GlObject):
     """A GL buffer that tensors are copied into and out of.
 
@@ -45,14 +57,11 @@ class Buffer(GlObject):
         self.gl_name, self.nbytes = native.gl_name, native.nbytes
         self._given_dtype = None if dtype is None else dtype_name(dtype)
         self.dtype = self._given_dtype or "uint8"
-        size = _native.item_size(self.dtype)
-        self.shape = (-1,) if shape is None else shape_of(shape, -1)
-        if self.shape.count(-1) == 1:
-            rest = self.nbytes // max(-size * math.prod(self.shape), 1)
-            self.shape = tuple(rest if it == -1 else it for it in self.shape)
-        if min(self.shape, default=1) < 1 or math.prod(self.shape) * size > self.nbytes:
+        try:
+            self.shape = fitted_shape(shape, self.dtype, self.nbytes)
+        except UsageError:
             self.close()
-            raise UsageError(f"{self.dtype} {self.shape} does not fit {self.nbytes} bytes")
+            raise
         self._start_at(0)
 
     def _start_at(self, offset: int) -> None:

@@ -38,6 +38,14 @@ class WrongThread(UsageError):
     """A GL object was called from another thread than its own, or CUDA from a forked child."""
 
 
+class AlreadyRegistered(UsageError):
+    """An earlier adoption has the GL object."""
+
+
+class StorageChanged(UsageError):
+    """GL has deleted an adopted object, or given it other storage."""
+
+
 class NameInUse(Error):
     """A live export has that name already."""
 

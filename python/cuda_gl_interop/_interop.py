@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Literal, get_args
 
 from . import _adoption, _gl, _native, _objects, _wrappers
-from ._buffer import Buffer
+from ._buffer import Buffer, fitted_shape
 from ._channel import CudaReceiver, CudaSender, GlReceiver, GlSender, PlaneSpecs, plane_list
 from ._compile import eager
 from ._errors import HostCopyWarning, UsageError, WrongType
@@ -73,7 +73,7 @@ class Interop:
 
     def why_not(self, route: Route) -> str | None:
         """Why that way of sharing is not available, or `None` if it is."""
-        return self._native.why_not(route)
+        return self._native.why_not(str(route))
 
     def create_buffer(self, shape: Shape, dtype: object = "uint8") -> Buffer:
         """A new, zeroed GL buffer."""
@@ -92,13 +92,15 @@ class Interop:
         """
         found = _wrappers.find(buffer, "buffer")
         shape = None if shape is None else shape_of(shape, -1)
-        _native.item_size("uint8" if dtype is None else dtype_name(dtype))
+        scalar = "uint8" if dtype is None else dtype_name(dtype)
+        _native.item_size(scalar)
         native = _adoption.adopt(
             ("buffer", found.name),
             buffer,
             lambda: self._native.adopt_buffer(found.name),
             # Nothing shows new storage of the same size, which `orphan` gives.
             is_stale=lambda _: True,
+            check=lambda earlier: fitted_shape(shape, scalar, earlier.nbytes),
         )
         return Buffer(self._native, native, shape, dtype, buffer, found.again)
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from . import _libraries, _native, _streams
+from . import _libraries, _native, _streams, _wrappers
 from ._closing import Closing
-from ._errors import WrongType
+from ._errors import UsageError, WrongType
 from ._native import Port, Source, Tensor
 from ._sources import Sources, is_bottom_first, release_finished
 
@@ -31,6 +31,7 @@ class GlObject(Closing):
         self._refresh = refresh  # It brings GL up to date with that object.
 
     def _ready_port(self) -> Port:
+        _wrappers.check_not_released(self._owner)
         if self._refresh:
             self._refresh()
         return self._port
@@ -69,6 +70,7 @@ def read_into(source: GlObject, out: Any, stream: object) -> None:
     ports = [(port, _ordered(out, target.all[0]))]
     source._interop.check_read(ports)
     with target:
+        target.note_written()
         source._interop.read(ports, target.stream.handle)
 
 
@@ -121,6 +123,8 @@ def mapped(objects: Sequence[GlObject], copy: bool, stream: object) -> Iterator[
     if not objects:
         yield ()
         return
+    if copy and len(set(objects)) < len(objects):
+        raise UsageError("an object is given twice, so one of its two copies would be lost")
     device = objects[0]._device
     on = _streams.current(device, stream)
     ports = [it._ready_port() for it in objects]

@@ -53,6 +53,9 @@ def native_options(options: OptionNames) -> _native.Options:
     given: dict[str, Any] = dict(options)
     if given.get("dtype") is not None:
         given["dtype"] = dtype_name(given["dtype"])
+    for name in ("scale", "offset"):
+        if hasattr(given.get(name), "tolist"):  # A model's mean and deviation are often tensors.
+            given[name] = given[name].tolist()
     if "bgr" in given:
         given["bgr"] = bool(given["bgr"])
     if given.get("bottom_first") is not None:

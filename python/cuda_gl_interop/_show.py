@@ -167,7 +167,8 @@ def show(
     once, on stderr. A window that is closed or stopped changes nothing here, and stays closed.
     """
     hints = _hints(layout, range, colormap)
-    name = None if name is None else str(name) or None
+    # A name from a file's may have bytes that are no text.
+    name = None if name is None else str(name).encode(errors="backslashreplace").decode() or None
     gallery = _this_gallery()
     shown = gallery.find(name)
     try:

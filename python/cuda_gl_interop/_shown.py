@@ -57,8 +57,10 @@ def _note(key: object, value: object) -> str:
     return " ".join(text.split())[:LONGEST_NOTE]
 
 
-def _planes_and_notes(tensors: Any) -> tuple[dict[str, Any], list[str]]:
+def _planes_and_notes(tensors: Any) -> tuple[dict[str, Any], dict[object, str], list[str]]:
+    """The tensors by their planes' names, the name for each key, and the notes."""
     planes: dict[str, Any] = {}
+    names: dict[object, str] = {}
     notes = []
     for position, (key, value) in enumerate(named(tensors).items()):
         if isinstance(value, numbers.Number | str):
@@ -68,11 +70,12 @@ def _planes_and_notes(tensors: Any) -> tuple[dict[str, Any], list[str]]:
         elif len(planes) == MOST_PLANES:
             say(f"only the first {MOST_PLANES} tensors of a dict are shown")
         else:
-            planes[_plane_name(key, position)] = value
+            names[key] = _plane_name(key, position)
+            planes[names[key]] = value
     # A window opens on the first plane, which should not be a lone number such as a loss.
     for name in [name for name, it in planes.items() if getattr(it, "shape", None) == ()]:
         planes[name] = planes.pop(name)
-    return planes, notes[:MOST_NOTES]
+    return planes, names, notes[:MOST_NOTES]
 
 
 class Shown(Closing):
@@ -89,6 +92,8 @@ class Shown(Closing):
         self._opening = threading.Lock()
         self._sequence = 0
         self._notes: list[str] = []
+        # The plane's name of each key of the last picture.
+        self._plane_names: dict[object, str] = {}
         # Why there is no picture of the last call, if there is none.
         self._problem: str | None = "nothing has been shown"
         self._is_announced = False
@@ -97,12 +102,13 @@ class Shown(Closing):
         self._is_dismissed = False
         self._is_displayed = True
 
-    def save(self, path: str | os.PathLike[str], plane: str | None = None) -> None:
+    def save(self, path: str | os.PathLike[str], plane: object = None) -> None:
         """Saves the picture as a PNG, as `cuda-gl-view --out` does. This waits for the GPU.
 
-        A dict's tensors are side by side, unless `plane` names one.
+        A dict's tensors are side by side, unless `plane` is the key of one.
         """
-        Path(path).write_bytes(self._png(plane))
+        name = None if plane is None else self._plane_names.get(plane, str(plane))
+        Path(path).write_bytes(self._png(name))
 
     def close(self) -> None:
         """Closes the window and frees the memory. The next `show` of its name starts anew."""
@@ -151,7 +157,7 @@ class Shown(Closing):
                 self.name = f"{wanted}-{number}"
 
     def _publish(self, tensors: Any, hints: list[str], stream: object) -> None:
-        planes, self._notes = _planes_and_notes(tensors)
+        planes, names, self._notes = _planes_and_notes(tensors)
         if not planes:
             if self._notes:
                 say("there is no tensor to draw, only numbers or text")
@@ -169,6 +175,7 @@ class Shown(Closing):
                 raise
             sequence = self._export.publish(usable, metadata, stream=stream)
         self._sequence = sequence
+        self._plane_names = names
         self._problem = None
         self._is_displayed = False
 

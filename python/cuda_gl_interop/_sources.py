@@ -4,13 +4,14 @@ import collections
 import contextlib
 import operator
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from . import _libraries, _streams
 from ._errors import UsageError, WrongType
 from ._libraries import device_of as device_of
-from ._native import Event, Source, Tensor
+from ._native import Event, Source, Tensor, pack
 from ._streams import LEGACY, Stream, is_instance
 
 KINDS = {"u": "uint", "i": "int", "f": "float"}
@@ -60,7 +61,7 @@ def shape_of(shape: Shape, least: int = 0) -> tuple[int, ...]:
 def dtype_name(dtype: object) -> str:
     """Of a name, or of NumPy's, PyTorch's or JAX's object for it."""
     name = str(getattr(dtype, "__name__", dtype)).rpartition(".")[2].removesuffix("_")
-    short = re.fullmatch(r"([uif])([1248])", name)  # Such as "f4".
+    short = re.fullmatch(r"[<=|]?([uif])([1248])", name)  # Such as "f4".
     return f"{KINDS[short[1]]}{8 * int(short[2])}" if short else name
 
 
@@ -147,8 +148,6 @@ class Sources:
             it.describe(device, self.stream.handle)
             source = it.source
             if must_be_contiguous and not source.is_contiguous:
-                if not _libraries.can_pack(it.tensor):
-                    raise UsageError("the tensor is not contiguous; give a contiguous copy")
                 it.must_pack = True
             else:
                 # An upload takes all that a tensor spans, which for a slice can be far more.
@@ -175,6 +174,12 @@ class Sources:
                 raise UsageError("`out` is a negated view; give a plain tensor")
             if (it.source.is_on_host or it.gpu != self.device) and not it.source.is_contiguous:
                 raise UsageError("`out` must be contiguous, unless it is on this GPU")
+
+    def note_written(self) -> None:
+        """Autograd must refuse a graph that saved the old values, as after PyTorch's own writes."""
+        for it in self._inputs:
+            if is_instance(it.tensor, "torch", "Tensor") and not it.tensor.is_inference():
+                sys.modules["torch"].autograd.graph.increment_version(it.tensor)
 
     def _follow(self, gpu: int, earlier: int) -> None:
         if gpu != self.device or earlier != self.stream.handle:
@@ -205,9 +210,12 @@ class Sources:
                 original.settle(self.device, self.stream.handle)
             elif it.gpu is not None and it.theirs is not None:
                 self._follow(it.gpu, it.theirs.handle)
-            if it.must_pack:
+            if it.must_pack and _libraries.can_pack(it.tensor):
                 self._pack(it)
                 self.all[index] = it.source
+            elif it.must_pack:
+                copy = pack(original, self.device, self.stream.handle)
+                self.all[index] = _libraries.from_dlpack(copy, self.stream.handle)
             if not self._is_reused_in_order(it):
                 self._elsewhere += [original, it.source]
         return self

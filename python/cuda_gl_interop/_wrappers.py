@@ -51,6 +51,7 @@ class Found(NamedTuple):
 
 def find(thing: Any, kind: Kind) -> Found:
     """Of a plain name, as PyOpenGL gives it, or of a wrapper's object."""
+    check_not_released(thing)
     libraries = {it.__module__.partition(".")[0] for it in type(thing).__mro__}
     if "vispy" in libraries:
         return _vispy(thing, kind)
@@ -72,6 +73,14 @@ def find(thing: Any, kind: Kind) -> Found:
 
 def name_of(thing: object, kind: Kind) -> int:
     return find(thing, kind).name
+
+
+def check_not_released(thing: object) -> None:
+    """Only the wrapper can tell, since GL may have given its name to a new object like it."""
+    is_released_by_moderngl = type(getattr(thing, "mglo", None)).__name__ == "InvalidObject"
+    is_deleted_by_pyglet = getattr(thing, "id", 0) is None
+    if is_released_by_moderngl or is_deleted_by_pyglet:
+        raise UsageError(f"this {type(thing).__name__} has been released or deleted")
 
 
 def _has_class(thing: object, *names: str) -> bool:
@@ -123,8 +132,6 @@ _moderngl_handles: weakref.WeakKeyDictionary[Any, int | None] = weakref.WeakKeyD
 
 
 def _moderngl(thing: Any) -> Found:
-    if _has_class(getattr(thing, "mglo", None), "InvalidObject"):
-        raise UsageError(f"this {type(thing).__name__} has been released")
     context = getattr(thing, "ctx", None)
     backend = getattr(getattr(context, "mglo", None), "_context", None)
     # moderngl cannot say whether its context is current, and only EGL's can be tried unharmed.

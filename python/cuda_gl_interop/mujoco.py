@@ -107,7 +107,8 @@ class Renderer(mujoco.Renderer):  # type: ignore[misc]
         else:
             # MuJoCo casts a colour's bytes, where `read` would give floats from 0 to 1.
             is_cast = part == "color" and "float" in str(out.dtype)
-            picture.read(out=out, scale=255 if is_cast else 1, stream=stream)
+            layout: Literal["hw", "hwc"] = "hw" if part == "depth" else "hwc"
+            picture.read(out=out, layout=layout, scale=255 if is_cast else 1, stream=stream)
         return out
 
     def render_batch(
@@ -128,6 +129,9 @@ class Renderer(mujoco.Renderer):  # type: ignore[misc]
         chosen = [parts] if isinstance(parts, str) else list(parts)
         if not chosen or any(part not in _CHANNELS for part in chosen):
             raise UsageError(f"`parts` is {chosen}; give one or more of {get_args(Part)}")
+        # A generator often gives one `MjData` again and again, so a list of it would be wrong.
+        if not isinstance(datas, Collection):
+            raise UsageError(f"`datas` is a {type(datas).__name__}; give a list of `MjData`")
         if len(datas) == 0:
             raise UsageError("`datas` is empty; give at least one state")
 

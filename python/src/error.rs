@@ -49,6 +49,8 @@ fn class(error: &Error) -> &'static str {
         #[cfg(target_os = "linux")]
         Error::Ipc(cuda_gl_interop::ipc::IpcError::NameInUse { .. }) => "NameInUse",
         Error::Cancelled => "Cancelled",
+        Error::AlreadyRegistered { .. } => "AlreadyRegistered",
+        Error::StorageChanged { .. } => "StorageChanged",
         Error::NoDriver { .. } | Error::Unavailable(_) => "Unavailable",
         error if error.is_mistake() => "UsageError",
         _ => "Error",

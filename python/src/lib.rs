@@ -21,6 +21,7 @@ mod mapping;
 mod objects;
 mod options;
 mod owner;
+mod pack;
 mod plan;
 mod pool;
 mod process;
@@ -49,6 +50,8 @@ mod _native {
     use crate::objects::GlObject;
     #[pymodule_export]
     use crate::options::Options;
+    #[pymodule_export]
+    use crate::pack::pack;
     #[pymodule_export]
     use crate::plan::Port;
     #[pymodule_export]

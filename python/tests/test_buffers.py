@@ -19,12 +19,8 @@ def test_a_tensor_reaches_a_buffer_and_comes_back(gl, interop, library):
 def test_a_transposed_tensor_goes_in_by_its_indices(gl, interop, library):
     vbo, points = gl.buffer(reserve=60), random((3, 5), "float32")
     tensor, buffer = library.tensor(points, (1, 0)), interop.adopt_buffer(vbo)
-    if hasattr(tensor, "shape"):
-        buffer.write(tensor)
-        assert vbo.read() == points.T.tobytes()
-    else:
-        with pytest.raises(cgl.UsageError, match="not contiguous"):
-            buffer.write(tensor)
+    buffer.write(tensor)
+    assert vbo.read() == points.T.tobytes()
 
 
 def test_a_tensor_that_does_not_fit_writes_nothing(interop):

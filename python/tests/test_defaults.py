@@ -135,6 +135,28 @@ def test_a_texture_that_takes_a_deleted_ones_name_can_be_adopted(gl, interop):
         assert interop.adopt_image(successor).read(bottom_first=True).tobytes() == bytes(range(36))
 
 
+def test_a_refused_adoption_leaves_the_earlier_one(gl, interop):
+    vbo, volume = gl.buffer(b"ab"), gl.texture3d((1, 1, 2), 1, b"cd")
+    buffer, image = interop.adopt_buffer(vbo), interop.adopt_image(volume)
+    with pytest.raises(cgl.UsageError, match="does not fit"):
+        interop.adopt_buffer(vbo, 100)
+    with pytest.raises(cgl.UsageError, match="target"):
+        interop.adopt_image(volume.glo, "2d")
+    assert [it.tobytes() for it in interop.read(buffer, image)] == [b"ab", b"cd"]
+
+
+def test_a_released_wrapper_is_refused_even_if_gl_uses_its_name_again(gl, interop):
+    wrappers = gl.buffer(b"a"), gl.texture((1, 1), 1), gl.simple_framebuffer((1, 1))
+    makers = interop.adopt_buffer, interop.adopt_image, interop.create_capture
+    for wrapper, make in zip(wrappers, makers, strict=True):
+        with make(wrapper) as ours:
+            # As after `release`, but the name stays that of an object, as when it is reused.
+            native, wrapper.mglo = wrapper.mglo, moderngl.InvalidObject()
+            with pytest.raises(cgl.UsageError, match="released"):
+                ours.read()
+            wrapper.mglo = native
+
+
 def test_a_wrappers_own_write_after_ours_wins(gl, interop, library):
     for size in (256, 1 << 20):
         vbo = gl.buffer(reserve=size)
@@ -230,6 +252,8 @@ def test_an_option_that_cannot_be_obeyed_is_an_error_of_the_package(interop):
         (lambda: interop.create_buffer("3"), "`shape`"),
         (lambda: interop.create_capture(0), "width and height"),
         (lambda: interop.read(pixels), "adopt it first"),
+        (lambda: interop.map(image, image).__enter__(), "twice"),
+        (lambda: interop.why_not(None), "route"),
     ]:
         with pytest.raises(cgl.UsageError, match=cause):
             call()

@@ -270,3 +270,14 @@ def test_mujoco_is_optional_and_a_renderer_that_is_left_open_ends_quietly(backen
     xml = WORLD.format(quality="", clip="", more="")
     done = run(code, xml, env=environment | {"MUJOCO_GL": backend})
     assert (done.returncode, done.stdout, done.stderr) == (0, "True\n", "")
+
+
+def test_out_is_channels_last_at_any_size_and_a_batch_is_a_collection():
+    data = states(world(), 1)[0]
+    with Renderer(world(), 3, 3) as renderer:
+        renderer.update_scene(data, "eye")
+        out = renderer.render()
+        expected = np.asarray(out)
+        assert np.array_equal(renderer.render(out=out), expected)
+        with pytest.raises(cgl.UsageError, match="give a list"):
+            renderer.render_batch(iter([data]))

@@ -12,7 +12,7 @@ import cuda_gl_interop as cgl
 import numpy as np
 import pytest
 from cuda_gl_interop._show import COLORMAPS
-from libraries import ArrayInterface, Interface, random, run, without_display
+from libraries import Interface, random, run, without_display
 from PIL import Image
 
 pytestmark = pytest.mark.filterwarnings("ignore:there is no display")
@@ -50,10 +50,16 @@ def alone(code, *arguments, **options):
 
 def test_each_librarys_tensor_is_drawn(name, library):
     image = random((300, 400, 3))
-    # An array that has only the CUDA array interface must be contiguous to be published.
-    axes = None if isinstance(library, ArrayInterface) else (2, 0, 1)
-    shown = cgl.show(library.tensor(image, axes), name)
+    shown = cgl.show(library.tensor(image, (2, 0, 1)), name)
     np.testing.assert_array_equal(picture(shown), image)
+
+
+def test_a_plane_is_saved_by_its_key_under_a_name_that_is_no_unicode(name, tmp_path):
+    images = {key: random((300, 400, 3), seed=seed) for seed, key in enumerate((7, "layer." * 20))}
+    with cgl.show(images, name + os.fsdecode(b"\xff")) as shown:
+        for key, image in images.items():
+            shown.save(tmp_path / "a.png", key)
+            np.testing.assert_array_equal(pixels((tmp_path / "a.png").read_bytes()), image)
 
 
 def test_the_handle_and_the_program_save_the_same_picture(name, tmp_path):

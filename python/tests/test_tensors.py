@@ -166,6 +166,46 @@ def test_an_array_that_runs_past_its_memory_is_refused_before_anything_is_writte
     assert not any(first.read().tobytes())
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "int32", "float64"])
+def test_an_array_that_cannot_copy_itself_is_published_whatever_its_strides(place, driver, dtype):
+    host = np.frombuffer(np.random.default_rng(0).bytes(720 * np.dtype(dtype).itemsize), dtype)
+    address, whole = driver.allocate(host.nbytes), host.reshape(2, 3, 4, 5, 6)
+    driver.copy("HtoD", address, host.ctypes.data, host.nbytes, None)
+    with cgl.Export(place) as export, cgl.Import(place) as frames:
+        for view in (
+            host[::7],
+            host.reshape(24, 30)[:, :17],
+            whole[1, 2].transpose(2, 0, 1),
+            whole[::-1, 1:, ::-2, :1, ::-1],
+            whole.T,
+            np.broadcast_to(host[:4, None], (3, 4, 2)),
+        ):
+            start = address + view.ctypes.data - host.ctypes.data
+            export.publish(Interface(start, view.shape, view.dtype.str, strides=view.strides))
+            tensor = frames.recv(10)["data"]
+            assert (tensor.shape, tensor.tobytes()) == (view.shape, view.tobytes())
+
+
+@on_devices
+def test_autograd_notices_that_a_read_has_overwritten_what_it_saved(interop, torch, device):
+    image, weights = interop.create_image(2, 3, "r32f"), torch.ones(3, 2, requires_grad=True)
+    pixels = torch.ones(3, 2, device=device)
+    loss = (weights.to(device) * pixels).sum()
+    image.read(out=pixels)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        pixels = torch.ones(3, 2, device=device)
+    assert not image.read(out=pixels).any()
+
+
+def test_a_scale_may_be_a_tensor_and_a_dtype_a_type_string(gl, interop, torch):
+    image = interop.adopt_image(gl.texture((1, 1), 2, b"\xff\xff"))
+    tensor = image.read(scale=torch.tensor([2.0, 3.0]), offset=torch.tensor(1))
+    assert np.ravel(tensor).tolist() == [3, 4]
+    assert interop.create_buffer(1, "<f4").dtype == "float32"
+
+
 def test_a_decoder_whose_dlpack_fails_is_read_by_its_array_interface(interop, driver):
     class Surface(Interface):
         def __dlpack_device__(self):

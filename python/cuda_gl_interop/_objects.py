@@ -43,6 +43,7 @@ class GlObject(Closing):
     def close(self) -> None:
         """Frees it now, or ends its registration if it was adopted. This can be repeated."""
         self._native.close()
+        self._owner = None
 
 
 def _check(objects: Sequence[object]) -> None:

@@ -40,6 +40,9 @@ unsafe impl GlobalAlloc for Counting {
 static ALLOCATOR: Counting = Counting;
 
 fn steady_allocations(mut frame: impl FnMut()) -> usize {
+    // parking_lot allocates once, when a thread first waits, and that could be in any frame.
+    let moment = std::time::Duration::from_micros(1);
+    parking_lot::Condvar::new().wait_for(&mut parking_lot::Mutex::new(()).lock(), moment);
     frame();
     let before = ALLOCATIONS.get();
     (0..20).for_each(|_| frame());

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native, _streams, _wrappers
 from ._compile import eager
-from ._errors import UsageError
-from ._frames import End, Frame, Inbox, named
-from ._sources import Shape, Sources, dtype_name, is_bottom_first, shape_of
+from ._errors import UsageError, WrongType
+from ._frames import End, Frame, Inbox, check_names, metadata_bytes, named
+from ._sources import Shape, Sources, dtype_name, is_bottom_first, shape_of, whole
 from ._waiting import wait
 
 if TYPE_CHECKING:
@@ -19,6 +19,10 @@ PlaneSpecs = Mapping[str, tuple[Shape, object]]
 
 
 def plane_list(planes: PlaneSpecs) -> list[tuple[str, Sequence[int], str]]:
+    check_names(planes)
+    for name, plane in planes.items():
+        if not isinstance(plane, tuple | list) or len(plane) != 2:
+            raise WrongType(f"the plane `{name}` is {plane!r}; give its `(shape, dtype)`")
     return [(name, shape_of(shape), dtype_name(dtype)) for name, (shape, dtype) in planes.items()]
 
 
@@ -46,7 +50,8 @@ class CudaSender(End):
         frame still goes to GL, as the old job's last, and then this raises `Cancelled`.
         """
         tensors = named(tensors)
-        metadata = bytes(memoryview(metadata))
+        check_names(tensors)
+        metadata = metadata_bytes(metadata)
         if any(map(is_bottom_first, tensors.values())):
             raise UsageError("a channel's pictures are top row first; read without `bottom_first`")
         with Sources(tensors.values(), self.device, stream, [True] * len(tensors)) as sources:
@@ -79,7 +84,7 @@ class GlFrame:
 
     def read(self, name: str) -> bytes:
         """A copy of that plane on the host. GL may refuse to map the buffer itself."""
-        return self._end.read(self.sequence, name)
+        return self._end.read(self.sequence, str(name))
 
     def texture(
         self, name: str, format: str | None = None, *, origin: Literal["bottom", "top"] = "bottom"
@@ -91,7 +96,8 @@ class GlFrame:
         """
         if origin not in ("bottom", "top"):
             raise UsageError(f'the origin {origin!r} is neither "bottom" nor "top"')
-        return self._end.texture(self.sequence, name, format, origin == "top")
+        format = None if format is None else str(format)
+        return self._end.texture(self.sequence, str(name), format, origin == "top")
 
 
 class GlReceiver(End):
@@ -167,13 +173,16 @@ class GlSender(End):
         waits for a free slot: under "every" for the worker, and otherwise only for earlier frames.
         """
         source = _wrappers.name_of(framebuffer, "framebuffer")
+        check_names(planes)
         fillings = [(name, self._filling(name, it)) for name, it in planes.items()]
-        metadata = bytes(memoryview(metadata))
+        metadata = metadata_bytes(metadata)
         return wait(lambda stretch: self._end.publish(source, fillings, metadata, stretch), timeout)
 
     def _filling(self, name: str, source: Any) -> int | str | bytes:
-        if isinstance(source, int | str):
+        if isinstance(source, str):
             return source
+        if isinstance(source, int):
+            return whole(source, name)
         found = (tuple(getattr(source, "shape", ())), dtype_name(getattr(source, "dtype", None)))
         if (name, *found) not in self._planes:
             raise UsageError(

@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from ._closing import Closing
-from ._errors import UsageError
+from ._errors import UsageError, WrongType
 from ._native import Tensor
 from ._waiting import wait
 
@@ -21,6 +21,22 @@ UNNAMED = "data"
 
 def named(tensors: Any) -> Mapping[str, Any]:
     return tensors if isinstance(tensors, Mapping) else {UNNAMED: tensors}
+
+
+def check_names(planes: object) -> None:
+    if not isinstance(planes, Mapping):
+        raise WrongType(f"the planes are a {type(planes).__name__}; give a dict by their names")
+    for name in planes:
+        if not isinstance(name, str):
+            raise WrongType(f"a plane's name must be text, but is {name!r}")
+
+
+def metadata_bytes(metadata: Any) -> bytes:
+    try:
+        return bytes(memoryview(metadata))
+    except TypeError:
+        kind = type(metadata).__name__
+        raise WrongType(f"`metadata` must be bytes, but is a {kind}; encode it first") from None
 
 
 class Frame(Mapping[str, Tensor]):

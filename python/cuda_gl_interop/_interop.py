@@ -245,12 +245,14 @@ class Interop:
         self, planes: PlaneSpecs, *, policy: Policy = "newest", slots: int = 4
     ) -> tuple[CudaSender, GlReceiver]:
         """A channel from a worker thread to this one, of frames of `{name: (shape, dtype)}`."""
-        sender, receiver = _native.GlReceiver.open(self._native, plane_list(planes), policy, slots)
+        options = str(policy), whole(slots, "slots")
+        sender, receiver = _native.GlReceiver.open(self._native, plane_list(planes), *options)
         return CudaSender(sender, self.device), GlReceiver(receiver)
 
     def gl_to_cuda(
         self, planes: PlaneSpecs, *, policy: Policy = "newest", slots: int = 4
     ) -> tuple[GlSender, CudaReceiver]:
         """A channel from this thread to a worker, of frames of `{name: (shape, dtype)}`."""
-        sender, receiver = _native.GlSender.open(self._native, plane_list(planes), policy, slots)
+        options = str(policy), whole(slots, "slots")
+        sender, receiver = _native.GlSender.open(self._native, plane_list(planes), *options)
         return GlSender(sender, planes), CudaReceiver(receiver, self.device)

@@ -13,9 +13,9 @@ from typing import Any
 
 from . import _native, _streams
 from ._compile import eager
-from ._errors import Disconnected, WrongThread
-from ._frames import End, Frame, Inbox, Policy, named
-from ._sources import Sources, is_bottom_first, release_finished
+from ._errors import Disconnected, WrongThread, WrongType
+from ._frames import End, Frame, Inbox, Policy, check_names, metadata_bytes, named
+from ._sources import Sources, is_bottom_first, release_finished, whole
 from ._waiting import wait
 
 # How often `wait_for_readers` looks. In between, other threads can publish.
@@ -28,8 +28,10 @@ class Name(str):
 
 def _place(address: str | os.PathLike[str]) -> tuple[str, bool]:
     """Its text, and whether that is a path."""
+    if isinstance(address, os.PathLike):
+        return os.fsdecode(address), True
     if not isinstance(address, str):
-        return os.fspath(address), True
+        raise WrongType(f"`name` must be text or a path, but is {address!r}")
     return address, not isinstance(address, Name) and address.startswith(("/", "./", "../"))
 
 
@@ -70,8 +72,9 @@ class Export(End):
         wait: bool = True,
         device: int | None = None,
     ) -> None:
-        self.device = _streams.current_device() if device is None else device
-        self._end = _native.Export(_place(name), self.device, policy, slots, serving_thread, wait)
+        self.device = _streams.current_device() if device is None else whole(device, "device")
+        options = str(policy), whole(slots, "slots"), bool(serving_thread), bool(wait)
+        self._end = _native.Export(_place(name), self.device, *options)
         _finish_exports_at_exit()
 
     @eager
@@ -91,8 +94,9 @@ class Export(End):
         which a `Tensor` of this package knows by itself.
         """
         tensors = named(tensors)
-        metadata = bytes(memoryview(metadata))
-        orders = [bottom_first or is_bottom_first(it) for it in tensors.values()]
+        check_names(tensors)
+        metadata = metadata_bytes(metadata)
+        orders = [bool(bottom_first) or is_bottom_first(it) for it in tensors.values()]
         sources = Sources(tensors.values(), self.device, stream, [True] * len(tensors))
         self._end.check(list(zip(tensors, sources.all, orders, strict=True)), metadata)
         with sources:
@@ -102,6 +106,7 @@ class Export(End):
 
     def wait_for_readers(self, count: int = 1, timeout: float | None = None) -> None:
         """Waits until there are that many. Under "every", each then gets every frame."""
+        count = whole(count, "count")
 
         def attempt(stretch: timedelta) -> bool | None:
             end = time.monotonic() + stretch.total_seconds()
@@ -138,7 +143,7 @@ class Import(End):
     _end: _native.Import
 
     def __init__(self, name: str | os.PathLike[str], *, device: int | None = None) -> None:
-        self.device = _streams.current_device() if device is None else device
+        self.device = _streams.current_device() if device is None else whole(device, "device")
         self._end = _native.Import(_place(name), self.device)
         self._inbox = Inbox()
 
@@ -153,6 +158,7 @@ class Import(End):
         """
         release_finished()  # Those tensors may be the last ones of earlier frames.
         on = _streams.current(self.device, stream)
+        copy = bool(copy)
         return self._inbox.take(
             lambda unread, stretch: self._end.recv(unread, copy, on.handle, on.owner, stretch),
             timeout,

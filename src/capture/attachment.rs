@@ -52,6 +52,25 @@ impl Interop {
 /// let on_host: Vec<f32> = stream.clone_dtoh(&depth)?;
 /// # Ok(()) }
 /// ```
+///
+/// # Values
+///
+/// The pixels are those of your own resolve and `glReadPixels`, so `GL_FRAMEBUFFER_SRGB` decides how
+/// sRGB samples are averaged. Converted values are rounded as the GPU does it. GL cannot tell the
+/// size of a window, nor before GL 4.5 that of any texture but a 2D one. Outside such a source, alpha
+/// can be 1.
+///
+/// # Cost
+///
+/// A pass of GL over a frame costs far more than one of CUDA, and NVIDIA's `glReadPixels` converts
+/// on the CPU. So colour takes one pass, and depth at most two; multisampling adds at most one blit.
+/// A capture of colour holds up to three frames' worth of memory. The first frame that CUDA turns
+/// over loads a kernel, which can wait.
+///
+/// These are left to `glReadPixels`, and so perhaps to the CPU: stencil; signed normalised colour;
+/// sRGB as anything but four bytes; integers of another width; and depth that must be converted where
+/// a compute shader cannot run. That is before GL 4.3, under conditional rendering or transform
+/// feedback, and while the program in use is deleted, has subroutines or is a pipeline.
 #[derive(Debug)]
 pub struct Capture<P> {
     /// What the caller fixed. The rest follows the attachment.

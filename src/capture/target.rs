@@ -55,6 +55,10 @@ impl Interop {
 /// that GL drew into, and each hand-over waits on the host for the other side's work. On the other
 /// routes GL first copies the depth, which CUDA cannot register.
 ///
+/// Colour is the shader's output 0, and ids are output 1. Set the viewport and the depth test
+/// yourself. Clear ids with `glClearBufferuiv`, since `glClear` leaves integers undefined. There is
+/// no stencil and no multisampling; for those, use a [`Capture`](crate::Capture).
+///
 /// ```no_run
 /// # use cuda_gl_interop::glow::{self, HasContext};
 /// # use cuda_gl_interop::{ImageShape, Interop, Result, TargetParts, format::Rgba8};

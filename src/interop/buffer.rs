@@ -44,7 +44,11 @@ impl Interop {
     /// Registers a buffer of yours, whose size is a whole number of elements. It is never deleted for you.
     ///
     /// Storage with `GL_MAP_PERSISTENT_BIT` may stay mapped by GL, and goes through host copies on
-    /// every route. While CUDA has it mapped, leave the host's pointer alone.
+    /// every route, so its map and unmap block. NVIDIA's driver would register it, but CUDA and your
+    /// pointer would then see different memory. While CUDA has it, leave the pointer alone; after
+    /// the unmap, wait for a fence before you read through it, as after any GL write.
+    ///
+    /// To resize it, drop the registration, give the buffer new storage, and adopt it again.
     ///
     /// # Safety
     /// Until the result is dropped, you must not do these things, which no check can see:
@@ -75,6 +79,11 @@ impl Interop {
 /// A GL buffer of `T`s that is registered with CUDA, once, until it is dropped.
 ///
 /// It is either mapped, for CUDA, or bound, for GL; the borrow checker keeps the two apart.
+///
+/// On the Mapped route neither a map nor an unmap blocks the host. No check can see a draw through a
+/// vertex array while its buffer is mapped, so draw after the unmap. cudarc's copies to and from the
+/// host also want `T` to be its `DeviceRepr`. To show a picture, a
+/// [`RegisteredImage`](crate::RegisteredImage) is faster than a pixel buffer, because it needs no upload.
 ///
 /// ```no_run
 /// # use cuda_gl_interop::{BufferTarget, Interop, RegisterFlags, Result};

@@ -80,6 +80,16 @@ impl InteropBuilder {
     /// it returns, even with an error. So the wrapper's record is right while CUDA has the object too.
     /// GL must still not read or write the object in that time, and a binding no longer warns you of it.
     ///
+    /// Let the wrapper do the binding, since it would not know what a guard from `bind` changes. Let it
+    /// own the objects too: dropping or resizing one of the crate's own deletes it, and GL then clears
+    /// its bindings, unknown to the wrapper.
+    ///
+    /// With or without this option, only these bindings are looked at: a buffer's general binding
+    /// points, the bound vertex array's index buffer, the active texture unit, `GL_RENDERBUFFER`, and
+    /// where a forgotten guard left the object. An index buffer that a guard left in its vertex array
+    /// is no error. Indexed ranges, vertex attributes, other texture units, framebuffers and a
+    /// channel's slots are not checked.
+    ///
     /// In a batch, each object follows the `Interop` that made or adopted it.
     pub fn allow_bound(self, allow: bool) -> Self {
         Self { if_bound: if allow { IfBound::Unbind } else { IfBound::Refuse }, ..self }

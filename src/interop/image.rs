@@ -36,9 +36,12 @@ impl Interop {
 
     /// Registers a texture or renderbuffer of yours, whose format must be `P`. It is never deleted for you.
     ///
-    /// A texture's base level must be 0. In a compatibility context, luminance, alpha and intensity
-    /// textures are the `R…` types, and luminance-alpha the `Rg…` types. Three channels are `Rgb8`,
-    /// `Srgb8` or `Rgb32F`.
+    /// A texture's base level must be 0, or CUDA would see none of its pixels. It may have only the
+    /// first levels of a mip chain, and any maximum level.
+    ///
+    /// In a compatibility context, luminance, alpha and intensity textures are the `R…` types, and
+    /// luminance-alpha the `Rg…` types. Three channels are `Rgb8`, `Srgb8` or `Rgb32F`. For any other
+    /// format, use [`adopt_untyped_image`](Self::adopt_untyped_image).
     ///
     /// # Safety
     /// Until the result is dropped, you must not do these things, which no check can see:

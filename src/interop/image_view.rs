@@ -94,6 +94,9 @@ impl<'a, P, A: Access> ImageView<'a, P, A> {
     ///
     /// A mapping that uses this or [`mip_chain`](Self::mip_chain) cannot also use single layers or
     /// levels, its first view included. That does not apply to an image with one level and no layers.
+    ///
+    /// The driver maps a cube map only face by face, so on the Mapped route a whole one costs a copy
+    /// each way.
     pub fn level(&self, level: u32) -> Result<ImageView<'_, P, A>> {
         self.source.shape.part(level, 0)?;
         Ok(ImageView::new(Source { arrays: self.whole()?, level, parts: None, ..self.source }))

@@ -23,6 +23,30 @@ use crate::{Error, Result};
 /// let stream = interop.cuda().new_stream()?;
 /// # Ok(()) }
 /// ```
+///
+/// # GL state
+///
+/// No GL state changes a result, and all of it is as it was afterwards: bindings, pixel storage and
+/// transfer, clamping, scissors, window rectangles, write masks, sRGB encoding, automatic mipmaps,
+/// the program and samplers. The crate issues `glMemoryBarrier` before its own GL reads and writes.
+///
+/// Two states cannot be set aside, and give [`Error::Unsupported`]:
+///
+/// - An open display list stops every call on an image or a capture.
+/// - Conditional rendering stops the calls that need a blit, clear or draw, such as the capture of a
+///   multisampled attachment. It shows itself only through a GL error, so it goes unnoticed in a
+///   `KHR_no_error` context.
+///
+/// Where the crate must read GL's error flag, it takes your pending error first and raises it again
+/// afterwards, so a debug callback hears of it twice. `GL_OUT_OF_MEMORY` and the stack errors come
+/// back as `GL_INVALID_OPERATION`.
+///
+/// # Drops
+///
+/// Under the wrong GL context, freeing an object is put off until the right one is current, or else
+/// leaks. A destroyed context is told from a successor with the same handle, even in the same share
+/// group. The first failure of a drop comes back from the next call as [`Error::Deferred`]; `unmap`,
+/// `unbind` and `release` report it at once.
 #[derive(Debug, Clone)]
 pub struct Interop(Rc<Inner>);
 

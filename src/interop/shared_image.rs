@@ -28,6 +28,10 @@ impl Interop {
 /// On [`Route::Shared`] it is one allocation under both APIs. The first image of each shape and
 /// format is tested with a pattern, and is on [`Route::Mapped`] if the two APIs disagree about it.
 ///
+/// That test takes an upload and two reads. Rectangle textures and formats of three channels are
+/// never Shared. Each hand-over waits for the other side; to overlap the two, use
+/// [`cuda_to_gl_images`](crate::channel::cuda_to_gl_images).
+///
 /// ```no_run
 /// # use cuda_gl_interop::cudarc::driver::{CudaFunction, LaunchConfig, PushKernelArg};
 /// # use cuda_gl_interop::{ImageShape, Interop, Result, format::R16F};

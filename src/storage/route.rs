@@ -14,8 +14,18 @@ use crate::{Error, Result};
 pub enum Route {
     /// One CUDA allocation is also the GL object's storage, and nothing is mapped. For channels,
     /// shared buffers and images, render targets and exports; Linux only.
+    ///
+    /// `EXT_memory_object` specifies semaphores, which only Vulkan can make for both APIs. This route
+    /// orders with fences and events instead, so it is used only after a self-test. CUDA documents the
+    /// import of an image's memory only for Vulkan's, so each shape is tested too. To keep to
+    /// documented interop, force [`Mapped`](Self::Mapped).
+    ///
+    /// GL may refuse `glMapBuffer` and `glBufferSubData` on such storage: use `read` and `write`.
     Shared,
     /// Registered once, then mapped and unmapped.
+    ///
+    /// Registered buffers and images are never Shared: their storage is GL's own, which CUDA can
+    /// reach only by mapping it.
     Mapped,
     /// Copied through pinned host memory, for when GL is not on the CUDA device.
     HostCopy,

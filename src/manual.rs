@@ -9,12 +9,12 @@ macro_rules! pages {
 
 pages! {
     readme = "../README.md";
-    buffers = "../docs/buffers.md";
-    images = "../docs/images.md";
-    rendering = "../docs/rendering.md";
-    tensors = "../docs/tensors.md";
+    start = "../docs/start.md";
+    compute = "../docs/compute.md";
     channel = "../docs/channel.md";
+    rendering = "../docs/rendering.md";
+    video = "../docs/video.md";
     processes = "../docs/processes.md";
-    planes = "../docs/planes.md";
+    tensors = "../docs/tensors.md";
     troubleshooting = "../docs/troubleshooting.md";
 }

@@ -1,4 +1,4 @@
-//! Makes a module of each section of the manual's page, from the section's Rust code.
+//! Makes a module of each section of the manual about another library, from the section's Rust code.
 //!
 //! Doc-tests would have to link every library, and candle cannot be linked without the CUDA toolkit.
 
@@ -6,13 +6,19 @@ use std::path::Path;
 use std::{env, fs};
 
 const PAGE: &str = "../../docs/other-libraries.md";
+/// Only its section "A decoder" is taken.
+const VIDEO_PAGE: &str = "../../docs/video.md";
 /// The sections that are compiled only with the feature of their name.
 const OPTIONAL: [&str; 2] = ["candle", "wgpu"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed={PAGE}");
+    println!("cargo::rerun-if-changed={VIDEO_PAGE}");
+    let page = fs::read_to_string(PAGE)?;
+    let video = fs::read_to_string(VIDEO_PAGE)?;
+    let decoder = video.split("\n## ").filter(|section| section.starts_with("A decoder"));
     let mut modules = String::new();
-    for section in fs::read_to_string(PAGE)?.split("\n## ").skip(1) {
+    for section in page.split("\n## ").skip(1).chain(decoder) {
         let heading = section.lines().next().unwrap_or_default();
         let name = heading.to_lowercase().replace(' ', "_");
         let blocks = section.split("```rust\n").skip(1);

@@ -1,7 +1,7 @@
 """Reads an IpcExport's frames as PyTorch or CuPy tensors, with no copy.
 
 This is the reference client of docs/protocol.md, and needs only the standard library and the NVIDIA
-driver. For your own programs use the package cuda_gl_interop (docs/python.md), which is safe to
+driver. For your own programs use the package cuda_gl_interop (docs/start.md), which is safe to
 write to, waits for no unrelated work and has time-outs.
 
     with Reader("camera") as reader:

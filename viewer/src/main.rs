@@ -1,4 +1,4 @@
-//! Shows an export in a window; see `docs/viewer.md`.
+//! Shows an export in a window; see `viewer/README.md`.
 
 use std::process::ExitCode;
 

@@ -17,7 +17,7 @@
 //! | Draw one camera or many straight into what CUDA reads | [`RenderTarget`] |
 //! | Take turns on one buffer or texture, with no mapping | [`SharedBuffer`], [`SharedImage`] |
 //! | Pass frames between a CUDA thread and the GL thread | [`channel`] |
-//! | Pass frames or memory to another process | `ipc` (Linux) |
+//! | Pass frames or memory to another process | `ipc` |
 //! | Give such a frame several named parts | [`FrameLayout`] |
 //! | Find out why interop does not work | [`Error::cause`], [`Report`] |
 //!

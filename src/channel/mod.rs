@@ -29,6 +29,39 @@
 //! }
 //! # }
 //! ```
+//!
+//! # What can wait
+//!
+//! | At the GL end | Waits for |
+//! | --- | --- |
+//! | `resize`, the drop, and a `latest` at which the ring gains a slot | A kernel, at times |
+//! | `flush`; the copy of the host-copy route; `publish` on the Shared route in a context that is not EGL's | GL |
+//! | GL's next commands, on the Mapped route | The driver's unmap. With more busy streams than the GPU has queues, that waits for a kernel |
+//!
+//! Under [`Policy::Newest`] the window never holds the worker up, so that runs flat out unless it
+//! paces itself.
+//!
+//! # How it ends
+//!
+//! When either end is dropped, by a panic too, the other gets
+//! [`Error::Disconnected`](crate::Error::Disconnected) after the frames already published. Only
+//! [`GlReceiver::latest`] goes on giving a finished worker's last frame.
+//!
+//! After a kernel fault, both ends get an error whose cause is
+//! [`BrokenContext`](crate::Cause::BrokenContext), and the [`wake`](ChannelOptions::wake) callback
+//! runs. No unfinished frame is delivered.
+//!
+//! Neither `publish` nor dropping the worker's end waits for its kernels. Synchronize its stream
+//! before their module is dropped.
+//!
+//! # When memory is freed
+//!
+//! Freeing can wait for running kernels, so only `resize` and the drop free storage. A slot of the
+//! old size that is in flight at a resize keeps its memory until the next resize or the drop.
+//!
+//! Dropping the GL end frees every slot but one that the worker has on loan. Frames that a
+//! [`CudaReceiver`] has yet to read stay as CUDA memory with no GL object. On the Mapped route, a
+//! slot that is still on loan when the [`Interop`] goes is leaked.
 
 // The four ends are typed skins on `frames`. `delivery` is what the two ends of a channel share,
 // and `gl_end` and `cuda_end` what one side does in either direction. `gl_display` has the

@@ -38,7 +38,8 @@ impl ChannelOptions {
     /// Has `wake` called whenever the GL end should be called again, so that an event loop can sleep.
     ///
     /// It runs on any thread, the driver's included. It must return at once and not call CUDA:
-    /// send an event or request a redraw. It is not called again until the GL end has been.
+    /// send an event or request a redraw. It runs again only once you have called `latest` or
+    /// `try_recv` on a receiver, or `acquire`, `try_acquire` or `flush` on a sender.
     pub fn wake(self, wake: impl Fn() + Send + Sync + 'static) -> Self {
         Self { wake: Some(Arc::new(wake)), ..self }
     }

@@ -32,6 +32,12 @@ use crate::{Element, Error, Result};
 /// The calls after that connect to its successor, whose frames count from 1 again. In an event
 /// loop, call [`try_recv`](Self::try_recv) until it gives `None` whenever the import's descriptor
 /// (`AsFd`, on Linux) is readable.
+///
+/// A frame whose first plane is not of `T`s is skipped, with
+/// [`WrongElement`](super::IpcError::WrongElement).
+///
+/// With no exporter, it sleeps until the socket appears. It also looks every 4 s, or every 250 ms
+/// where it cannot watch the directory.
 #[derive(Debug)]
 pub struct IpcImport<T = Planes> {
     loan: Option<CudaLoan<Client>>,
@@ -152,6 +158,9 @@ impl<T: Element> IpcFrame<'_, T> {
     ///
     /// A reader can hold 8 frames under `Newest`, and as many as there are slots under `Every`.
     /// Receiving one more gives [`Error::TooLarge`].
+    ///
+    /// The import's descriptor then stays quiet until a frame is dropped. All readers share 128
+    /// slots, so from eight readers on, one that keeps frames may get no new one until it drops some.
     pub fn keep<'any>(mut self) -> IpcFrame<'any, T> {
         self.memory.loan.set_kept(true);
         IpcFrame { memory: self.memory.keep(), marker: PhantomData }

@@ -1,4 +1,4 @@
-//! Frames and device memory between processes, on Linux.
+//! Frames and device memory between processes on one GPU.
 //!
 //! | To | Use |
 //! | --- | --- |
@@ -38,6 +38,32 @@
 //! Either process may die at any moment: the memory lives until both have let go of it. A peer's
 //! messages are checked, but **a peer that was let in holds the memory's descriptor, and can write
 //! to it**, whatever this API offers. Only the same user gets in, unless the [`Address`] says otherwise.
+//!
+//! A reader believes whoever listens at the address, so put a path where only trusted users can write.
+//!
+//! # How it works
+//!
+//! A mapped GL pointer has no IPC handle, and a CUDA context cannot pass between processes. So this
+//! module shares CUDA virtual memory, as descriptors over a Unix socket, or on Windows as handles
+//! over a named pipe. New memory is zeroed before another process can see it.
+//!
+//! # Failures
+//!
+//! - When a process dies, the other learns it from the closed socket. The file that a crash leaves
+//!   does not block a restart. A malformed message costs its sender the connection, and affects nobody else.
+//! - After a kernel fault, that process's `acquire`, `flush` or `recv` gives an error whose cause is
+//!   [`BrokenContext`](crate::Cause::BrokenContext). A frame whose work failed is never delivered.
+//! - A child that is forked without `exec`, such as a data loader's worker, keeps none of the
+//!   crate's sockets. So it keeps neither an export nor a reader alive, and cannot use one.
+//! - Each slot's memory goes to each reader as a descriptor, which counts against the exporter's
+//!   `ulimit -n` until the reader has read it. At that limit frames are delayed, and no reader is
+//!   dropped. `flush` and the drop do not wait for such frames.
+//!
+//! # On Windows
+//!
+//! Only the same user gets in. There is no descriptor for an event loop: call `try_recv` each frame,
+//! or `recv` on a thread. An import that starts first notices its exporter within a quarter of a
+//! second. Call [`finish_exports`] before [`std::process::exit`].
 
 // An export is a typed skin on an `exporter`, whose pool delivers through a `server`, in its owner's
 // calls or on a `serving_thread`; `slot_memory` has its allocations, and `exit` sends its last frames.

@@ -86,6 +86,8 @@ impl<T: Element> IpcExport<T> {
     }
 
     /// Publishes the start of a buffer, such as a buffer texture's storage. It may be left bound.
+    ///
+    /// CUDA reads it, so it cannot be registered `WRITE_DISCARD`.
     pub fn publish_buffer(
         &mut self,
         source: &mut RegisteredBuffer<T>,
@@ -100,6 +102,8 @@ impl<T: Element> IpcExport<T> {
     }
 
     /// Publishes level 0 of an image's first layer or slice. It may be left bound.
+    ///
+    /// CUDA reads it, so it cannot be registered `WRITE_DISCARD`.
     pub fn publish_image<P: Pixel<Element = T>>(
         &mut self,
         source: &mut RegisteredImage<P>,

@@ -262,6 +262,20 @@ impl fmt::Display for Plane {
 /// assert_eq!(layout.plane("joints")?.range(), 6144..6172);
 /// # Ok::<(), cuda_gl_interop::Error>(())
 /// ```
+///
+/// # Which types fit a plane
+///
+/// `T` fits a plane if it is made of the plane's scalar, and either divides the last dimension or is
+/// the last few. A plane of `f32 [N, 4]` reads as `f32`, `[f32; 2]` or `[f32; 4]`, but not as `u32` or
+/// `[f32; 3]`. The same rules compare an import's type with an export's.
+///
+/// - A type that is not a scalar or an array of up to four, such as `glam::Vec4`, is known only by
+///   its size. It fits wherever that does.
+/// - `u16` stands for the bits of `f16` and `bf16`. With the feature `half`, those types fit too.
+/// - `u8` fits any plane, as its bytes. That is also how to reach a plane of [`Scalar::Bool`].
+///
+/// A capture or a texture needs a plane of H×W or H×W×C that starts within the frame's first 4 GiB. A
+/// plane of `f16` takes a half-float or integer format, and one of `bf16` only an integer format.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct FrameLayout(Arc<[Plane]>);
 

@@ -20,11 +20,9 @@ pub(crate) const IS_WINDOWS: bool = cfg!(windows);
 
 /// Windows rounds a condition variable's time-out up to its timer tick, by default 15.6 ms.
 /// `std::thread::sleep` uses a finer timer.
-#[allow(dead_code)]
 pub(crate) const HAS_COARSE_WAITS: bool = cfg!(windows);
 
 /// Under WDDM the driver may keep queued work to itself until a stream or an event is queried.
-#[allow(dead_code)]
 pub(crate) const HOLDS_QUEUED_WORK: bool = cfg!(windows);
 
 pub(crate) fn open_cuda() -> Result<Library, String> {
@@ -54,13 +52,11 @@ impl NativeContext {
     }
 
     /// Fails if the context is on the GL 1.1 that Windows falls back to, and says why it may be.
-    #[allow(dead_code)]
     pub(crate) fn check_driver(&self) -> Result<(), Error> {
         check_gl_driver(&self.library)
     }
 
     /// The function `name`, given what the application's loader `found` for it.
-    #[allow(dead_code)]
     pub(crate) fn function(&self, name: &CStr, found: *const c_void) -> *const c_void {
         gl_function(&self.library, name, found)
     }

@@ -17,6 +17,24 @@ fn without_a_context_there_is_a_typed_error() {
     assert_error!(unsafe { Interop::new(|_| std::ptr::null()) }, Error::Unsupported(_));
 }
 
+#[cfg(windows)]
+#[test]
+fn wgls_own_loader_is_enough() {
+    use windows_sys::Win32::Graphics::OpenGL::wglGetProcAddress;
+    let load = |name: &std::ffi::CStr| -> *const std::ffi::c_void {
+        let function = unsafe { wglGetProcAddress(name.as_ptr().cast()) };
+        function.map_or(std::ptr::null(), |function| function as _)
+    };
+    each_route(|rig| {
+        let context = OwnContext::new(DESKTOP);
+        assert!(load(c"glGetString").is_null());
+        let interop = unsafe { rig.builder.clone().build(load) }.unwrap();
+        assert_eq!(interop.create_buffer_from(&[7u32], Flags::NONE).unwrap().read().unwrap(), [7]);
+        drop((interop, context));
+        rig.context.make_current().unwrap();
+    });
+}
+
 #[test]
 fn twin_names_in_two_contexts_are_never_confused() {
     each_route(|rig| {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import os
@@ -32,12 +33,15 @@ def _place(address: str | os.PathLike[str]) -> tuple[str, bool]:
         return os.fsdecode(address), True
     if not isinstance(address, str):
         raise WrongType(f"`name` must be text or a path, but is {address!r}")
-    return address, not isinstance(address, Name) and address.startswith(("/", "./", "../"))
+    is_path = address.replace(os.sep, "/").startswith(("/", "./", "../")) or os.path.isabs(address)
+    return address, is_path and not isinstance(address, Name)
 
 
 @functools.cache
 def _finish_exports_at_exit() -> None:
-    """A child of `multiprocessing` can end with `os._exit`, which runs only that module's hooks."""
+    # On Windows the native module's own handler would come too late.
+    atexit.register(_native.finish_exports)
+    # A child of `multiprocessing` can end with `os._exit`, which runs only that module's hooks.
     if hooks := sys.modules.get("multiprocessing.util"):
 
         def add_hook(_: object) -> None:
@@ -57,7 +61,8 @@ class Export(End):
 
     Without its `serving_thread`, readers get in only during a call. With `wait=False`, `publish`
     does not even wait for the GPU: a frame that finds no free slot replaces the newest unfinished
-    one.
+    one. With `allow_host_memory`, a Windows driver that refuses to share GPU memory is no error:
+    the frames are then in host memory, which is slower.
     """
 
     _end: _native.Export
@@ -70,11 +75,12 @@ class Export(End):
         slots: int = 3,
         serving_thread: bool = True,
         wait: bool = True,
+        allow_host_memory: bool = False,
         device: int | None = None,
     ) -> None:
         self.device = _streams.current_device() if device is None else whole(device, "device")
         options = str(policy), whole(slots, "slots"), bool(serving_thread), bool(wait)
-        self._end = _native.Export(_place(name), self.device, *options)
+        self._end = _native.Export(_place(name), self.device, *options, bool(allow_host_memory))
         _finish_exports_at_exit()
 
     @eager

@@ -257,6 +257,7 @@ class Export:
         slots: int,
         serving_thread: bool,
         wait: bool,
+        allow_host_memory: bool,
     ) -> Export: ...
     @staticmethod
     def check(planes: Sequence[tuple[str, Source, bool]], metadata: bytes) -> None: ...

@@ -151,7 +151,7 @@ class Shown(Closing):
         number = 1
         while True:
             try:
-                return Export(Name(self.name), wait=False, device=device)
+                return Export(Name(self.name), wait=False, allow_host_memory=True, device=device)
             except NameInUse:
                 number += 1
                 self.name = f"{wanted}-{number}"

@@ -68,6 +68,7 @@ pub struct Export(SharedEnd<IpcExport>);
 #[pymethods]
 impl Export {
     #[new]
+    #[allow(clippy::too_many_arguments)]
     fn new(
         py: Python<'_>,
         place: Place,
@@ -76,12 +77,14 @@ impl Export {
         slots: usize,
         serving_thread: bool,
         wait: bool,
+        allow_host_memory: bool,
     ) -> Result<Self> {
         let options = ExportOptions::new()
             .policy(frames::policy(policy)?)
             .slots(slots)
             .serving_thread(serving_thread)
-            .wait(wait);
+            .wait(wait)
+            .allow_host_memory(allow_host_memory);
         py.detach(|| {
             let device = Device::get(device)?;
             let export = IpcExport::new(&device.cuda, address(place), options)?;

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use cudarc::driver::CudaContext;
 
 use super::context::bind;
+use super::host_pages::HostPages;
 use super::memory::zero;
 use super::{Owned, PrivateStream};
 use crate::sys::cuda as sys;
 use crate::sys::cuda_types::{AccessDescriptor, AllocationProperties, DevicePointer, Location};
+use crate::sys::platform::SharedPages;
 use crate::sys::platform::descriptor::{self, Descriptor, HANDLE_TYPE};
 use crate::{Cause, CudaCode, Diagnosis, Error, Result};
 
@@ -19,15 +21,24 @@ pub(crate) enum Protection {
     ReadWrite = 3,
 }
 
+/// That of device memory, so that the same sizes suit a slot.
+const HOST_GRANULARITY: usize = 2 << 20;
+
 type Range = (DevicePointer, usize);
+
+#[derive(Debug)]
+enum Backing {
+    // Dropped in this order.
+    Device { _mapping: Owned<Range>, _addresses: Owned<Range>, allocation: Owned<u64> },
+    Host(HostPages),
+}
 
 /// The driver counts references to the allocation, so it lives until every process lets go.
 #[derive(Debug)]
 pub(crate) struct ExportableMemory {
-    // Dropped in this order.
-    mapping: Owned<Range>,
-    _addresses: Owned<Range>,
-    allocation: Owned<u64>,
+    backing: Backing,
+    pointer: DevicePointer,
+    bytes: usize,
     /// Kept for peers, since the driver's thread sends it and may not call CUDA.
     pub descriptor: Option<Descriptor>,
 }
@@ -85,6 +96,24 @@ impl ExportableMemory {
         Ok(Self { descriptor: Some(descriptor), ..memory })
     }
 
+    /// [`for_peers`](Self::for_peers), in host memory if the driver refuses and the platform has that.
+    pub(crate) fn for_peers_anywhere(cuda: &Arc<CudaContext>, bytes: usize) -> Result<Self> {
+        let refusal = match Self::for_peers(cuda, bytes) {
+            Err(error) if error.cause() == Some(Cause::NoShareableMemory) => error,
+            allocated => return allocated,
+        };
+        let bytes = bytes.checked_next_multiple_of(HOST_GRANULARITY).ok_or(Error::SizeOverflow)?;
+        let Some(descriptor) = SharedPages::create(bytes) else { return Err(refusal) };
+        let memory =
+            Self::on_host(cuda, SharedPages::map(&descriptor, bytes).ok_or(refusal)?, bytes)?;
+        Ok(Self { descriptor: Some(descriptor), ..memory })
+    }
+
+    fn on_host(cuda: &Arc<CudaContext>, pages: SharedPages, bytes: usize) -> Result<Self> {
+        let pages = HostPages::new(cuda, pages, bytes)?;
+        Ok(Self { pointer: pages.pointer, bytes, backing: Backing::Host(pages), descriptor: None })
+    }
+
     /// Maps another process's allocation of `bytes` bytes. Neither argument needs to be trusted.
     pub(crate) fn import(
         cuda: &Arc<CudaContext>,
@@ -97,8 +126,13 @@ impl ExportableMemory {
         let allocation = unsafe {
             let import = |new: &mut u64| sys::cuMemImportFromShareableHandle(new, raw, HANDLE_TYPE);
             Owned::new(cuda, import, sys::cuMemRelease)
-        }?;
-        Self::map(allocation, bytes, protection)
+        };
+        match allocation {
+            Ok(allocation) => Self::map(allocation, bytes, protection),
+            Err(error) => {
+                Self::on_host(cuda, SharedPages::map(descriptor, bytes).ok_or(error)?, bytes)
+            }
+        }
     }
 
     fn map(allocation: Owned<u64>, bytes: usize, protection: Protection) -> Result<Self> {
@@ -120,34 +154,40 @@ impl ExportableMemory {
             };
             let mapping =
                 Owned::new(cuda, map, |(pointer, bytes)| sys::cuMemUnmap(pointer, bytes))?;
-            let memory = Self { mapping, _addresses: addresses, allocation, descriptor: None };
-            let access = AccessDescriptor {
-                location: location(memory.allocation.cuda()),
-                flags: protection as u32,
-            };
+            let pointer = mapping.get().0;
+            let backing = Backing::Device { _mapping: mapping, _addresses: addresses, allocation };
+            let memory = Self { backing, pointer, bytes, descriptor: None };
+            let access =
+                AccessDescriptor { location: location(memory.cuda()), flags: protection as u32 };
             sys::cuMemSetAccess(memory.pointer(), bytes, &access, 1)?;
             Ok(memory)
         }
     }
 
     pub(crate) fn cuda(&self) -> &Arc<CudaContext> {
-        self.allocation.cuda()
+        match &self.backing {
+            Backing::Device { allocation, .. } => allocation.cuda(),
+            Backing::Host(pages) => pages.cuda(),
+        }
     }
 
     pub(crate) fn pointer(&self) -> DevicePointer {
-        self.mapping.get().0
+        self.pointer
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.mapping.get().1
+        self.bytes
     }
 
     pub(crate) fn export(&self) -> Result<Descriptor> {
-        let _bound = bind(self.allocation.cuda())?;
+        let Backing::Device { allocation, .. } = &self.backing else {
+            return Err(Error::Internal("host memory cannot be exported again"));
+        };
+        let _bound = bind(allocation.cuda())?;
         let mut raw = -1;
         // SAFETY: on success the driver gives us a new descriptor.
         unsafe {
-            sys::cuMemExportToShareableHandle(&mut raw, self.allocation.get(), HANDLE_TYPE, 0)?;
+            sys::cuMemExportToShareableHandle(&mut raw, allocation.get(), HANDLE_TYPE, 0)?;
             descriptor::own(raw)
         }
     }

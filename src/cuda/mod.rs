@@ -11,6 +11,7 @@ pub(crate) mod context;
 pub(crate) mod exportable;
 pub(crate) mod foreign;
 pub(crate) mod graphics;
+mod host_pages;
 pub(crate) mod launch_text;
 pub(crate) mod lease;
 pub(crate) mod memory;

@@ -153,7 +153,7 @@ impl Cause {
                 "Update the NVIDIA driver, and enable the group policy \"Use hardware graphics adapters for all Remote Desktop Services sessions\". Or start the program at the machine itself, and connect afterwards."
             }
             Self::NoShareableMemory => {
-                "Update the NVIDIA driver. If it still refuses, this GPU cannot share memory between processes in its present mode: use a channel within one process."
+                "Update the NVIDIA driver. If it still refuses, this GPU cannot share memory between processes in its present mode: use a channel within one process, or on Windows give the export `allow_host_memory`."
             }
         }
     }

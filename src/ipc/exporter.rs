@@ -76,7 +76,7 @@ impl Exporter {
         options: ExportOptions,
     ) -> Result<Self> {
         options.check()?;
-        let ExportOptions { policy, slots, has_thread, waits } = options;
+        let ExportOptions { policy, slots, has_thread, waits, .. } = options;
         let hold_limit = if policy == Policy::Newest { MOST_HELD } else { slots };
         let admission = Admission {
             version: FRAMES_VERSION,
@@ -108,7 +108,7 @@ impl Exporter {
         let start = || ServingThread::start("cuda-gl-export", sockets.clone(), serve);
         Ok(Self {
             thread: has_thread.then(start).transpose()?,
-            memory: SlotMemory::new(cuda, waits),
+            memory: SlotMemory::new(cuda, &options),
             shared,
             events: owners.unwrap_or(sockets),
             idle_stream,

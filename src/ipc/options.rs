@@ -16,12 +16,19 @@ pub struct ExportOptions {
     pub(super) slots: usize,
     pub(super) has_thread: bool,
     pub(super) waits: bool,
+    pub(super) allows_host_memory: bool,
 }
 
 impl ExportOptions {
     /// The defaults.
     pub fn new() -> Self {
-        Self { policy: Policy::Newest, slots: 3, has_thread: true, waits: true }
+        Self {
+            policy: Policy::Newest,
+            slots: 3,
+            has_thread: true,
+            waits: true,
+            allows_host_memory: false,
+        }
     }
 
     /// Whether frames may be skipped. Under `Every`, the slowest reader sets the pace.
@@ -53,6 +60,13 @@ impl ExportOptions {
     /// serving thread and an [`IpcExport`](super::IpcExport).
     pub fn wait(self, waits: bool) -> Self {
         Self { waits, ..self }
+    }
+
+    /// Whether frames may be in host memory where the driver refuses to share the GPU's, instead of
+    /// failing with [`Cause::NoShareableMemory`](crate::Cause::NoShareableMemory). Every access then
+    /// crosses the bus. Only Windows has this fallback.
+    pub fn allow_host_memory(self, allows_host_memory: bool) -> Self {
+        Self { allows_host_memory, ..self }
     }
 
     pub(super) fn check(&self) -> Result<()> {

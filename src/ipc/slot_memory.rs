@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use cudarc::driver::CudaContext;
 
+use super::options::ExportOptions;
 use crate::cuda::{ExportableMemory, Stream, memory};
 use crate::frames::{Delivery, Loan};
 use crate::storage::Memory;
@@ -31,12 +32,19 @@ pub(super) struct SlotMemory {
     /// Memory that a dropped reader may still read, and that could not be freed.
     retired: Vec<Arc<Memory>>,
     may_free: bool,
+    allows_host_memory: bool,
     cuda: Arc<CudaContext>,
 }
 
 impl SlotMemory {
-    pub(super) fn new(cuda: &Arc<CudaContext>, may_free: bool) -> Self {
-        Self { spare: Vec::new(), retired: Vec::new(), may_free, cuda: cuda.clone() }
+    pub(super) fn new(cuda: &Arc<CudaContext>, options: &ExportOptions) -> Self {
+        Self {
+            spare: Vec::new(),
+            retired: Vec::new(),
+            may_free: options.waits,
+            allows_host_memory: options.allows_host_memory,
+            cuda: cuda.clone(),
+        }
     }
 
     /// Takes memory that no slot has any more, and frees it if that is allowed.
@@ -76,10 +84,15 @@ impl SlotMemory {
         let bytes = loan.description.layout.byte_len();
         // Where nothing is freed, frames that keep growing must leave little behind.
         let room = if self.may_free { bytes } else { bytes.next_power_of_two() };
-        let new = match ExportableMemory::for_peers(&self.cuda, room) {
+        let allocate = if self.allows_host_memory {
+            ExportableMemory::for_peers_anywhere
+        } else {
+            ExportableMemory::for_peers
+        };
+        let new = match allocate(&self.cuda, room) {
             Err(Error::OutOfMemory { .. }) if !self.spare.is_empty() => {
                 self.spare.clear();
-                ExportableMemory::for_peers(&self.cuda, bytes)
+                allocate(&self.cuda, bytes)
             }
             new => new,
         };

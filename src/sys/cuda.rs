@@ -86,6 +86,9 @@ driver_calls! {
     cuMemFree v2(pointer: DevicePointer);
     cuMemHostAlloc(pointer: &mut Handle, bytes: usize, flags: u32);
     cuMemFreeHost(pointer: Handle);
+    cuMemHostRegister v2(address: usize, bytes: usize, flags: u32);
+    cuMemHostUnregister(address: usize);
+    cuMemHostGetDevicePointer v2(pointer: &mut DevicePointer, address: usize, flags: u32);
     cuMemsetD8Async(target: DevicePointer, value: u8, bytes: usize, stream: Handle);
     cuMemcpyHtoDAsync v2(target: DevicePointer, source: *const u8, bytes: usize, stream: Handle);
     cuMemcpyDtoHAsync v2(target: *mut u8, source: DevicePointer, bytes: usize, stream: Handle);

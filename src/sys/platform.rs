@@ -12,6 +12,7 @@ use super::os::system::{
 };
 pub(crate) use super::os::{
     descriptor,
+    shared_pages::SharedPages,
     system::{has_nvidia_gl_libraries, is_remote_desktop},
 };
 use crate::error::Error;

@@ -46,7 +46,7 @@ static bool is_unsafe_in_capture(const std::string& name) {
 
 // These can wait for running kernels, although only the first two promise to.
 static auto& waiting_releases = *new std::set<std::string>{
-    "cuMemFree_v2", "cuMemFreeHost", "cuMemUnmap", "cuArrayDestroy", "cuMipmappedArrayDestroy", "cuDestroyExternalMemory",
+    "cuMemFree_v2", "cuMemFreeHost", "cuMemHostUnregister", "cuMemUnmap", "cuArrayDestroy", "cuMipmappedArrayDestroy", "cuDestroyExternalMemory",
     "cuModuleUnload", "cuGraphicsUnregisterResource"};
 static int64_t waits;
 

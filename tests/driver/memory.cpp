@@ -92,6 +92,20 @@ EXPORT int cuMemFreeHost(char* host) {
     return 0;
 }
 
+EXPORT int cuMemHostRegister_v2(char* host, size_t bytes, unsigned) {
+    ENTER_CONTEXT;
+    if (is_pinned(host)) return 712;
+    pinned[host] = bytes, add_reachable(host, bytes), live_objects++;
+    return 0;
+}
+EXPORT int cuMemHostUnregister(char* host) {
+    ENTER_CONTEXT;
+    if (!pinned.erase(host)) return 713;
+    reachable.erase(host), devices.erase(host), live_objects--;
+    return 0;
+}
+EXPORT int cuMemHostGetDevicePointer_v2(char** device, char* host, unsigned) { ENTER_CONTEXT; *device = host; return is_pinned(host) ? 0 : 1; }
+
 EXPORT int cuMemsetD8Async(char* target, unsigned char value, size_t bytes, Stream* stream) {
     ENTER_CONTEXT;
     return enqueue(stream, [=] { memset(target, value, bytes); });

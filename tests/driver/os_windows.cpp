@@ -36,8 +36,11 @@ void discard_pages(char* pages, size_t) {
 const int SHAREABLE_TYPE = 2;
 const bool NEEDS_SECURITY_ATTRIBUTES = true;
 
+// One page more tells device memory from a section of the application's.
+const size_t MARK = 4096;
+
 Shareable new_shareable(size_t bytes, char filling) {
-    HANDLE section = CreateFileMappingW(INVALID_HANDLE_VALUE, nullptr, PAGE_READWRITE, bytes >> 32, bytes, nullptr);
+    HANDLE section = CreateFileMappingW(INVALID_HANDLE_VALUE, nullptr, PAGE_READWRITE, (bytes + MARK) >> 32, bytes + MARK, nullptr);
     if (!section) return -1;
     UnmapViewOfFile(memset(MapViewOfFile(section, FILE_MAP_WRITE, 0, 0, 0), filling, bytes));
     return (Shareable)section;
@@ -49,7 +52,7 @@ size_t shareable_size(Shareable memory) {
     MEMORY_BASIC_INFORMATION region;
     VirtualQuery(view, &region, sizeof region);
     UnmapViewOfFile(view);
-    return region.RegionSize;
+    return region.RegionSize % (64 << 10) == MARK ? region.RegionSize - MARK : 0;
 }
 
 Shareable copy_shareable(Shareable memory) {

@@ -22,6 +22,7 @@ mod ipc_backlog;
 mod ipc_faults;
 mod kernel_loads;
 mod plane_faults;
+mod refusals;
 #[cfg(unix)]
 mod shared_images;
 mod stream_faults;

@@ -9,6 +9,7 @@ pub(crate) mod events;
 mod fork;
 #[cfg(feature = "headless")]
 pub(crate) mod headless;
+pub(crate) mod shared_pages;
 #[cfg(ipc)]
 pub(crate) mod socket;
 pub(crate) mod system;

@@ -14,6 +14,7 @@ mod pipe;
 #[cfg(ipc)]
 mod process;
 mod security;
+pub(crate) mod shared_pages;
 #[cfg(ipc)]
 pub(crate) mod socket;
 pub(crate) mod system;

@@ -40,7 +40,7 @@ impl Device {
         unsafe { cuda.disable_event_tracking() };
         let _current = Current::new(&cuda)?;
         let device = Box::leak(Box::new(Self {
-            pool: Pool::new(&cuda),
+            pool: Pool::new(&cuda)?,
             uploads: cuda.new_stream()?,
             // SAFETY: a default stream is always alive.
             legacy: unsafe { cuda.wrap_borrowed_stream(LEGACY_STREAM as _) },

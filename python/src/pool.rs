@@ -104,14 +104,17 @@ fn free(blocks: Vec<Block>) -> Result<()> {
 
 pub struct Pool {
     cuda: Arc<CudaContext>,
+    /// It only waits for the context's events, and records ordinary ones after them.
+    relay: Arc<CudaStream>,
     /// A driver's callback may let go of a tensor, so this lock is never held across a driver call.
     returned: Mutex<Vec<Block>>,
     blocks: Mutex<Blocks>,
 }
 
 impl Pool {
-    pub fn new(cuda: &Arc<CudaContext>) -> Self {
-        Self { cuda: cuda.clone(), returned: Mutex::default(), blocks: Mutex::default() }
+    pub fn new(cuda: &Arc<CudaContext>) -> Result<Self> {
+        let relay = cuda.new_stream()?;
+        Ok(Self { cuda: cuda.clone(), relay, returned: Mutex::default(), blocks: Mutex::default() })
     }
 
     /// Memory with no work queued on it.
@@ -136,11 +139,17 @@ impl Pool {
         }
     }
 
+    /// Asking the context's own event freed no block on NVIDIA's driver, but a stream can wait for it.
+    fn record_all_streams(&self) -> Result<CudaEvent> {
+        self.relay.wait(&record_context(&self.cuda)?)?;
+        Ok(self.relay.record_event(None)?)
+    }
+
     fn reuse(&self, bytes: usize) -> Result<Option<Block>> {
         let mut blocks = self.blocks.lock();
         self.sort_returned(&mut blocks);
         if blocks.lent.len() >= BATCH_BLOCKS || total_bytes(&blocks.lent) >= BATCH_BYTES {
-            let batch = (record_context(&self.cuda)?, mem::take(&mut blocks.lent));
+            let batch = (self.record_all_streams()?, mem::take(&mut blocks.lent));
             blocks.batches.push_back(batch);
         }
         blocks.collect_finished();

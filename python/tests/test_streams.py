@@ -60,10 +60,11 @@ def test_memory_is_not_used_again_under_a_stream_that_was_never_named(gl, driver
         addresses.add(address)
         del tensor
     assert list(driver.download(seen, 4 * count)[::4]) == list(range(count))
+    while_busy = len(addresses)
     for _ in range(count):
         addresses.add(address_in(buffer.read().__dlpack__()))
         driver.call("cuCtxSynchronize")
-    assert len(addresses) < 1.5 * count
+    assert len(addresses) < 1.5 * count, f"{while_busy} of them were taken beside the busy stream"
 
 
 @pytest.mark.simulated
@@ -105,10 +106,10 @@ def test_reading_beside_a_long_kernel_does_not_wait_for_it(gl, torch):
         with torch.cuda.stream(side):
             torch.from_dlpack(image.read())
             torch.cuda._sleep(100 * A_WHILE)
-        for _ in range(150):
+        for step in range(150):
             export.publish(tensor)
             assert torch.from_dlpack(frames.recv(10)["data"]).sum().item() == 1 << 18
-        assert not side.query()
+            assert not side.query(), f"frame {step} has waited for the kernel"
     side.synchronize()
 
 

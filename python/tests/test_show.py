@@ -248,6 +248,7 @@ def test_beside_a_kernel_that_has_not_ended_it_never_waits_and_ends_on_the_last_
     busy = driver.new_stream()
     stream = busy if is_own_stream else driver.new_stream()
     blocked = driver.library.testdriver_blocked_calls()
+    callbacks = driver.count("cuStreamAddCallback")
     driver.library.testdriver_hold(busy)
     # A call that does wait fails the test, and must not hang it.
     timer = threading.Timer(30, driver.library.testdriver_release)
@@ -256,6 +257,9 @@ def test_beside_a_kernel_that_has_not_ended_it_never_waits_and_ends_on_the_last_
         for step in range(1, 101):
             shown = show(step, 1 + step // 4, stream)
         assert driver.library.testdriver_blocked_calls() == blocked
+        if is_own_stream:
+            # None of these has run, and NVIDIA's driver makes the caller wait at some 56.
+            assert driver.count("cuStreamAddCallback") - callbacks < 28
     finally:
         timer.cancel()
         driver.library.testdriver_release()
@@ -272,9 +276,9 @@ def test_pytorch_is_not_held_up_by_a_long_kernel_and_ends_on_the_last_step(name,
     busy = torch.cuda.current_stream() if is_own_stream else torch.cuda.Stream()
     with torch.cuda.stream(busy):
         torch.cuda._sleep(4_000_000_000)
-    for tensor in steps:
+    for step, tensor in enumerate(steps, 1):
         shown = cgl.show(tensor, name)
-    assert not busy.query(), "show has waited for the kernel"
+        assert not busy.query(), f"call {step} of show has waited for the kernel"
     assert (picture(shown) == 100).all()
     busy.synchronize()
 

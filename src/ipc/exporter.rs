@@ -23,9 +23,9 @@ use crate::frames::{Description, Loan, Policy, Pool, Rendered, Ring, State, Watc
 use crate::sys::events::{Events, Signal};
 use crate::sys::socket;
 
-/// An export that never waits asks the driver for no more callbacks than this, since asking could
-/// wait. Its serving thread sees the other frames finish.
-const MOST_CALLBACKS: usize = 64;
+/// An export that never waits asks the driver for no more callbacks than this, since asking waits
+/// once some 56 are queued. Its serving thread sees the other frames finish.
+const MOST_CALLBACKS: usize = 8;
 
 /// What the export's owner and its serving thread both use.
 #[derive(Debug)]

@@ -77,7 +77,13 @@ class Gallery:
             say(f"only {MOST_WINDOWS} names get a window; show a name again to update it", advice)
         elif has_display():
             identity = f"name {name}" if name else f"script {_script()}"
-            shown._window = Window(shown._export, shown.name, identity, lambda it: say(it, advice))
+            shown._window = Window(
+                shown.name,
+                shown._export.device,
+                identity,
+                shown._has_viewer,
+                lambda it: say(it, advice),
+            )
         elif self.notebook is None and not is_one_too_many:
             warnings.warn(f"there is no display. {advice}", RuntimeWarning, stacklevel=4)
 

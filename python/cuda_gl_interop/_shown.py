@@ -90,6 +90,7 @@ class Shown(Closing):
         self._export: Export | None = None
         self._window: Window | None = None
         self._opening = threading.Lock()
+        self._drawing = threading.Lock()
         self._sequence = 0
         self._notes: list[str] = []
         # The plane's name of each key of the last picture.
@@ -133,7 +134,13 @@ class Shown(Closing):
             raise UsageError(f"{self.name!r} has no picture: {self._problem}")
         sequence = self._sequence
         self._export.flush()
-        return _native.png(self.name, self._export.device, sequence, plane)
+        with self._drawing:
+            return _native.png(self.name, self._export.device, sequence, plane)
+
+    def _has_viewer(self) -> bool:
+        """A PNG is drawn by a reader too, which must not pass for a window."""
+        with self._drawing:
+            return self._export is not None and self._export.readers > 0
 
     def _end(self, reason: str) -> None:
         self._is_closed = True

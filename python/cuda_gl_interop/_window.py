@@ -16,7 +16,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ._errors import Error
-from ._ipc import Export
 
 # How long the interpreter's exit waits for a window that has not yet opened.
 OPENING_SECONDS = 10
@@ -40,22 +39,27 @@ class Window:
     """
 
     def __init__(
-        self, export: Export, name: str, identity: str, say: Callable[[str], None]
+        self,
+        name: str,
+        device: int,
+        identity: str,
+        has_viewer: Callable[[], bool],
+        say: Callable[[str], None],
     ) -> None:
         self._say = say
         self._files = contextlib.ExitStack()
         self._reporter: threading.Thread | None = None
         try:
-            viewers_end = self._connect(identity, export.device)
+            viewers_end = self._connect(identity, device)
             if viewers_end is None:
                 self._send(name)
             else:
-                self._start(name, export.device, viewers_end)
+                self._start(name, device, viewers_end)
         except BaseException:
             self._files.close()
             raise
         # Python's exit waits for this thread, so a script that ends at once still gets its picture.
-        threading.Thread(target=self._wait_until_open, args=(export,), daemon=False).start()
+        threading.Thread(target=self._wait_until_open, args=(has_viewer,), daemon=False).start()
 
     def _connect(self, identity: str, device: int) -> int | None:
         """Opens our end of the viewer's input. Gives the other end, unless a viewer has it."""
@@ -122,10 +126,10 @@ class Window:
             reason = said.replace("cuda-gl-view: ", "") or f"its status is {viewer.returncode}"
             self._say(f"the viewer has failed: {reason}")
 
-    def _wait_until_open(self, export: Export) -> None:
+    def _wait_until_open(self, has_viewer: Callable[[], bool]) -> None:
         deadline = time.monotonic() + OPENING_SECONDS
         with contextlib.suppress(Error):  # The export was closed.
-            while export.readers == 0 and (self._reporter is None or self._reporter.is_alive()):
+            while not has_viewer() and (self._reporter is None or self._reporter.is_alive()):
                 if time.monotonic() > deadline:
                     self._say(f"the window has not opened in {OPENING_SECONDS} s")
                     return

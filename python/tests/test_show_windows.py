@@ -109,6 +109,17 @@ def test_a_script_that_ends_at_once_is_shown_and_its_next_run_takes_over(name, g
 
 
 @pytest.mark.display
+def test_a_script_that_saves_and_ends_at_once_is_shown(name, tmp_path):
+    code = """
+        shown = cgl.show(np.zeros((500, 700), "uint8"), sys.argv[1])
+        shown.save(sys.argv[2])
+    """
+    done = run(code, name, tmp_path / "a.png")
+    assert (done.returncode, done.stderr) == (0, "")
+    wait_for(lambda: windows(rf"^{name} .*u8 \[500, 700\]"))
+
+
+@pytest.mark.display
 def test_each_process_that_shows_a_name_has_a_window_and_closes_only_that(name):
     code = """
         shown = cgl.show({"rank": int(sys.argv[2]), "x": np.zeros((2, 2))}, sys.argv[1])

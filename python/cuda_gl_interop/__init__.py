@@ -6,7 +6,15 @@
     cgl.Interop().adopt_image(texture).write(tensor)
 
 Tensors come in through DLPack, the CUDA array interface or NumPy, and go out through the first
-two. Each call acts as if it ran on the tensor library's current stream, or on `stream=`.
+two. One that comes in may be on any GPU, or on the host. A `dtype` is a name such as "float16", or
+NumPy's, PyTorch's or JAX's object for it.
+
+Each call acts as if it ran on the tensor library's current stream, or on `stream=`: after what is
+queued there, and before what follows. A call with no tensor to go by uses PyTorch's current stream,
+or else CuPy's, or else the legacy default stream. Inside `torch.compile` it breaks the graph.
+
+Waiting calls release the GIL, take a `timeout` in seconds, and hear Ctrl-C. The garbage collector
+may run on any thread, and the interpreter may exit at any time.
 """
 
 from ._buffer import Buffer

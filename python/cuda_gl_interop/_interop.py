@@ -172,6 +172,7 @@ class Interop:
 
         It serves depth, stencil and multisampling too. A number is a colour attachment's. With a
         size it takes the lower left. The framebuffer 0 is the window's, whose size GL cannot tell.
+        A capture of a `QOpenGLWidget` follows it through resizes.
         """
         found = _wrappers.find(framebuffer, "framebuffer")
         width = None if width is None else whole(width, "width")

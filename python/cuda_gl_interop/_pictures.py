@@ -152,7 +152,11 @@ class RenderTarget(Closing):
     """Colour, depth and ids, with a layer for each camera, that CUDA reads where GL drew them.
 
     `color`, `depth` and `ids` are pictures. Read them together with `Interop.read`. That may wait
-    for the stream, so that GL can draw the next frame as soon as it returns.
+    for the stream, so that GL can draw the next frame as soon as it returns. One layer reads as
+    H×W×C, unless `layout` has an "n".
+
+    moderngl's `detect_framebuffer` cannot take a layer. There, draw the cameras side by side into
+    one layer, and read it with `tiles`.
     """
 
     def __init__(self, interop: _native.Interop, native: _native.GlObject) -> None:

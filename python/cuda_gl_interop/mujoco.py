@@ -58,7 +58,10 @@ class Renderer(mujoco.Renderer):  # type: ignore[misc]
     """A `mujoco.Renderer` whose `render` gives a `Tensor` on the GPU, and that renders batches.
 
     The constructor, `update_scene`, the modes and the errors are MuJoCo's own. Colour and
-    segmentation are the same as its, and depth is within 0.1%.
+    segmentation are the same as its, and depth is within 0.1%. It wraps MuJoCo's classic OpenGL
+    renderer, and is tested with version 4.2.
+
+    Call it only on the thread that made it. Its tensors are on the GPU of MuJoCo's GL context.
     """
 
     # MuJoCo draws each picture where and how it always does, in its own multisampled framebuffer.
@@ -124,6 +127,9 @@ class Renderer(mujoco.Renderer):  # type: ignore[misc]
 
         Each picture is what `update_scene` and `render` give in that part's mode. The renderer's
         own mode is neither used nor changed, and `scene` is left at the last state.
+
+        Depth and segmentation share a second pass over the scene. A batch has at most as many
+        states as a GL array texture has layers, usually 2,048. One of another size allocates anew.
         """
         interop = self._enter()
         chosen = [parts] if isinstance(parts, str) else list(parts)

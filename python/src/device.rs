@@ -77,6 +77,11 @@ impl Device {
 }
 
 /// Frees the memory of tensors that are gone, which is otherwise kept for the next ones.
+///
+/// To know when other libraries are done with that memory, every 64 tensors or 128 MiB the package
+/// records an event on the whole CUDA context. CUDA allows none while another thread captures a
+/// graph, so use `read(out=)` then. A driver before CUDA 12.5 has no such event, and waits for the
+/// context instead.
 #[pyfunction]
 pub fn empty_cache(py: Python<'_>) -> Result<()> {
     check_process()?;

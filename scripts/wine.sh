@@ -19,6 +19,8 @@ start_wine() {
   read -r -t 60 -u "$number" number
   export DISPLAY=:$number __GLX_VENDOR_LIBRARY_NAME=mesa LIBGL_ALWAYS_SOFTWARE=1
   export WINEPREFIX=$windows/prefix WINEDEBUG=-all
+  # In another locale Wine cannot make a file whose name is not ASCII.
+  export LC_ALL=C.UTF-8
   # No offers to install .NET or a browser, no menu entries, and no debugger that waits after a crash.
   export WINEDLLOVERRIDES='mscoree,mshtml=;winemenubuilder.exe,winedbg.exe=d'
   export CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=wine

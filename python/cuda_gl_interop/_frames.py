@@ -43,7 +43,7 @@ class Frame(Mapping[str, Tensor]):
     """Named tensors that were published together. One that was published alone is `frame["data"]`.
 
     `sequence` counts from 1, and `metadata` is the bytes that came with it. Between processes,
-    `time` is when it was published, as `time.monotonic` counts.
+    `time` is when it was published, as `time.monotonic` counts (on Windows, `time.perf_counter`).
     """
 
     def __init__(self, received: _Received) -> None:

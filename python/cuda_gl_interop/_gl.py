@@ -6,11 +6,12 @@ import functools
 from collections.abc import Callable, Iterator
 
 EGL = "libEGL.so.1"
+WGL = "opengl32.dll"
 # The library, its call for the current context, and its call for a function's address.
 PLATFORMS = (
     (EGL, "eglGetCurrentContext", "eglGetProcAddress"),
     ("libGL.so.1", "glXGetCurrentContext", "glXGetProcAddressARB"),
-    ("opengl32.dll", "wglGetCurrentContext", "wglGetProcAddress"),
+    (WGL, "wglGetCurrentContext", "wglGetProcAddress"),
 )
 
 
@@ -40,6 +41,16 @@ def current_context() -> int | None:
 
 def is_egl_current() -> bool:
     return bool(_function(EGL, "eglGetCurrentContext")())
+
+
+@contextlib.contextmanager
+def keeping_wgl_context() -> Iterator[None]:
+    """Makes the WGL context that is current now current again at the end."""
+    state = (_function(WGL, "wglGetCurrentDC")(), _function(WGL, "wglGetCurrentContext")())
+    try:
+        yield
+    finally:
+        _function(WGL, "wglMakeCurrent")(*map(ctypes.c_void_p, state))
 
 
 @contextlib.contextmanager

@@ -115,9 +115,9 @@ class Export(End):
         count = whole(count, "count")
 
         def attempt(stretch: timedelta) -> bool | None:
-            end = time.monotonic() + stretch.total_seconds()
+            end = time.perf_counter() + stretch.total_seconds()
             while self.readers < count:
-                if time.monotonic() >= end:
+                if time.perf_counter() >= end:
                     return None
                 time.sleep(READER_POLL_SECONDS)
             return True

@@ -18,9 +18,9 @@ def wait(attempt: Callable[[timedelta], T | None], timeout: float | None) -> T:
     """Repeats `attempt` until it gives a result. A `timeout` of `None` waits for ever."""
     if timeout is not None and not (hasattr(timeout, "__float__") and timeout >= 0):
         raise UsageError(f"the timeout is {timeout!r}; give seconds, or None to wait for ever")
-    end = math.inf if timeout is None else time.monotonic() + float(timeout)
+    end = math.inf if timeout is None else time.perf_counter() + float(timeout)
     while True:
-        left = max(end - time.monotonic(), 0)
+        left = max(end - time.perf_counter(), 0)
         if (result := attempt(timedelta(seconds=min(left, STRETCH)))) is not None:
             return result
         if left <= STRETCH:

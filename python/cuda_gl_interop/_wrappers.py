@@ -127,18 +127,19 @@ def _target(target: Any) -> str:
     return TEXTURE_TARGETS[code]
 
 
-# The EGL handle of each of moderngl's contexts.
+# The EGL or WGL handle of each of moderngl's contexts.
 _moderngl_handles: weakref.WeakKeyDictionary[Any, int | None] = weakref.WeakKeyDictionary()
 
 
 def _moderngl(thing: Any) -> Found:
     context = getattr(thing, "ctx", None)
     backend = getattr(getattr(context, "mglo", None), "_context", None)
-    # moderngl cannot say whether its context is current, and only EGL's can be tried unharmed.
-    can_try = type(backend).__module__ == "egl" and _gl.is_egl_current()
+    # moderngl cannot say whether its context is current, and GLX's cannot be tried unharmed.
+    is_wgl = type(backend).__module__ == "wgl"
+    can_try = is_wgl or (type(backend).__module__ == "egl" and _gl.is_egl_current())
     if backend is not None and can_try:
         if context not in _moderngl_handles:
-            with _gl.keeping_egl_context():
+            with _gl.keeping_wgl_context() if is_wgl else _gl.keeping_egl_context():
                 backend.__enter__()
                 _moderngl_handles[context] = _gl.current_context()
         if _moderngl_handles[context] != _gl.current_context():

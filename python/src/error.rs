@@ -46,7 +46,6 @@ fn class(error: &Error) -> &'static str {
     match error {
         Error::TimedOut => "TimeoutError",
         Error::Disconnected { .. } => "Disconnected",
-        #[cfg(target_os = "linux")]
         Error::Ipc(cuda_gl_interop::ipc::IpcError::NameInUse { .. }) => "NameInUse",
         Error::Cancelled => "Cancelled",
         Error::AlreadyRegistered { .. } => "AlreadyRegistered",

@@ -4,11 +4,12 @@ import importlib
 import importlib.util
 import os
 import shutil
+import sys
 
 import cuda_gl_interop as cgl
 import moderngl
 import pytest
-from libraries import GPU_LIBRARIES, LIBRARIES, Driver
+from libraries import GPU_LIBRARIES, LIBRARIES, STANDALONE, Driver
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
@@ -26,6 +27,8 @@ def pytest_configure(config):
         "markers", "needs(module): with --gpu, is left out where that is missing"
     )
     config.addinivalue_line("markers", "program(name): the same for a program")
+    config.addinivalue_line("markers", "linux: needs a fork, a signal, /proc, X or EGL")
+    config.addinivalue_line("markers", "windows: needs Windows")
     config.addinivalue_line("markers", "soak: is long, and needs the GPU to itself")
 
 
@@ -33,8 +36,10 @@ def pytest_collection_modifyitems(config, items):
     available = {
         "gpu": config.getoption("gpu"),
         "simulated": not config.getoption("gpu"),
-        "display": os.environ.get("DISPLAY"),
+        "display": os.environ.get("DISPLAY") or sys.platform == "win32",
         "soak": config.getoption("soak"),
+        "linux": sys.platform == "linux",
+        "windows": sys.platform == "win32",
     }
 
     def can_run(item):
@@ -43,10 +48,19 @@ def pytest_collection_modifyitems(config, items):
         found = [*map(importlib.util.find_spec, modules), *map(shutil.which, programs)]
         if config.getoption("gpu") and not all(found):
             return False
+        if sys.platform == "win32" and not (all(found) and runs_under_wine(item)):
+            return False
         return all(available.get(marker.name, True) for marker in item.iter_markers())
 
     config.hook.pytest_deselected(items=[it for it in items if not can_run(it)])
     items[:] = filter(can_run, items)
+
+
+def runs_under_wine(item):
+    """Windows has no Shared route, and PyTorch is not installed there."""
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    is_shared = any(isinstance(it, str) and it == "shared" for it in parameters)
+    return not is_shared and "torch" not in item.fixturenames
 
 
 def on_gpu(names):
@@ -60,9 +74,7 @@ def library(request):
 
 @pytest.fixture(scope="session")
 def context():
-    return moderngl.create_context(
-        standalone=True, backend="egl", libgl="libGL.so.1", libegl="libEGL.so.1"
-    )
+    return moderngl.create_context(**STANDALONE)
 
 
 @pytest.fixture(scope="session")

@@ -12,8 +12,30 @@ import pytest
 
 on_devices = pytest.mark.parametrize(
     "device",
-    [pytest.param("cpu", marks=pytest.mark.simulated), pytest.param("cuda", marks=pytest.mark.gpu)],
+    [
+        pytest.param("cpu", marks=[pytest.mark.simulated, pytest.mark.needs("torch")]),
+        pytest.param("cuda", marks=pytest.mark.gpu),
+    ],
 )
+
+
+# What moderngl needs for a context with no window.
+STANDALONE = {"standalone": True}
+if sys.platform == "linux":
+    STANDALONE |= {"backend": "egl", "libgl": "libGL.so.1", "libegl": "libEGL.so.1"}
+
+
+class WglFunctions:
+    """opengl32.dll exports only GL 1.1, and the current context gives the rest."""
+
+    def __getattr__(self, name):
+        library = ctypes.CDLL("opengl32.dll")
+        library.wglGetProcAddress.restype = ctypes.c_void_p
+        address = library.wglGetProcAddress(name.encode())
+        return ctypes.CFUNCTYPE(ctypes.c_int)(address) if address else getattr(library, name)
+
+
+GL = WglFunctions() if sys.platform == "win32" else ctypes.CDLL("libGL.so.1")
 
 
 def driver_library():
@@ -224,6 +246,9 @@ def without_display():
 def program(code):
     """The command that runs `code` in a new interpreter."""
     start = "import sys, os, numpy as np, cuda_gl_interop as cgl\n"
+    if sys.platform == "win32":
+        # Windows always has a display. This lets a test take it away, as it would on Linux.
+        start += "cgl._show.has_display = lambda: 'DISPLAY' in os.environ\n"
     return [sys.executable, "-c", start + textwrap.dedent(code)]
 
 

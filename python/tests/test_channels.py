@@ -46,6 +46,7 @@ def test_every_frame_reaches_a_worker_that_sleeps_first(steps):
     assert got == list(range(9))
 
 
+@pytest.mark.linux
 def test_an_interrupted_recv_loses_no_frame(steps):
     publish, receiver = steps
     is_armed = False
@@ -101,12 +102,12 @@ def test_a_recv_that_may_not_wait_does_not_queue_behind_those_that_do(steps):
     for waiter in waiters:
         waiter.start()
     time.sleep(0.1)
-    start = time.monotonic()
+    start = time.perf_counter()
     for _ in range(10):
         with pytest.raises(TimeoutError):
             receiver.recv(0)
     # Behind the waiters, each of the ten would take 16 stretches of 50 ms.
-    assert time.monotonic() - start < 4
+    assert time.perf_counter() - start < 4
     for step in range(16):
         publish(step)
     for waiter in waiters:

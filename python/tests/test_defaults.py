@@ -1,14 +1,11 @@
 """Default arguments give the right value, and an argument is obeyed in full or refused at once."""
 
-import ctypes
-
 import cuda_gl_interop as cgl
 import moderngl
 import numpy as np
 import pytest
-from libraries import random
+from libraries import GL, random
 
-GL = ctypes.CDLL("libGL.so.1")
 TEXTURE_2D, RGBA, UNSIGNED_BYTE = 0x0DE1, 0x1908, 0x1401
 
 COVER = """#version 330

@@ -5,8 +5,7 @@ import random
 
 import numpy as np
 import pytest
-
-GL = ctypes.CDLL("libGL.so.1")
+from libraries import GL
 
 COLOR_FORMATS = {1: 0x1903, 2: 0x8227, 3: 0x1907, 4: 0x1908}
 INTEGER_FORMATS = {1: 0x8D94, 2: 0x8228, 3: 0x8D98, 4: 0x8D99}

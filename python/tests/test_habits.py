@@ -195,6 +195,7 @@ SETUP = """
 """
 
 
+@pytest.mark.linux
 def test_a_fork(place):
     done = run(
         SETUP

@@ -37,6 +37,7 @@ CELL = """
 """
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize(
     ("route", "where"),
     [
@@ -54,6 +55,7 @@ def test_a_notebook_cell_that_is_run_again_takes_no_more(route, where):
     assert descriptors <= 0 and gpu_mebibytes < 16 and host_mebibytes < 40
 
 
+@pytest.mark.linux
 def test_calls_with_nothing_to_do_load_no_driver_and_leave_a_fork_usable():
     done = run("""
         cgl.empty_cache()

@@ -4,8 +4,10 @@ import functools
 import inspect
 import itertools
 import os
+import sys
 
-os.environ.setdefault("MUJOCO_GL", "egl")  # MuJoCo reads this when it is imported.
+# MuJoCo reads this when it is imported.
+os.environ.setdefault("MUJOCO_GL", "glfw" if sys.platform == "win32" else "egl")
 
 import cuda_gl_interop as cgl
 import cuda_gl_interop.mujoco
@@ -252,6 +254,7 @@ def test_the_constructor_and_the_errors_are_those_of_mujoco():
             call()
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("backend", ["egl", pytest.param("glfw", marks=pytest.mark.display)])
 def test_mujoco_is_optional_and_a_renderer_that_is_left_open_ends_quietly(backend):
     code = """

@@ -20,11 +20,11 @@ def pair(place, **options):
 def test_named_tensors_and_metadata_arrive_together(place, library, copy):
     export, frames = pair(place)
     planes = {"color": random((4, 6, 3)), "depth": random((4, 6), "float16"), "n": np.int32([7])}
-    before = time.monotonic()
+    before = time.perf_counter()
     assert export.publish({name: library.tensor(it) for name, it in planes.items()}, b"pose") == 1
     frame = frames.recv(10, copy=copy)
     assert (list(frame), frame.metadata, frame.sequence) == (list(planes), b"pose", 1)
-    assert before <= frame.time <= time.monotonic()
+    assert before <= frame.time <= time.perf_counter()
     for name, array in planes.items():
         # Only a copy can be given to a library that knows no read-only memory.
         got = library.to_host(library.take(frame[name])) if copy else np.asarray(frame[name])
@@ -55,10 +55,10 @@ def test_limits_and_time_outs_are_exceptions(place):
     with pytest.raises(cgl.Error, match="in use"):
         cgl.Export(place)
     export.publish(one), export.publish(one)
-    start = time.monotonic()
+    start = time.perf_counter()
     with pytest.raises(cgl.TimeoutError) as raised:
         export.publish(one, timeout=0.12)
-    assert isinstance(raised.value, TimeoutError) and time.monotonic() - start >= 0.12
+    assert isinstance(raised.value, TimeoutError) and time.perf_counter() - start >= 0.12
     kept = [frames.recv(10, copy=False) for _ in range(2)]
     with pytest.raises(cgl.UsageError, match="limit of 2"):
         frames.recv(10)
@@ -107,6 +107,7 @@ def test_a_rust_reader_takes_pythons_frames():
         assert reader.stdout.read() == b"read 5 frames, with 0 wrong words\n"
 
 
+@pytest.mark.linux
 def test_a_wait_releases_the_gil_and_an_event_loop_can_do_it(place):
     export, frames = pair(place)
     export.wait_for_readers(1, 10)
@@ -119,6 +120,7 @@ def test_a_wait_releases_the_gil_and_an_event_loop_can_do_it(place):
     assert select.select([frames], [], [], 10)[0] == [frames] and frames.recv(0).sequence == 2
 
 
+@pytest.mark.linux
 def test_ctrl_c_ends_a_wait(place):
     code = """
         import signal, threading
@@ -184,7 +186,7 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=pytest.mark.linux), "spawn"])
 def test_a_child_that_just_returns_delivers_every_frame(place, tmp_path, method):
     (tmp_path / "child.py").write_text(CHILD)
     command = [sys.executable, tmp_path / "child.py", place, method]
@@ -212,7 +214,7 @@ def test_a_name_is_text_and_a_path_is_a_path(tmp_path, monkeypatch):
     export = cgl.Export(Path("./x"))
     export.publish(np.ones(1))
     assert cgl.Import("./x").recv(30).sequence == 1 and os.listdir() == ["x"]
-    with pytest.raises(cgl.Error, match="missing/x"):
+    with pytest.raises(cgl.Error, match="missing.x"):
         cgl.Export("./missing/x")
 
 

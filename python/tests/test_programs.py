@@ -24,6 +24,7 @@ def test_an_error_keeps_its_cause_and_advice():
     assert done.stdout == "NoGlContext True\n", done.stderr
 
 
+@pytest.mark.linux
 @pytest.mark.simulated
 def test_gl_on_another_gpu_works_through_the_host_with_one_warning():
     done = run("""

@@ -3,7 +3,7 @@ import ctypes
 import cuda_gl_interop as cgl
 import numpy as np
 import pytest
-from libraries import run
+from libraries import GL, run
 
 NEAR, FAR = 0.5, 20.0
 FRAMEBUFFER, COLOR, DEPTH = 0x8D40, 0x1800, 0x1801
@@ -30,7 +30,7 @@ def test_colour_and_metric_depth_of_anyones_framebuffer(gl, interop, library):
 
 def test_a_render_target_gives_a_batch_of_cameras(gl, interop):
     gl.simple_framebuffer((4, 2)).use()
-    target, raw = interop.create_render_target(4, 2, layers=3), ctypes.CDLL("libGL.so.1")
+    target, raw = interop.create_render_target(4, 2, layers=3), GL
     for frame in range(2):
         for camera in range(3):
             raw.glBindFramebuffer(FRAMEBUFFER, target.framebuffer(camera))
@@ -56,6 +56,7 @@ def test_moderngl_draws_cameras_side_by_side(gl, interop):
     assert np.array_equal(target.color.read(layout="nhw", tiles=(2, 1)), [[[5, 5]], [[6, 6]]])
 
 
+@pytest.mark.linux
 def test_mujocos_colour_and_depth_are_those_of_its_renderer(monkeypatch):
     monkeypatch.setenv("MUJOCO_GL", "egl")
     done = run("""

@@ -22,6 +22,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:there is no display")
 def name(monkeypatch):
     for variable in ("DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(variable, raising=False)
+    if sys.platform == "win32":
+        monkeypatch.setattr("cuda_gl_interop._show.has_display", lambda: False)
     name = f"pytest-{uuid.uuid4().hex[:8]}"
     yield name
     cgl.show(np.zeros(1), name).close()
@@ -56,7 +58,7 @@ def test_each_librarys_tensor_is_drawn(name, library):
 
 def test_a_plane_is_saved_by_its_key_under_a_name_that_is_no_unicode(name, tmp_path):
     images = {key: random((300, 400, 3), seed=seed) for seed, key in enumerate((7, "layer." * 20))}
-    with cgl.show(images, name + os.fsdecode(b"\xff")) as shown:
+    with cgl.show(images, name + "\udcff") as shown:
         for key, image in images.items():
             shown.save(tmp_path / "a.png", key)
             np.testing.assert_array_equal(pixels((tmp_path / "a.png").read_bytes()), image)
@@ -137,6 +139,7 @@ def test_closing_ends_the_export_and_the_name_can_be_shown_again(name, tmp_path)
 
 @pytest.mark.simulated
 @pytest.mark.parametrize("text", ["train/pred", "-x", "vue d'été", "./x", "/x", "a\nb", "é" * 200])
+@pytest.mark.linux
 def test_a_name_is_text_and_the_advice_works_as_it_is_printed(name, text, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.warns(RuntimeWarning) as said:
@@ -162,6 +165,7 @@ def test_a_second_process_with_the_same_name_gets_its_own_picture(name):
 
 
 @pytest.mark.simulated
+@pytest.mark.linux
 def test_it_says_once_how_to_attach_and_a_late_reader_gets_the_last_frame():
     code = """
         for step in range(50):
@@ -200,7 +204,7 @@ def test_what_cannot_be_shown_is_said_once_and_the_rest_is_shown():
 def test_a_failure_of_the_driver_is_said_and_the_next_picture_is_shown():
     code = """
         import ctypes
-        driver = ctypes.CDLL("libcuda.so")
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so")
         cgl.show(np.zeros((1, 1, 3)))
         driver.testdriver_set(b"memory", ctypes.c_int64(1 << 25))
         shown = cgl.show(np.zeros((4096, 4096), "float32"))
@@ -217,7 +221,7 @@ def test_a_failure_of_the_driver_is_said_and_the_next_picture_is_shown():
 
 
 @pytest.mark.simulated
-@pytest.mark.skipif(sys.platform == "win32", reason="it limits the descriptors")
+@pytest.mark.linux
 def test_a_new_name_at_each_step_uses_up_nothing():
     code = """
         import resource

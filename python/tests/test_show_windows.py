@@ -15,6 +15,8 @@ from libraries import program, run, without_display
 
 PATIENCE = 120
 
+pytestmark = pytest.mark.linux
+
 
 def xdotool(*arguments):
     done = subprocess.run(["xdotool", *arguments], capture_output=True, text=True, timeout=PATIENCE)
@@ -152,7 +154,6 @@ def test_a_child_of_multiprocessing_that_ends_at_once_is_shown(name, method):
 
 
 @pytest.mark.simulated
-@pytest.mark.skipif(sys.platform == "win32", reason="there is always a display")
 @pytest.mark.parametrize("steps", [1, 200])
 def test_a_viewer_that_cannot_start_says_why_once(steps):
     code = """

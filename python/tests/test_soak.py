@@ -12,6 +12,7 @@ from test_processes import pair
 pytestmark = [pytest.mark.gpu, pytest.mark.soak]
 
 
+@pytest.mark.linux
 def test_pictures_and_frames_of_sixteen_planes_leave_nothing_behind(gl, place):
     torch = importlib.import_module("torch")
     image = cgl.Interop().create_image(64, 64, "r32f")

@@ -3,6 +3,8 @@
 import pytest
 from libraries import run
 
+pytestmark = pytest.mark.linux
+
 
 def passes(start, code):
     done = run(start + code + '\n    print("passed", flush=True)\n    os._exit(0)')

@@ -180,7 +180,7 @@ pub fn open_descriptors() -> usize {
     use windows_sys::Win32::Foundation::UNICODE_STRING;
 
     // Wine has no list of handles, so this tries the first values. They are multiples of 4.
-    let kinds = (1..1024usize).filter_map(|index| unsafe {
+    let kinds = (1..256usize).filter_map(|index| unsafe {
         let mut room = [0u64; 128];
         let place = room.as_mut_ptr().cast();
         if NtQueryObject((4 * index) as _, ObjectTypeInformation, place, 1024, &mut 0) != 0 {

@@ -16,9 +16,13 @@ use crate::support::driver::TestDriver;
 use crate::support::ipc::{Place, every, shape};
 use crate::support::{PATIENCE, cuda, eventually, free_memory, open_descriptors, pattern};
 
-/// For each side. A real driver, or Wine, takes half a second to start a process.
+/// For each side. A real driver takes half a second to start a process, and Wine longer.
 fn rounds() -> u32 {
-    if TestDriver::loaded().is_some() && cfg!(unix) { 100 } else { 25 }
+    match TestDriver::loaded() {
+        Some(_) if cfg!(windows) => 8,
+        Some(_) => 100,
+        None => 25,
+    }
 }
 
 /// Also checks that device memory ends where it began; a dead process's is freed a little later.

@@ -52,6 +52,12 @@ impl ReaderState {
             };
             let id = memory.id;
             send(frame, description, new).inspect_err(|_| slots.put_back(self.index, slot))?;
+            // The reader lets go of what is not kept, and a slot may get that same memory back later.
+            for (other, known) in self.memory_ids.iter_mut().enumerate() {
+                if kept & 1 << other == 0 {
+                    *known = 0;
+                }
+            }
             self.memory_ids[slot] = id;
         }
         Ok(())

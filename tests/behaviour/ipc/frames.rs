@@ -223,3 +223,25 @@ fn the_ring_gives_back_the_memory_of_readers_that_left() {
         eventually(|| (settled(&mut export) <= before).then_some(()));
     });
 }
+
+/// A slot's memory is set aside while its frames have another size, and comes back with the old size.
+#[test]
+fn memory_that_comes_back_to_a_slot_is_sent_again() {
+    without_gl(|compute| {
+        let place = Place::new();
+        let stream = &compute.stream;
+        let mut export = IpcExport::<u32>::new(&cuda(), &*place, ExportOptions::new()).unwrap();
+        let mut import = join(&export, &place);
+        let mut random = fastrand::Rng::with_seed(5);
+        for _ in 0..60 {
+            let mut last = 0;
+            for _ in 0..random.u8(1..4) {
+                let height = if random.bool() { 1 } else { 1200 };
+                let slot = export.acquire(shape(1024, height), stream, PATIENCE).unwrap();
+                last = slot.publish().unwrap();
+            }
+            export.flush(PATIENCE).unwrap();
+            while import.recv(stream, PATIENCE).unwrap().sequence() != last {}
+        }
+    });
+}

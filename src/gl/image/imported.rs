@@ -24,8 +24,17 @@ pub(crate) fn no_memory_objects() -> Error {
 #[derive(Debug)]
 pub(crate) struct ImportedMemory {
     _memory_object: GlObject,
-    /// A buffer's.
-    scratch: Option<GlObject>,
+    scratch: Scratch,
+}
+
+/// Where a [`refresh`](ImportedMemory::refresh) copies a little to, and back from.
+#[derive(Debug)]
+enum Scratch {
+    Byte(GlObject),
+    /// A pixel for each layer of a texture of that shape.
+    Pixels(Image, ImageShape),
+    /// CUDA never writes depth.
+    None,
 }
 
 /// A failure shows only when storage is made from the result.
@@ -62,7 +71,7 @@ impl ImportedMemory {
         if buffer::size(gl, &buffer) != bytes {
             return Err(descriptor::blame_shortage(gl.failure("glBufferStorageMemEXT")));
         }
-        let scratch = Some(buffer::create_from(gl, &[0])?);
+        let scratch = Scratch::Byte(buffer::create_from(gl, &[0])?);
         Ok((buffer, Self { _memory_object: object, scratch }))
     }
 
@@ -74,8 +83,9 @@ impl ImportedMemory {
         format: PixelFormat,
     ) -> Result<(Image, Self)> {
         let calls = gl.raw().glTexStorageMem2DEXT.zip(gl.raw().glTexStorageMem3DEXT);
-        let (flat, stacked) =
-            calls.filter(|_| gl.features().memory_barriers).ok_or_else(no_memory_objects)?;
+        let (flat, stacked) = calls
+            .filter(|_| gl.features().memory_barriers && gl.features().copy_image)
+            .ok_or_else(no_memory_objects)?;
         check_size(gl, shape)?;
         gl.check_no_display_list()?;
         let texture = GlObject::create(gl, Kind::Texture)?;
@@ -98,28 +108,65 @@ impl ImportedMemory {
         }
         set_default_sampling(gl, target, format, shape.levels);
         let image = Image { object: texture, shape, format };
-        Ok((image, Self { _memory_object: object, scratch: None }))
+        let scratch = if format == PixelFormat::DEPTH {
+            Scratch::None
+        } else {
+            let pixels = Image::create(gl, ImageShape::array_2d(1, 1, shape.layers), format)?;
+            Scratch::Pixels(pixels, shape)
+        };
+        Ok((image, Self { _memory_object: object, scratch }))
     }
 
     /// Makes GL see what CUDA has written.
     ///
-    /// A texture may be in GL's caches. And once NVIDIA's GL has served a call on the CPU, such as a
-    /// draw with `GL_DOUBLE` attributes, it keeps a host copy of a buffer until it writes to the
-    /// buffer on the GPU. So one byte is copied out and back.
+    /// Once NVIDIA's GL has served a call on the CPU, such as a draw with `GL_DOUBLE` attributes or a
+    /// read that converts, it keeps a host copy of the object until it writes to it on the GPU. So a
+    /// little is copied out and back. A texture may also be in GL's caches.
     pub(crate) fn refresh(&self, gl: Gl<'_>, object: &GlObject) {
-        let Some(scratch) = &self.scratch else {
-            let fetches = glow::TEXTURE_FETCH_BARRIER_BIT | glow::SHADER_IMAGE_ACCESS_BARRIER_BIT;
-            let transfers = glow::TEXTURE_UPDATE_BARRIER_BIT | glow::FRAMEBUFFER_BARRIER_BIT;
-            return gl.barrier(fetches | transfers);
-        };
-        let _bound = (gl.bind(READ, object.name()), gl.bind(WRITE, scratch.name()));
-        for (from, to) in
-            [(COPY_READ_BUFFER, COPY_WRITE_BUFFER), (COPY_WRITE_BUFFER, COPY_READ_BUFFER)]
-        {
-            // SAFETY: the call takes no pointer, and GL checks the ranges.
-            unsafe { (gl.raw().glCopyBufferSubData)(from, to, 0, 0, 1) };
+        match &self.scratch {
+            Scratch::Byte(scratch) => rewrite_byte(gl, object, scratch),
+            Scratch::Pixels(scratch, shape) => {
+                gl.barrier(
+                    glow::TEXTURE_FETCH_BARRIER_BIT
+                        | glow::SHADER_IMAGE_ACCESS_BARRIER_BIT
+                        | glow::TEXTURE_UPDATE_BARRIER_BIT
+                        | glow::FRAMEBUFFER_BARRIER_BIT,
+                );
+                rewrite_pixels(gl, object, *shape, scratch);
+            }
+            Scratch::None => {}
         }
     }
+}
+
+fn rewrite_byte(gl: Gl<'_>, buffer: &GlObject, scratch: &GlObject) {
+    let _bound = (gl.bind(READ, buffer.name()), gl.bind(WRITE, scratch.name()));
+    for (from, to) in [(COPY_READ_BUFFER, COPY_WRITE_BUFFER), (COPY_WRITE_BUFFER, COPY_READ_BUFFER)]
+    {
+        // SAFETY: the call takes no pointer, and GL checks the ranges.
+        unsafe { (gl.raw().glCopyBufferSubData)(from, to, 0, 0, 1) };
+    }
+}
+
+/// The first pixel of each layer of each level.
+fn rewrite_pixels(gl: Gl<'_>, texture: &GlObject, shape: ImageShape, scratch: &Image) {
+    // GL refuses to copy a texture that its filter cannot sample, and that is no error of the application's.
+    let _pending = gl.set_error_aside();
+    let layers = shape.layers as i32;
+    let aside = (glow::NativeTexture(scratch.object.id()), glow::TEXTURE_2D_ARRAY, 0);
+    for level in 0..shape.levels as i32 {
+        let own = (glow::NativeTexture(texture.id()), shape.target.gl_enum(), level);
+        for (from, to) in [(own, aside), (aside, own)] {
+            // SAFETY: the context has the call, and GL checks the ranges.
+            unsafe {
+                gl.copy_image_sub_data(
+                    from.0, from.1, from.2, 0, 0, 0, to.0, to.1, to.2, 0, 0, 0, 1, 1, layers,
+                )
+            };
+        }
+    }
+    // SAFETY: the context is current.
+    unsafe { gl.get_error() };
 }
 
 /// Reads the way that makes GL keep a host copy. GLES has no such call, and gets a plain read.

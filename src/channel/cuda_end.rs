@@ -15,6 +15,7 @@ use crate::{Error, Result};
 #[derive(Debug)]
 pub(super) struct CudaEnd<V> {
     pub shared: Arc<Shared<V>>,
+    pub is_reader: bool,
     /// The job that the worker knows of.
     pub job: Cell<u64>,
 }
@@ -33,11 +34,15 @@ impl<V> CudaEnd<V> {
         timeout: Duration,
         attempt: impl Fn() -> Result<Option<Loan<InProcess>>>,
     ) -> Result<Option<CudaLoan<InProcess>>> {
-        let Shared { pool, cuda, watcher, rendered, .. } = &*self.shared;
+        let Shared { pool, cuda, watcher, .. } = &*self.shared;
         let order = StreamOrder::new(stream, cuda)?;
+        let awaits_gpu = || {
+            let state = pool.lock();
+            state.awaits_gpu() || self.is_reader && state.slots.has_pending()
+        };
         let step = || match attempt().transpose() {
             Some(loan) => Step::Done(loan),
-            None if !rendered.is_empty() || pool.lock().awaits_gpu() => Step::Poll,
+            None if awaits_gpu() => Step::Poll,
             None => Step::Sleep,
         };
         let Some(loan) = pool.wait(deadline(timeout), SPIN, step) else { return Ok(None) };

@@ -63,7 +63,7 @@ impl<T, V> CudaSender<T, V> {
     /// worker whose picture has converged. That restart gives no [`Error::Cancelled`].
     pub fn wait_for_restart(&mut self, timeout: Duration) -> Result<u64> {
         self.loan = None;
-        let CudaEnd { shared, job } = &self.end;
+        let CudaEnd { shared, job, .. } = &self.end;
         let attempt = || {
             let state = shared.pool.lock();
             if let Err(error) = state.check_open() {

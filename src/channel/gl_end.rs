@@ -102,7 +102,7 @@ impl<V> GlEnd<V> {
     }
 
     pub(super) fn cuda_end(&self) -> CudaEnd<V> {
-        CudaEnd { shared: self.shared.clone(), job: 0.into() }
+        CudaEnd { shared: self.shared.clone(), is_reader: self.writer == Writer::Gl, job: 0.into() }
     }
 
     /// Of the slots that are acquired from now on.

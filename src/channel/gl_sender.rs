@@ -8,7 +8,7 @@ use super::delivery::InProcess;
 use super::gl_end::GlEnd;
 use super::image::Image;
 use crate::frames::monitor::{SPIN, deadline};
-use crate::frames::{Counts, Description, GlWriter, Step};
+use crate::frames::{Counts, Description, GlWriter, Rendered, Step};
 use crate::gl::Attachment;
 use crate::layout::Pixel;
 use crate::layout::frame::{FrameLayout, Planes};
@@ -109,7 +109,15 @@ impl<T, V> GlSender<T, V> {
     /// Waits for GL to finish every published frame, which hands them to the worker a little sooner
     /// than they would go by themselves. Returns whether all went within the time-out.
     pub fn flush(&mut self, timeout: Duration) -> Result<bool> {
-        self.end.serve(|end, _| end.shared.rendered.flush(&end.shared.pool, timeout))
+        self.end.serve(|end, _| {
+            let shared = &end.shared;
+            let attempt = || match shared.poll() {
+                Ok(()) if shared.pool.lock().slots.has_pending() => Step::Poll,
+                result => Step::Done(result),
+            };
+            let flushed = shared.pool.wait(deadline(timeout), Rendered::<InProcess>::SPIN, attempt);
+            Ok(flushed.transpose()?.is_some())
+        })
     }
 }
 

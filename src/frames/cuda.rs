@@ -133,9 +133,10 @@ impl<D: Delivery> Drop for CudaLoan<D> {
             let ended = self.access.end(Contents::Discard);
             log_failure(ended.map_err(|error| self.loan.noting(error)));
         }
+        let frame = self.loan.frame();
         self.loan.finish_after_cuda();
         if let (Some(watcher), Ok(memory)) = (&self.watcher, self.loan.memory()) {
-            watcher.watch_or_finish(self.loan.frame(), memory);
+            watcher.watch_or_finish(frame, memory);
         }
     }
 }

@@ -243,7 +243,13 @@ impl<D: Delivery> GlWriter<D> {
         let Draft { mut loan, storage, .. } = self.end()?;
         if storage.route() != Route::Shared {
             let sequence = loan.publish()?;
-            loan.finish();
+            if storage.route() == Route::Mapped {
+                // The map waits for GL on the GPU. If the frame counted as finished before that, a
+                // fast writer could queue maps without end, and the reader would wait behind them all.
+                loan.finish_after_cuda();
+            } else {
+                loan.finish();
+            }
             return Ok(sequence);
         }
         let gl = self.interop.context().current()?;

@@ -92,7 +92,11 @@ impl<D: Delivery> Loan<D> {
     }
 
     pub(crate) fn frame(&self) -> FrameId {
-        FrameId { slot: self.slot, sequence: self.sequence }
+        FrameId {
+            slot: self.slot,
+            sequence: self.sequence,
+            is_pending: self.role == Role::Finishing,
+        }
     }
 
     pub(crate) fn memory(&self) -> Result<&Arc<Memory>> {

@@ -47,10 +47,12 @@ pub(crate) struct Slot {
 }
 
 /// A slot, and the sequence number that tells its frame from later ones.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct FrameId {
     pub slot: usize,
     pub sequence: u64,
+    /// Tells the writer's work from the reader's, since word of the first may come late.
+    pub is_pending: bool,
 }
 
 pub(crate) type Slots = Ring<Slot>;
@@ -154,9 +156,14 @@ impl<D: Delivery> State<D> {
         self.slots.discard();
     }
 
+    pub(super) fn frame_in(&self, slot: usize) -> FrameId {
+        let sequence = self.slots.sequence(slot);
+        FrameId { slot, sequence, is_pending: self.slots.is_pending(slot) }
+    }
+
     pub(super) fn awaits_cuda(&self, frame: FrameId) -> bool {
         frame.slot < self.slots.len()
-            && self.slots.sequence(frame.slot) == frame.sequence
+            && self.frame_in(frame.slot) == frame
             && self.slots[frame.slot].cuda_work != CudaWork::None
     }
 
@@ -173,7 +180,7 @@ impl<D: Delivery> State<D> {
     fn next_awaiting_cuda(&self, start: usize) -> Option<(FrameId, Option<Arc<Memory>>)> {
         let slots = &self.slots;
         let slot = (start..slots.len()).find(|&slot| slots[slot].cuda_work != CudaWork::None)?;
-        Some((FrameId { slot, sequence: slots.sequence(slot) }, slots[slot].memory.clone()))
+        Some((self.frame_in(slot), slots[slot].memory.clone()))
     }
 
     /// Whether a slot may become free through queued work alone, with no call by a reader.

@@ -84,8 +84,9 @@ impl<D: Delivery> Rendered<D> {
             let Some((mut loan, _)) = frames.pop_front() else { break };
             match flipper {
                 Some(flipper) => {
+                    let frame = loan.frame();
                     loan.finish_after_cuda();
-                    flipper.watcher.watch_or_finish(loan.frame(), &memory);
+                    flipper.watcher.watch_or_finish(frame, &memory);
                 }
                 None => loan.finish(),
             }

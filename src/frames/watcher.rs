@@ -68,12 +68,13 @@ impl<D: Delivery> Watcher<D> {
     }
 
     fn take_oldest_unwatched(&self) -> Option<(FrameId, Arc<Memory>)> {
-        let slots = &mut self.pool.lock().slots;
+        let mut state = self.pool.lock();
+        let slots = &mut state.slots;
         let queued = (0..slots.len()).filter(|&slot| slots[slot].cuda_work == CudaWork::Queued);
         let slot = queued.min_by_key(|&slot| slots.sequence(slot))?;
         slots[slot].cuda_work = CudaWork::Watched;
-        let frame = FrameId { slot, sequence: slots.sequence(slot) };
-        Some((frame, slots[slot].memory.clone()?))
+        let memory = slots[slot].memory.clone()?;
+        Some((state.frame_in(slot), memory))
     }
 
     /// No callback will come for this frame, so the next call must ask again.

@@ -43,7 +43,8 @@ const MAX_RETIRED: usize = 256;
 /// # Safety
 /// `array` is alive.
 pub(crate) unsafe fn describe(cuda: &CudaContext, array: Handle) -> Result<ArrayDescriptor> {
-    let (_bound, mut descriptor) = (bind(cuda)?, ArrayDescriptor::default());
+    let _bound = bind(cuda)?;
+    let mut descriptor = ArrayDescriptor::default();
     // SAFETY: the caller's promise.
     unsafe { sys::cuArray3DGetDescriptor(&mut descriptor, array) }.map(|()| descriptor)
 }
@@ -84,7 +85,9 @@ impl ArrayObjects {
     /// The methods are called only while `array` is valid, and work that uses the objects has
     /// finished before this is dropped.
     pub(crate) unsafe fn new(cuda: &Arc<CudaContext>, array: Handle) -> Self {
-        let (cuda, textures, retired) = (cuda.clone(), Vec::new(), VecDeque::new());
+        let cuda = cuda.clone();
+        let textures = Vec::new();
+        let retired = VecDeque::new();
         Self { array, is_mipmapped: false, cuda, surface: None, textures, retired }
     }
 

@@ -41,7 +41,8 @@ pub unsafe fn borrow_cuda_context(context: CUcontext) -> Result<Arc<CudaContext>
     if context.is_null() {
         return Err(Error::invalid("context", "it is null"));
     }
-    let (devices, mut device) = (devices()?, 0);
+    let devices = devices()?;
+    let mut device = 0;
     // SAFETY: the caller promises that the context is alive.
     let _bound = unsafe { bind_raw(context.into()) }?;
     // SAFETY: a plain query.
@@ -117,7 +118,8 @@ pub(crate) fn driver_version() -> Result<i32> {
 
 pub(crate) fn free_memory(cuda: &CudaContext) -> Result<usize> {
     let _bound = bind(cuda)?;
-    let (mut free, mut total) = (0, 0);
+    let mut free = 0;
+    let mut total = 0;
     // SAFETY: a plain query.
     unsafe { sys::cuMemGetInfo(&mut free, &mut total) }.map(|()| free)
 }
@@ -135,7 +137,8 @@ impl Bound {
     /// While any thread captures a graph, CUDA fails such calls as an event query on every thread,
     /// and spoils the capture. In relaxed mode it lets them through.
     pub(crate) fn remember() -> Result<Self> {
-        let (mut current, mut capture_mode) = (Handle::NULL, RELAXED);
+        let mut current = Handle::NULL;
+        let mut capture_mode = RELAXED;
         // SAFETY: a plain query.
         unsafe { sys::cuCtxGetCurrent(&mut current) }?;
         // SAFETY: it changes a setting of this thread, which the drop puts back.

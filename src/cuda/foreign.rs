@@ -83,7 +83,8 @@ impl Borrow {
         stream: &Arc<CudaStream>,
     ) -> Result<Self> {
         let order = StreamOrder::new(stream, stream.context())?;
-        let (home, _bound) = (order.stream(), order.stream().bind()?);
+        let home = order.stream();
+        let _bound = order.stream().bind()?;
         pointer::check::<T>(pointer, len, stream.context())?;
         let waiter = match owner {
             OrderedBy::Stream { context, stream } if !context.is_null() => {

@@ -57,7 +57,8 @@ impl GraphicsResource {
     /// The address of a mapped buffer that was `bytes` long when it was registered.
     pub(crate) fn pointer(&self, name: u32, bytes: usize) -> Result<DevicePointer> {
         let _bound = bind(&self.cuda)?;
-        let (mut pointer, mut mapped) = (0, 0);
+        let mut pointer = 0;
+        let mut mapped = 0;
         // SAFETY: a query on a live resource.
         unsafe {
             sys::cuGraphicsResourceGetMappedPointer(&mut pointer, &mut mapped, self.handle())
@@ -73,7 +74,8 @@ impl GraphicsResource {
     }
 
     pub(crate) fn mipmapped_array(&self) -> Result<Handle> {
-        let (_bound, mut chain) = (bind(&self.cuda)?, Handle::NULL);
+        let _bound = bind(&self.cuda)?;
+        let mut chain = Handle::NULL;
         // SAFETY: a query on a live resource.
         unsafe { sys::cuGraphicsResourceGetMappedMipmappedArray(&mut chain, self.handle()) }
             .map(|()| chain)
@@ -123,7 +125,8 @@ fn for_all(all: &[Handle], stream: Stream<'_>, call: impl Fn(u32) -> Result<()>)
 /// The CUDA devices that drive the current GL context.
 pub(crate) fn gl_devices() -> Result<Vec<i32>> {
     const ALL: u32 = 1;
-    let (mut count, mut devices) = (0, vec![0; 16]);
+    let mut count = 0;
+    let mut devices = vec![0; 16];
     // SAFETY: the capacity is the vector's.
     unsafe { sys::cuGLGetDevices(&mut count, devices.as_mut_ptr(), 16, ALL) }?;
     devices.truncate(count as usize);

@@ -30,7 +30,8 @@ pub(crate) fn create(
 /// # Safety
 /// `chain` is a live mipmapped array.
 pub(crate) unsafe fn level(cuda: &CudaContext, chain: Handle, level: u32) -> Result<Handle> {
-    let (_bound, mut array) = (bind(cuda)?, Handle::NULL);
+    let _bound = bind(cuda)?;
+    let mut array = Handle::NULL;
     // SAFETY: the caller's promise.
     unsafe { sys::cuMipmappedArrayGetLevel(&mut array, chain, level) }.map(|()| array)
 }
@@ -50,7 +51,8 @@ impl ExportableArray {
         const DEFERRED_MAPPING: u32 = 0x80;
         const OPAQUE_DESCRIPTOR: u32 = 1;
         const DEDICATED: u32 = 1;
-        let (cuda, mut needs) = (stream.cuda(), MemoryRequirements::default());
+        let cuda = stream.cuda();
+        let mut needs = MemoryRequirements::default();
         let _bound = bind(cuda)?;
         let unbacked = ArrayDescriptor { flags: array.flags | DEFERRED_MAPPING, ..array };
         let unbacked = create(cuda, &unbacked, levels)?;

@@ -27,7 +27,8 @@ fn attributes(pointer: DevicePointer, cuda: &CudaContext) -> Result<Attributes> 
     const DEVICE_ORDINAL: u32 = 9;
     const RANGE_START: u32 = 11;
     const RANGE_SIZE: u32 = 12;
-    let (_bound, mut found) = (bind(cuda)?, Attributes::default());
+    let _bound = bind(cuda)?;
+    let mut found = Attributes::default();
     let names = [MEMORY_TYPE, IS_MANAGED, DEVICE_ORDINAL, RANGE_START, RANGE_SIZE];
     let values: [*mut c_void; 5] = [
         (&raw mut found.memory_type).cast(),

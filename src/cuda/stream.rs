@@ -74,7 +74,8 @@ impl<'a> Stream<'a> {
     }
 
     pub(crate) fn is_capturing(self) -> Result<bool> {
-        let (_bound, mut status) = (self.bind()?, 0);
+        let _bound = self.bind()?;
+        let mut status = 0;
         // SAFETY: a plain query, of a live stream.
         unsafe { sys::cuStreamIsCapturing(self.handle, &mut status) }.map(|()| status != 0)
     }
@@ -126,7 +127,8 @@ impl<'a> Stream<'a> {
     /// Makes this wait for the work so far on `earlier`, which may be of another context. An event
     /// can be recorded only in its own context, but waited for in any.
     pub(crate) fn wait_for_stream(self, earlier: Stream<'_>) -> Result<()> {
-        let (_bound, mut event) = (earlier.bind()?, Handle::NULL);
+        let _bound = earlier.bind()?;
+        let mut event = Handle::NULL;
         // SAFETY: a context is current.
         unsafe { sys::cuEventCreate(&mut event, DISABLE_TIMING) }?;
         // SAFETY: the event was just made, in the context of `earlier`.

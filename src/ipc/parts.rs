@@ -164,9 +164,10 @@ mod tests {
             ("é", TensorLayout::new(Scalar::F64, &[2; 8]).unwrap()),
             ("b", TensorLayout::new(Scalar::F16, &[]).unwrap()),
         ]);
-        let (sample, mut random) =
-            (encoded(&layout.unwrap(), b"pose"), fastrand::Rng::with_seed(7));
-        let (mut accepted, mut refusals) = (0, std::collections::BTreeSet::new());
+        let sample = encoded(&layout.unwrap(), b"pose");
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut accepted = 0;
+        let mut refusals = std::collections::BTreeSet::new();
         for _ in 0..300_000 {
             let mut bytes = sample.clone();
             for _ in 0..random.usize(1..8) {

@@ -353,7 +353,8 @@ mod tests {
     /// Whatever the decoder accepts is within the limits, and means the same when sent on.
     #[test]
     fn the_decoder_survives_a_million_mutations() {
-        let (mut random, mut accepted) = (fastrand::Rng::with_seed(6), 0);
+        let mut random = fastrand::Rng::with_seed(6);
+        let mut accepted = 0;
         for sample in samples().into_iter().cycle().take(1_000_000) {
             let mut bytes = sample.encode().to_vec();
             assert_eq!(Message::decode(&bytes), Ok(sample));

@@ -390,7 +390,8 @@ mod tests {
 
     #[test]
     fn an_impossible_layout_is_an_error() {
-        let (byte, huge) = (tensor(Scalar::U8, &[]), tensor(Scalar::U8, &[isize::MAX as usize]));
+        let byte = tensor(Scalar::U8, &[]);
+        let huge = tensor(Scalar::U8, &[isize::MAX as usize]);
         let named = |names: &[&str]| FrameLayout::new(names.iter().map(|&name| (name, byte)));
         let many = |count| FrameLayout::new((0..count).map(|name| (format!("{name:064}"), byte)));
         assert_eq!(many(16).unwrap().byte_len(), 15 * 256 + 1);

@@ -43,7 +43,8 @@ impl Camera {
     }
 
     pub(crate) fn point_at(&self, pixel: [f64; 2], extents: Extents) -> [f64; 2] {
-        let (step, Extents { window, grid }) = (self.step(extents), extents);
+        let step = self.step(extents);
+        let Extents { window, grid } = extents;
         [0, 1].map(|it| self.center[it] * grid[it] + (pixel[it] - window[it] / 2.0) * step[it])
     }
 
@@ -54,8 +55,10 @@ impl Camera {
 
     /// The point under `pixel` stays there.
     pub(crate) fn zoom_by(&mut self, factor: f64, pixel: [f64; 2], extents: Extents) {
-        let (before, fit) = (self.point_at(pixel, extents), extents.fitting_scale());
-        let (least, most) = (LEAST_ZOOM.min(1.0 / fit), (MOST_PIXELS_PER_VALUE / fit).max(1.0));
+        let before = self.point_at(pixel, extents);
+        let fit = extents.fitting_scale();
+        let least = LEAST_ZOOM.min(1.0 / fit);
+        let most = (MOST_PIXELS_PER_VALUE / fit).max(1.0);
         self.zoom = (self.zoom * factor).clamp(least, most);
         let after = self.point_at(pixel, extents);
         self.shift([0, 1].map(|axis| before[axis] - after[axis]), extents);

@@ -123,7 +123,8 @@ impl Grid {
             return None;
         }
         let [x, y] = point.map(|it| it as usize);
-        let (column, row) = (x % self.pitch[0], y % self.pitch[1]);
+        let column = x % self.pitch[0];
+        let row = y % self.pitch[1];
         let tile = y / self.pitch[1] * self.columns + x / self.pitch[0];
         if column >= self.size[0] || row >= self.size[1] || tile >= self.tiles {
             return None;

@@ -91,7 +91,8 @@ impl Title {
     pub(crate) fn send(&mut self, window: &Window) -> Option<Instant> {
         let now = Instant::now();
         self.rate = self.rate.filter(|&(_, end)| now < end);
-        let (text, due) = (self.text(), self.sent.1 + SHORTEST_INTERVAL);
+        let text = self.text();
+        let due = self.sent.1 + SHORTEST_INTERVAL;
         if text != self.sent.0 {
             if now < due {
                 return Some(due);

@@ -34,7 +34,8 @@ fn in_window() -> Result<Report, Box<dyn Error>> {
         builder.build(&event_loop, ConfigTemplateBuilder::new(), |mut configs| {
             configs.next().expect("glutin offers at least one")
         })?;
-    let (window, display) = (window.ok_or("the window was not made")?, config.display());
+    let window = window.ok_or("the window was not made")?;
+    let display = config.display();
     let attributes = ContextAttributesBuilder::new().build(Some(window.window_handle()?.as_raw()));
     // SAFETY: the window outlives its surface and context, and the context outlives the report's objects.
     unsafe {

@@ -139,7 +139,8 @@ mod tests {
 
     #[test]
     fn a_directory_that_others_can_reach_is_refused() {
-        let (scratch, uid) = (tempfile::tempdir().unwrap(), rustix::process::geteuid().as_raw());
+        let scratch = tempfile::tempdir().unwrap();
+        let uid = rustix::process::geteuid().as_raw();
         let [private, link] = ["private", "link"].map(|name| scratch.path().join(name));
         let is_refused = |path: &Path, uid| {
             let made = make_private(path.into(), uid);

@@ -160,7 +160,8 @@ impl NewFiles {
     /// Makes it unreadable, and returns whether `path` was among the new files.
     pub(crate) fn take(&self, path: &Path) -> bool {
         let mut space = [MaybeUninit::uninit(); 512];
-        let (mut events, mut was_new) = (inotify::Reader::new(&self.inotify, &mut space), false);
+        let mut events = inotify::Reader::new(&self.inotify, &mut space);
+        let mut was_new = false;
         let wanted = path.file_name().map(|name| name.as_encoded_bytes());
         while let Ok(event) = events.next() {
             was_new |= event.file_name().map(|name| name.to_bytes()) == wanted;

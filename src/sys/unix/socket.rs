@@ -143,7 +143,8 @@ impl Socket {
         // rustix has this, but cannot hold the process id of 0 that a peer in another container has.
         let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: 0 };
         let mut size = size_of::<libc::ucred>() as libc::socklen_t;
-        let (fd, value) = (self.as_fd().as_raw_fd(), (&raw mut peer).cast());
+        let fd = self.as_fd().as_raw_fd();
+        let value = (&raw mut peer).cast();
         // SAFETY: `size` is that of `peer`.
         let result =
             unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, value, &mut size) };

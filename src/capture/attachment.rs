@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cudarc::driver::CudaStream;
 
 use crate::cuda::{Span, Stream, View};
-use crate::gl::{Attachment, Gl, ImageShape, PackTarget, Packer, buffer};
+use crate::gl::{Attachment, Gl, ImageShape, Packer, Reading, buffer};
 use crate::interop::batch::Mappable;
 use crate::interop::batch::sealed::{Member, Token};
 use crate::interop::owned::Lendable;
@@ -126,7 +126,8 @@ impl<P> Capture<P> {
 
     /// What capturing `attachment` now would give, or why it would be refused. This changes nothing.
     pub fn describe(&self, attachment: Attachment, order: RowOrder) -> Result<PictureLayout> {
-        attachment.describe(self.interop.enter()?, self.size, self.format, order)
+        let gl = self.interop.enter()?;
+        attachment.read(gl, self.size, self.format, |reading| Ok(reading.picture(order)))
     }
 
     /// Captures without mapping. Give the result to [`Interop::map_all`], so that colour, depth and
@@ -135,35 +136,35 @@ impl<P> Capture<P> {
         let context = self.interop.context().clone();
         let gl = context.enter()?;
         self.end_turns(gl)?;
-        if self.size.is_none() || self.format.is_none() {
-            self.make_room(attachment.describe(gl, self.size, self.format, order)?)?;
-        }
+        attachment.read(gl, self.size, self.format, |reading| self.take(gl, reading, order))?;
+        Ok(self)
+    }
+
+    fn take(&mut self, gl: Gl<'_>, reading: Reading<'_>, order: RowOrder) -> Result<()> {
+        self.make_room(reading.picture(order))?;
         let blitted = match self.interop.route() {
-            Route::Mapped => self.blit(gl, attachment, order)?,
+            Route::Mapped => self.blit(gl, reading, order)?,
             _ => None,
         };
         if let Some((staged, blitted)) = self.staged.as_ref().zip(blitted) {
             staged.storage.memory.set_turns_over(blitted != order);
         } else {
-            let PictureLayout { format, width, height, .. } = self.picture;
-            let buffer = &self.buffer.storage.object;
-            let target = PackTarget { buffer, offset: 0, size: [width, height], format, order };
-            self.packer.pack(gl, attachment, target)?;
+            self.packer.pack(reading, (&self.buffer.storage.object, 0), order)?;
         }
         self.is_staged = blitted.is_some();
         self.picture.row_order = Some(order);
-        Ok(self)
+        Ok(())
     }
 
     /// Captures into `staged`, and gives the order of its rows; or `None` if no blit can do it.
     fn blit(
         &mut self,
         gl: Gl<'_>,
-        attachment: Attachment,
+        reading: Reading<'_>,
         order: RowOrder,
     ) -> Result<Option<RowOrder>> {
         let Self { picture, staged, is_staged, packer, interop, .. } = self;
-        let PictureLayout { format, width, height, .. } = *picture;
+        let PictureLayout { width, height, .. } = *picture;
         let target = move |blitted| {
             let staged = staged;
             let has_format = |staged: &Option<Resource>| {
@@ -187,7 +188,7 @@ impl<P> Capture<P> {
             }
             staged.as_ref().map(|staged| Ok((staged.storage.image()?, 0))).transpose()
         };
-        packer.blit(gl, attachment, ([width, height], format, order), target)
+        packer.blit(reading, order, target)
     }
 
     /// Changes the size. On failure the old size still works.

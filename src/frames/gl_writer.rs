@@ -5,7 +5,7 @@ use std::cell::Cell;
 
 use super::{Delivery, Description, Loan, Rendered, WrittenPlanes};
 use crate::gl::image::elements::turn_over;
-use crate::gl::{Attachment, Fence, Gl, PackTarget, Packer, Part, SharedFence, buffer};
+use crate::gl::{Attachment, Fence, Gl, Packer, Part, SharedFence, buffer};
 use crate::interop::Interop;
 use crate::layout::element::zeroed;
 use crate::layout::frame::Plane;
@@ -109,7 +109,8 @@ impl<D: Delivery> GlWriter<D> {
         let plane = self.draft()?.loan.description.plane_to_write(name)?;
         let order = row_order(plane)?;
         let size = plane.size_in(plane.own_format()?)?;
-        let source = attachment.describe(self.interop.enter()?, Some(size), None, order)?;
+        let gl = self.interop.enter()?;
+        let source = attachment.read(gl, Some(size), None, |reading| Ok(reading.picture(order)))?;
         let format = plane.format_holding(source.format)?;
         self.capture_at(attachment, plane.range().start, size, format, order)
     }
@@ -127,8 +128,9 @@ impl<D: Delivery> GlWriter<D> {
             && !self.is_used_by_gl.get()
             && storage.route() != Route::HostCopy;
         let order = if is_left_to_cuda { RowOrder::BottomFirst } else { order };
-        let target = PackTarget { buffer: &storage.object, offset, size, format, order };
-        self.packer.pack(self.interop.enter()?, attachment, target)?;
+        attachment.read(self.interop.enter()?, Some(size), Some(format), |reading| {
+            self.packer.pack(reading, (&storage.object, offset), order)
+        })?;
         written.add(&loan.description.layout, offset..offset + 1);
 
         let mut flips = storage.memory.flips();

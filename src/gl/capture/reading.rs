@@ -1,0 +1,151 @@
+//! An attachment while it is read: the checks before, and the steps that take its pixels.
+#![allow(unsafe_code)]
+
+use glow::{HasContext, PixelPackData};
+
+use super::attachment::{Aspect, refuse};
+use super::source::Source;
+use super::stage::Stage;
+use crate::gl::image::transfer::{blit, is_complete};
+use crate::gl::{Attachment, Binding, Gl, GlObject, ImageShape, Undo, buffer};
+use crate::layout::{Class, PixelFormat};
+use crate::{Error, PictureLayout, Result, RowOrder};
+
+/// An attachment that has passed every check, and is bound for reading.
+#[derive(Clone, Copy)]
+pub(crate) struct Reading<'a> {
+    pub(super) source: Source<'a>,
+    framebuffer: u32,
+    pub(super) size: [u32; 2],
+    pub(super) format: PixelFormat,
+    /// The `format` and `type` of a read.
+    transfer: (u32, u32),
+    pub(super) is_multisampled: bool,
+    /// The application's `GL_FRAMEBUFFER_SRGB`, which decides whether a resolve averages in linear light.
+    encodes_srgb: bool,
+    /// GL skips pixels that the source lacks, so unless this is known each target is zeroed first.
+    pub(super) is_large_enough: bool,
+}
+
+impl Attachment {
+    /// Checks it and binds it for `action`, and then leaves GL's state as it was. GL is asked for
+    /// whichever of the size and the format is left out.
+    pub(crate) fn read<R>(
+        self,
+        gl: Gl<'_>,
+        size: Option<[u32; 2]>,
+        format: Option<PixelFormat>,
+        action: impl FnOnce(Reading<'_>) -> Result<R>,
+    ) -> Result<R> {
+        let Attachment { framebuffer, aspect } = self;
+        gl.check_no_display_list()?;
+        GlObject::borrow_framebuffer(gl, framebuffer)?;
+        let _bound = [Binding::ReadFramebuffer, Binding::DrawFramebuffer]
+            .map(|binding| gl.bind(binding, framebuffer));
+        if !is_complete(gl, glow::DRAW_FRAMEBUFFER) {
+            return Err(refuse("the framebuffer is incomplete, or there is no window"));
+        }
+        let source = Source::new(gl, self)?;
+        let size = size.or_else(|| source.size());
+        let size =
+            size.ok_or_else(|| refuse("GL cannot tell its size; give a width and a height"))?;
+        let most = gl.integer(glow::MAX_RENDERBUFFER_SIZE);
+        Error::check_limit("a capture's side", size[0].max(size[1]).into(), most.into())?;
+        let is_large_enough = source.check_framebuffer(size)?;
+
+        let read_buffer = gl.integer(glow::READ_BUFFER);
+        // SAFETY: no pointer is involved.
+        let select = |buffer| unsafe { gl.read_buffer(buffer) };
+        // A single-buffered surface can report GL_BACK, and yet refuse to have it selected again.
+        let is_selected = read_buffer == source.point || read_buffer == glow::BACK;
+        let _reselect = (matches!(aspect, Aspect::Color(_)) && !is_selected).then(|| {
+            select(source.point);
+            Undo::new(|| {
+                Binding::ReadFramebuffer.set(gl, framebuffer);
+                select(read_buffer);
+            })
+        });
+        let format = format.map_or_else(|| source.own_format(), Ok)?;
+        let transfer = source.transfer(format)?;
+        let is_multisampled = gl.integer(glow::SAMPLE_BUFFERS) > 0;
+        let encodes_srgb = is_multisampled && gl.encodes_srgb();
+        action(Reading {
+            source,
+            framebuffer,
+            size,
+            format,
+            transfer,
+            is_multisampled,
+            encodes_srgb,
+            is_large_enough,
+        })
+    }
+}
+
+impl Reading<'_> {
+    /// What a capture of it gives.
+    pub(crate) fn picture(self, order: RowOrder) -> PictureLayout {
+        let [width, height] = self.size;
+        PictureLayout::new(self.format, width, height, order)
+    }
+
+    /// Blits what is bound for reading into `framebuffer`, and binds that for reading instead.
+    pub(super) fn pass_to(self, framebuffer: &GlObject, order: RowOrder) {
+        let Source { gl, aspect, .. } = self.source;
+        Binding::DrawFramebuffer.set(gl, framebuffer.name());
+        if !self.is_large_enough {
+            clear(gl, aspect, self.format);
+        }
+        let mask = match aspect {
+            Aspect::Color(_) => glow::COLOR_BUFFER_BIT,
+            Aspect::Depth => glow::DEPTH_BUFFER_BIT,
+            Aspect::Stencil => glow::STENCIL_BUFFER_BIT,
+        };
+        let resolves = self.is_multisampled && Binding::ReadFramebuffer.get(gl) == self.framebuffer;
+        let _as_the_application = resolves.then(|| gl.with_srgb_encoding(self.encodes_srgb));
+        blit(gl, self.size, mask, order == RowOrder::TopFirst);
+        Binding::ReadFramebuffer.set(gl, framebuffer.name());
+    }
+
+    pub(super) fn pass_through(
+        self,
+        kept: &mut Option<Stage>,
+        internal: u32,
+        order: RowOrder,
+    ) -> Result<()> {
+        let shape = ImageShape::renderbuffer(self.size[0], self.size[1]);
+        self.pass_to(&Stage::reuse(kept, self.source.gl, shape, internal)?.framebuffer, order);
+        Ok(())
+    }
+
+    pub(super) fn read_into(self, (buffer, offset): (&GlObject, usize)) -> Result<()> {
+        let start = PixelPackData::BufferOffset(buffer::pixel_offset(offset)?);
+        let gl = self.source.gl;
+        let (layout, channel) = self.transfer;
+        let [width, height] = self.size.map(|side| side as i32);
+        let _state = gl.pack_into(buffer.name())?;
+        let is_normalised = matches!(self.format.class, Class::Unorm | Class::Srgb);
+        let _clamped = is_normalised.then(|| gl.clamped_reads());
+        // SAFETY: the target is a buffer, whose range GL checks.
+        unsafe { gl.read_pixels(0, 0, width, height, layout, channel, start) };
+        Ok(())
+    }
+
+    pub(super) fn bytes(self) -> usize {
+        self.size[0] as usize * self.size[1] as usize * self.format.pixel_bytes()
+    }
+}
+
+/// Zeroes an aspect of the bound draw framebuffer, which can be read as `format`.
+fn clear(gl: Gl<'_>, aspect: Aspect, format: PixelFormat) {
+    // SAFETY: GL reads four values for a colour, and one otherwise.
+    unsafe {
+        match (aspect, format.class) {
+            (Aspect::Depth, _) => gl.clear_buffer_f32_slice(glow::DEPTH, 0, &[0.0]),
+            (Aspect::Stencil, _) => gl.clear_buffer_i32_slice(glow::STENCIL, 0, &[0]),
+            (_, Class::Uint) => gl.clear_buffer_u32_slice(glow::COLOR, 0, &[0; 4]),
+            (_, Class::Sint) => gl.clear_buffer_i32_slice(glow::COLOR, 0, &[0; 4]),
+            _ => gl.clear_buffer_f32_slice(glow::COLOR, 0, &[0.0; 4]),
+        }
+    }
+}

@@ -72,11 +72,21 @@ def is_bottom_first(tensor: object) -> bool:
 class _Input:
     """One tensor: the GPU that it is on, if it says, and the stream that it was made on."""
 
-    __slots__ = ("gpu", "must_pack", "source", "tensor", "theirs")
+    __slots__ = ("gpu", "is_plain", "must_pack", "source", "tensor", "theirs")
     source: Source
     must_pack: bool
+    gpu: int | None
+    theirs: Stream | None
 
-    def __init__(self, tensor: Any) -> None:
+    def __init__(self, tensor: Any, device: int) -> None:
+        plain = _libraries.from_plain_torch(tensor, device)
+        self.is_plain = plain is not None
+        if plain is not None:
+            self.tensor = tensor
+            self.source = plain
+            self.gpu = device
+            self.theirs = Stream(_streams.of_torch(device))
+            return
         self.tensor = tensor[...] if is_instance(tensor, "numpy", "generic") else tensor
         self.gpu = None if is_instance(self.tensor, "numpy", "ndarray") else device_of(tensor)
         self.theirs = None if self.gpu is None else _streams.of_library(tensor, self.gpu)
@@ -140,15 +150,18 @@ class Sources:
         self, tensors: Iterable[Any], device: int, stream: object, contiguous: Sequence[bool]
     ) -> None:
         self.device, self._is_stream_given = device, stream is not None
-        self._inputs = [_Input(tensor) for tensor in tensors]
+        self._inputs = [_Input(tensor, device) for tensor in tensors]
         self.stream = self._choose_stream(stream)
         self._followed: set[tuple[int, int]] = set()  # The GPU and handle of each other stream.
         self._elsewhere: list[object] = []
         for it, must_be_contiguous in zip(self._inputs, contiguous, strict=True):
-            it.describe(device, self.stream.handle)
+            if not it.is_plain:
+                it.describe(device, self.stream.handle)
             source = it.source
             if must_be_contiguous and not source.is_contiguous:
                 it.must_pack = True
+            elif it.is_plain:
+                it.must_pack = False
             else:
                 # An upload takes all that a tensor spans, which for a slice can be far more.
                 is_slice = source.is_on_host and source.span > 2 * source.nbytes

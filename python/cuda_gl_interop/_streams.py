@@ -37,7 +37,7 @@ def given(stream: object) -> Stream:
 
 
 def is_instance(tensor: object, library: str, name: str) -> bool:
-    return isinstance(tensor, getattr(sys.modules.get(library), name, ()))
+    return library in sys.modules and isinstance(tensor, getattr(sys.modules[library], name, ()))
 
 
 def of_torch(device: int) -> int:

@@ -62,6 +62,7 @@ def running(code, *arguments):
 
 
 @pytest.mark.display
+@pytest.mark.program("xdotool")
 def test_show_opens_one_window_and_the_caller_outlives_it(name):
     code = """
         import itertools, select
@@ -88,6 +89,7 @@ def test_show_opens_one_window_and_the_caller_outlives_it(name):
 
 
 @pytest.mark.display
+@pytest.mark.program("xdotool")
 @pytest.mark.parametrize("given", ["None", "'-x/' + sys.argv[1]"])
 def test_a_script_that_ends_at_once_is_shown_and_its_next_run_takes_over(name, given, tmp_path):
     work = tmp_path / "work"
@@ -111,6 +113,7 @@ def test_a_script_that_ends_at_once_is_shown_and_its_next_run_takes_over(name, g
 
 
 @pytest.mark.display
+@pytest.mark.program("xdotool")
 def test_a_script_that_saves_and_ends_at_once_is_shown(name, tmp_path):
     code = """
         shown = cgl.show(np.zeros((500, 700), "uint8"), sys.argv[1])
@@ -122,6 +125,7 @@ def test_a_script_that_saves_and_ends_at_once_is_shown(name, tmp_path):
 
 
 @pytest.mark.display
+@pytest.mark.program("xdotool")
 def test_each_process_that_shows_a_name_has_a_window_and_closes_only_that(name):
     code = """
         shown = cgl.show({"rank": int(sys.argv[2]), "x": np.zeros((2, 2))}, sys.argv[1])
@@ -137,6 +141,7 @@ def test_each_process_that_shows_a_name_has_a_window_and_closes_only_that(name):
 
 
 @pytest.mark.display
+@pytest.mark.program("xdotool")
 @pytest.mark.parametrize("method", ["spawn", "fork"])
 def test_a_child_of_multiprocessing_that_ends_at_once_is_shown(name, method):
     code = """

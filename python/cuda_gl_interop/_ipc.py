@@ -14,7 +14,7 @@ from typing import Any
 
 from . import _native, _streams
 from ._compile import eager
-from ._errors import Disconnected, WrongThread, WrongType
+from ._errors import Disconnected, UsageError, WrongThread, WrongType
 from ._frames import End, Frame, Inbox, Policy, check_names, metadata_bytes, named
 from ._sources import Sources, is_bottom_first, release_finished, whole
 from ._waiting import wait
@@ -35,6 +35,12 @@ def _place(address: str | os.PathLike[str]) -> tuple[str, bool]:
         raise WrongType(f"`name` must be text or a path, but is {address!r}")
     is_path = address.replace(os.sep, "/").startswith(("/", "./", "../")) or os.path.isabs(address)
     return address, is_path and not isinstance(address, Name)
+
+
+def _descriptor(end: _native.Export | _native.Import) -> int:
+    if sys.platform == "win32":
+        raise UsageError("Windows has no descriptor to wait on; poll, or wait on a thread")
+    return end.fileno()
 
 
 @functools.cache
@@ -135,7 +141,7 @@ class Export(End):
 
     def fileno(self) -> int:
         """For `select` or asyncio: when it is readable, look at `readers`."""
-        return self._end.fileno()
+        return _descriptor(self._end)
 
 
 class Import(End):
@@ -187,4 +193,4 @@ class Import(End):
 
     def fileno(self) -> int:
         """For `select` or asyncio: when it is readable, call `recv(0)` until that times out."""
-        return self._end.fileno()
+        return _descriptor(self._end)

@@ -72,3 +72,11 @@ def test_a_path_with_a_drive_is_no_name(place):
     with cgl.Export(str(place)) as export, cgl.Import(place) as frames:
         export.publish(np.arange(3))
         assert place.exists() and frames.recv(PATIENCE).sequence == 1
+
+
+def test_an_event_loop_is_told_that_there_is_no_descriptor():
+    name = uuid.uuid4().hex
+    with cgl.Export(name) as export, cgl.Import(name) as frames:
+        for end in (export, frames):
+            with pytest.raises(cgl.UsageError, match="no descriptor"):
+                end.fileno()

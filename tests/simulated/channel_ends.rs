@@ -67,9 +67,14 @@ fn a_readers_fault_reaches_both_ends() {
         drop(frame);
         let stream = rig.stream.clone();
         let worker = std::thread::spawn(move || receiver.recv(&stream, PATIENCE).map(drop));
-        woken.try_iter().count();
         driver.release();
-        woken.recv_timeout(PATIENCE).expect("the fault sent no wake-up");
+        // The frame's own hand-over may wake first, and each wake-up needs a call before the next.
+        loop {
+            woken.recv_timeout(PATIENCE).expect("the fault sent no wake-up");
+            if sender.try_acquire().is_err() {
+                break;
+            }
+        }
         assert_error!(worker.join().unwrap(), error if is_broken(error));
         assert_error!(sender.try_acquire(), error if is_broken(error));
     });

@@ -252,8 +252,6 @@ impl<P: Pixel> RegisteredImage<P> {
         pixels: &[P::Element],
         order: RowOrder,
     ) -> Result<()> {
-        let resource = &self.image.resource;
-        let order = order.relative_to(self.image.origin);
-        resource.storage.image()?.write_elements(resource.enter()?, (level, layer), pixels, order)
+        self.image.write((level, layer), pixels, order)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::gl::ImageShape;
 use crate::storage::{Arrays, Resource};
-use crate::{PictureLayout, Result, RowOrder};
+use crate::{Element, PictureLayout, Result, RowOrder};
 
 #[derive(Debug, Clone)]
 pub(crate) struct ImageResource {
@@ -28,5 +28,16 @@ impl ImageResource {
         let mut picture = self.shape.picture(level, self.first.format);
         picture.row_order = picture.row_order.map(|_| self.origin);
         picture
+    }
+
+    /// Replaces one layer of one level from the host, through GL.
+    pub(crate) fn write<T: Element>(
+        &self,
+        part: (u32, u32),
+        pixels: &[T],
+        order: RowOrder,
+    ) -> Result<()> {
+        let image = self.resource.storage.image()?;
+        image.write_elements(self.resource.enter()?, part, pixels, order.relative_to(self.origin))
     }
 }

@@ -88,7 +88,6 @@ impl<P: Pixel> SharedImage<P> {
         pixels: &[P::Element],
         order: RowOrder,
     ) -> Result<()> {
-        let resource = &self.image.resource;
-        resource.storage.image()?.write_elements(resource.enter()?, (level, layer), pixels, order)
+        self.image.write((level, layer), pixels, order)
     }
 }

@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::monitor::deadline;
 use super::{Delivery, Loan, Pool, Step, Watcher};
 use crate::Result;
 use crate::cuda::PrivateStream;
@@ -94,19 +93,14 @@ impl<D: Delivery> Rendered<D> {
         Ok(())
     }
 
-    /// Waits for GL to finish every frame. Returns whether it has.
-    pub(crate) fn flush(&self, pool: &Pool<D>, timeout: Duration) -> Result<bool> {
+    /// For a writer's drop: waits for GL to finish every frame. Those that cannot be finished are
+    /// withdrawn, so that nobody waits for them.
+    pub(crate) fn flush_or_withdraw(&self, pool: &Pool<D>) -> Result<()> {
         let attempt = || match self.poll() {
             Ok(()) if !self.is_empty() => Step::Poll,
             result => Step::Done(result),
         };
-        let flushed = pool.wait(deadline(timeout), Self::SPIN, attempt).transpose()?;
-        Ok(flushed.is_some())
-    }
-
-    /// For a writer's drop. Frames that cannot be finished are withdrawn, so that nobody waits for them.
-    pub(crate) fn flush_or_withdraw(&self, pool: &Pool<D>) -> Result<()> {
-        let flushed = self.flush(pool, Duration::MAX);
+        let flushed = pool.wait(None, Self::SPIN, attempt).transpose();
         self.frames.lock().clear();
         flushed.map(drop)
     }

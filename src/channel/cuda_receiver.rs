@@ -12,8 +12,7 @@ use super::image::Image;
 use crate::cuda::view::{View, readable_memory};
 use crate::frames::{Borrowed, Counts, CudaLoan, Loan};
 use crate::interop::{ImageView, ReadOnly};
-use crate::layout::Pixel;
-use crate::layout::frame::{FrameLayout, Planes};
+use crate::layout::{FrameLayout, Pixel, Planes};
 use crate::{Element, Error, Result};
 
 /// The end of a channel that a CUDA worker reads frames from. It is `Send`, and needs no GL context.

@@ -13,8 +13,7 @@ use crate::cuda::view::{ViewMut, readable_memory, writable_memory};
 use crate::frames::monitor::deadline;
 use crate::frames::{Borrowed, Counts, CudaLoan, Loan, State, Step};
 use crate::interop::ImageView;
-use crate::layout::Pixel;
-use crate::layout::frame::{FrameLayout, Planes};
+use crate::layout::{FrameLayout, Pixel, Planes};
 use crate::{Element, Error, Result};
 
 /// The end of a channel that a CUDA worker writes frames into. It is `Send`, and needs no GL context.

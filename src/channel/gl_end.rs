@@ -14,8 +14,8 @@ use crate::frames::pool::{LOCAL_READER, check_slots};
 use crate::frames::{Counts, Description, GlSlots, Policy, Rendered, Ring, State, Watcher};
 use crate::gl::{Gl, ImageShape};
 use crate::interop::Interop;
-use crate::layout::PixelFormat;
-use crate::layout::frame::{ElementType, FrameLayout};
+use crate::layout::frame::FrameLayout;
+use crate::layout::{ElementType, PixelFormat};
 use crate::storage::{Contents, Route, Storage, StorageHandle};
 use crate::{Error, Result};
 

@@ -10,8 +10,7 @@ use super::image::Image;
 use crate::frames::{Loan, Uploads};
 use crate::gl::buffer;
 use crate::layout::element::zeroed;
-use crate::layout::frame::{FrameLayout, Planes};
-use crate::layout::{Pixel, PixelFormat, RowOrder};
+use crate::layout::{FrameLayout, Pixel, PixelFormat, Planes, RowOrder};
 use crate::storage::{GlBuffer, GlImage};
 use crate::{Element, Result};
 

@@ -4,7 +4,7 @@ use super::gl_display::GlDisplay;
 use super::gl_end::GlEnd;
 use super::gl_frame::{GlFrame, Showing};
 use crate::frames::Counts;
-use crate::layout::frame::{FrameLayout, Planes};
+use crate::layout::{FrameLayout, Planes};
 use crate::storage::Route;
 use crate::{Error, Result};
 

@@ -10,8 +10,7 @@ use super::image::Image;
 use crate::frames::monitor::{SPIN, deadline};
 use crate::frames::{Counts, Description, GlWriter, Rendered, Step};
 use crate::gl::Attachment;
-use crate::layout::Pixel;
-use crate::layout::frame::{FrameLayout, Planes};
+use crate::layout::{FrameLayout, Pixel, Planes};
 use crate::storage::{GlBuffer, GlImage, Route};
 use crate::{Element, Error, Result, RowOrder};
 

@@ -90,10 +90,8 @@ use crate::frames::Description;
 pub use crate::frames::ring::{Counts, Policy};
 use crate::gl::ImageShape;
 use crate::interop::Interop;
-use crate::layout::Pixel;
 use crate::layout::element::byte_size;
-use crate::layout::frame::{ElementType, FrameLayout, Planes};
-use crate::layout::{Scalar, TensorLayout};
+use crate::layout::{ElementType, FrameLayout, Pixel, Planes, Scalar, TensorLayout};
 use crate::{Element, Result};
 
 /// Makes a channel in which a CUDA worker writes frames of `width` × `height` `T`s, each with a

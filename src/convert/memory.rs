@@ -4,8 +4,7 @@ use super::axes::ROW;
 use super::fit::Fit;
 use crate::cuda::rows::check_room;
 use crate::error::{Error, Result};
-use crate::layout::frame::ElementType;
-use crate::layout::{Element, PictureLayout, Scalar, TensorLayout};
+use crate::layout::{Element, ElementType, PictureLayout, Scalar, TensorLayout};
 
 /// Refuses memory of `T`s for `scalar`s. Any scalar can lie in bytes, or in a type that we do not know.
 pub(super) fn check_element<T: Element>(argument: &'static str, scalar: Scalar) -> Result<()> {

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::gl::image::format::supported;
 use crate::layout::element::byte_size;
-use crate::layout::frame::{ElementType, FrameLayout, Plane};
-use crate::layout::{PictureLayout, RowOrder, Scalar, TensorLayout};
+use crate::layout::frame::{FrameLayout, Plane};
+use crate::layout::{ElementType, PictureLayout, RowOrder, Scalar, TensorLayout};
 use crate::{Error, Result};
 
 /// The most bytes of metadata that a frame can have.

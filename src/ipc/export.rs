@@ -15,7 +15,7 @@ use super::shape::{FrameShape, check_frame_bytes};
 use crate::cuda::StreamOrder;
 use crate::cuda::view::{ViewMut, readable_memory, writable_memory};
 use crate::frames::{Borrowed, Counts, CudaLoan, Description};
-use crate::layout::frame::{ElementType, FrameLayout, Planes};
+use crate::layout::{ElementType, FrameLayout, Planes};
 use crate::sys::socket::monotonic_ns;
 use crate::{Element, Error, Result};
 

@@ -7,9 +7,9 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
 use crate::cuda::context::{card_uuid, device_uuid};
 use crate::diagnose::Uuid;
 use crate::error::ipc::IpcError;
+use crate::layout::ElementType;
 use crate::layout::Scalar::{self, BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
 use crate::layout::element::byte_size;
-use crate::layout::frame::ElementType;
 use crate::{Element, Error, Result};
 
 /// From code 1 on. Code 0 is any other type, known only by its size.

@@ -18,7 +18,7 @@ use crate::cuda::{PrivateStream, StreamOrder};
 use crate::error::ipc::IpcError;
 use crate::frames::monitor::deadline;
 use crate::frames::{Borrowed, CudaLoan};
-use crate::layout::frame::{ElementType, FrameLayout, Planes};
+use crate::layout::{ElementType, FrameLayout, Planes};
 use crate::sys::socket::monotonic_ns;
 use crate::{Element, Error, Result};
 

@@ -1,8 +1,7 @@
 //! What a frame's elements mean.
 
 use crate::frames::Description;
-use crate::layout::Pixel;
-use crate::layout::frame::ElementType;
+use crate::layout::{ElementType, Pixel};
 use crate::{Error, Result, RowOrder};
 
 /// 64 GiB.

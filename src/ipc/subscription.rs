@@ -15,7 +15,7 @@ use crate::error::ipc::IpcError;
 use crate::frames::monitor::{SPIN, time_left};
 use crate::frames::pool::LOCAL_READER;
 use crate::frames::{Delivery, Description, Loan, Policy, Pool, Ring, State, Watcher};
-use crate::layout::frame::ElementType;
+use crate::layout::ElementType;
 use crate::storage::Memory;
 use crate::sys::events::Events;
 use crate::sys::platform::descriptor::Descriptor;

@@ -7,8 +7,7 @@ use super::identity::{Identity, IdentityBytes};
 use super::shape::{FrameShape, MAX_FRAME_BYTES};
 use crate::error::ipc::IpcError;
 use crate::frames::ring::Policy;
-use crate::layout::RowOrder;
-use crate::layout::frame::ElementType;
+use crate::layout::{ElementType, RowOrder};
 
 const MAGIC: [u8; 4] = *b"CGLI";
 /// The version of an export's frames.

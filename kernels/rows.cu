@@ -55,27 +55,3 @@ KERNEL copy_rows(CopyJob job) {
         case 16: return copy_pixel<uint4>(job, linear, x, y, z);
     }
 }
-
-struct TurnJob {
-    u8* rows;
-    u32 words, word_bytes, height;  // a word is the widest piece that every row is aligned to
-};
-
-template <class T> INLINE void swap_words(const TurnJob& job, u32 x, u32 y) {
-    T* low = (T*)job.rows + (u64)y * job.words + x;
-    T* high = (T*)job.rows + (u64)(job.height - 1 - y) * job.words + x;
-    T held = *low;
-    *low = *high, *high = held;
-}
-
-KERNEL turn_over(TurnJob job) {
-    u32 x = thread_x(), y = thread_y();
-    if (x >= job.words || y >= job.height / 2) return;
-    switch (job.word_bytes) {
-        case 1: return swap_words<u8>(job, x, y);
-        case 2: return swap_words<u16>(job, x, y);
-        case 4: return swap_words<u32>(job, x, y);
-        case 8: return swap_words<uint2>(job, x, y);
-        case 16: return swap_words<uint4>(job, x, y);
-    }
-}

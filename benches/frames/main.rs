@@ -10,6 +10,7 @@ mod cameras;
 mod capture;
 mod convert;
 mod display;
+mod features;
 mod handover;
 mod ipc;
 mod measure;
@@ -59,6 +60,7 @@ const CASES: &[(&str, Case)] = &[
     ("busy-worker", busy_worker::run),
     ("ipc", ipc::run),
     ("convert", convert::run),
+    ("features", features::run),
 ];
 
 fn main() -> ExitCode {

@@ -91,7 +91,8 @@ class Buffer(GlObject):
         if offset != 0:
             target = copy.copy(self)
             target._start_at(whole(offset, "offset", below=1 << 62))
-        _objects.write([(target, tensor)], stream)
+        if stream is not None or not _objects.write_plain(target, tensor):
+            _objects.write([(target, tensor)], stream)
 
     def _inputs(self, tensor: Any) -> tuple[Port, list[Any]]:
         port = self._ready_port()

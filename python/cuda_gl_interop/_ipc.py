@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from . import _native, _streams
+from . import _lingering, _native, _streams
 from ._compile import eager
 from ._errors import Disconnected, UsageError, WrongThread, WrongType
 from ._frames import End, Frame, Inbox, Policy, check_names, metadata_bytes, named
@@ -69,9 +69,13 @@ class Export(End):
     does not even wait for the GPU: a frame that finds no free slot replaces the newest unfinished
     one. With `allow_host_memory`, a Windows driver that refuses to share GPU memory is no error:
     the frames are then in host memory, which is slower.
+
+    One that is collected unclosed, with frames and no reader, waits up to 30 seconds for a reader.
+    A new export of that name in this process ends it sooner.
     """
 
     _end: _native.Export
+    _has_published = False
 
     def __init__(
         self,
@@ -86,8 +90,14 @@ class Export(End):
     ) -> None:
         self.device = _streams.current_device() if device is None else whole(device, "device")
         options = str(policy), whole(slots, "slots"), bool(serving_thread), bool(wait)
-        self._end = _native.Export(_place(name), self.device, *options, bool(allow_host_memory))
+        self._place = _place(name)
+        _lingering.end(self._place)
+        self._end = _native.Export(self._place, self.device, *options, bool(allow_host_memory))
         _finish_exports_at_exit()
+
+    def __del__(self) -> None:
+        if self._has_published and not sys.is_finalizing():
+            _lingering.keep(self._place, self._end)
 
     @eager
     def publish(
@@ -114,6 +124,7 @@ class Export(End):
         with sources:
             planes = list(zip(tensors, sources.all, orders, strict=True))
             on = sources.stream.handle
+            self._has_published = True
             return wait(lambda stretch: self._end.publish(planes, metadata, on, stretch), timeout)
 
     def wait_for_readers(self, count: int = 1, timeout: float | None = None) -> None:

@@ -87,9 +87,6 @@ def write(pairs: Sequence[tuple[GlObject, Any]], stream: object, is_strict: bool
     _check(objects)
     interop, device = objects[0]._interop, objects[0]._device
     inputs = [it._inputs(tensor) for it, tensor in pairs]
-    if stream is None and not is_strict and _write_plain(objects, inputs):
-        return
-
     tensors = [tensor for _, parts in inputs for tensor in parts]
     contiguous = [
         it._needs_contiguous for it, (_, parts) in zip(objects, inputs, strict=True) for _ in parts
@@ -105,15 +102,12 @@ def write(pairs: Sequence[tuple[GlObject, Any]], stream: object, is_strict: bool
         interop.write(described(), sources.stream.handle)
 
 
-def _write_plain(objects: list[GlObject], inputs: list[tuple[Port, list[Any]]]) -> bool:
-    """The short way, for PyTorch's tensors that need no ordering and no copy. Says if it could."""
-    device, ports = objects[0]._device, []
-    for it, (port, parts) in zip(objects, inputs, strict=True):
-        source = _libraries.from_plain_torch(parts[0], device) if len(parts) == 1 else None
-        if source is None or it._needs_contiguous and not source.is_contiguous:
-            return False
-        ports.append((port, [source]))
-    objects[0]._interop.write(ports, _streams.of_torch(device))
+def write_plain(target: GlObject, tensor: Any) -> bool:
+    """The short way, for a PyTorch tensor that needs no ordering and no copy. Says if it could."""
+    source = _libraries.from_plain_torch(tensor, target._device)
+    if source is None or target._needs_contiguous and not source.is_contiguous:
+        return False
+    target._interop.write([(target._ready_port(), [source])], _streams.of_torch(target._device))
     release_finished()
     return True
 

@@ -132,10 +132,10 @@ class Image(FixedPicture):
         grey. With several layers the tensor is a batch. A video frame is one tensor, or a list of
         its planes. `using` lists the options.
         """
-        if not options:
-            return _objects.write([(self, tensor)], stream)
+        image = self.using(**options) if options else self
         is_strict = "dtype" in options or "channels" in options
-        _objects.write([(self.using(**options), tensor)], stream, is_strict)
+        if stream is not None or is_strict or not _objects.write_plain(image, tensor):
+            _objects.write([(image, tensor)], stream, is_strict)
 
     def _inputs(self, tensor: Any) -> tuple[Port, list[Any]]:
         has_planes = isinstance(tensor, list | tuple) and self._options.get("video") is not None

@@ -46,7 +46,8 @@ def of_torch(device: int) -> int:
 
 
 def _cupy(device: int) -> Stream:
-    return given(sys.modules["cupy"].cuda.get_current_stream(device))
+    stream = sys.modules["cupy"].cuda.get_current_stream(device)
+    return Stream(stream.ptr or LEGACY, stream)
 
 
 def of_library(tensor: Any, device: int) -> Stream | None:
@@ -74,10 +75,10 @@ def current(device: int, stream: object = None) -> Stream:
     """For a call that has no tensor to go by."""
     if stream is not None:
         return given(stream)
-    found = Stream(of_torch(device) if _uses_torch() else LEGACY)
-    if found.handle == LEGACY and hasattr(sys.modules.get("cupy"), "cuda"):
+    handle = of_torch(device) if _uses_torch() else LEGACY
+    if handle == LEGACY and hasattr(sys.modules.get("cupy"), "cuda"):
         return _cupy(device)
-    return found
+    return Stream(handle)
 
 
 class Borrowers:

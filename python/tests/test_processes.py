@@ -31,6 +31,15 @@ def test_named_tensors_and_metadata_arrive_together(place, library, copy):
         assert got.dtype == array.dtype and np.array_equal(got, array)
 
 
+def test_the_frame_of_an_export_that_nobody_kept_arrives(place):
+    for value in (1, 2):  # The second takes the name from the first.
+        cgl.Export(place).publish(np.full(3, value))
+    frames = cgl.Import(place)
+    assert np.asarray(frames.recv(10)["data"]).tolist() == [2, 2, 2]
+    with pytest.raises(cgl.Disconnected):
+        frames.recv(10)
+
+
 def test_one_tensor_a_scalar_and_a_mask(place):
     export, frames = pair(place, policy="every")
     export.publish(np.array(2.5))
@@ -220,8 +229,9 @@ def test_a_name_is_text_and_a_path_is_a_path(tmp_path, monkeypatch):
 
 @pytest.mark.simulated
 def test_dropping_an_export_behind_a_long_kernel_lets_other_threads_run(place, driver):
-    export, stream = cgl.Export(place), driver.new_stream()
+    (export, frames), stream = pair(place), driver.new_stream()
     export.publish(np.ones(1), stream=stream.value)  # Its memory is allocated by now.
+    frames.recv(10)
     driver.library.testdriver_hold(stream)
     # The kernel ends only if this thread gets the GIL.
     releaser = threading.Timer(0.05, driver.library.testdriver_release)

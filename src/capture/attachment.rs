@@ -6,14 +6,14 @@ use std::sync::Arc;
 use cudarc::driver::CudaStream;
 
 use crate::cuda::{Span, Stream, View};
-use crate::gl::{Attachment, Gl, ImageShape, Packer, Reading, buffer};
+use crate::gl::{Attachment, Gl, Packer, buffer};
 use crate::interop::batch::Mappable;
 use crate::interop::batch::sealed::{Member, Token};
 use crate::interop::owned::Lendable;
 use crate::interop::owned::sealed::{Held, Kind, Lend};
 use crate::interop::{Interop, MappedGuard, ReadOnly, Untyped};
 use crate::layout::{PictureLayout, Pixel, PixelFormat};
-use crate::storage::{Batch, RegisterFlags, Resource, Route, Storage, Turn, Usage};
+use crate::storage::{Batch, RegisterFlags, Resource, Storage, Turn, Usage};
 use crate::{Error, Result, RowOrder};
 
 impl Interop {
@@ -62,15 +62,15 @@ impl Interop {
 ///
 /// # Cost
 ///
-/// A pass of GL over a frame costs far more than one of CUDA, and NVIDIA's `glReadPixels` converts
-/// on the CPU. So colour takes one pass, and depth at most two; multisampling adds at most one blit.
-/// A capture of colour holds up to three frames' worth of memory. The first frame that CUDA turns
-/// over loads a kernel, which can wait.
+/// A compute shader packs the pixels, in either row order. It reads a single-sampled 2D texture, and
+/// on NVIDIA's GL a renderbuffer, in place. The first capture of such an object waits for GL, and
+/// gives it a debug label. An object with a label of yours takes one blit more, and so do the window,
+/// a change of the channels' type, and everything in GLES. Multisampling adds at most one more.
 ///
-/// These are left to `glReadPixels`, and so perhaps to the CPU: stencil; signed normalised colour;
-/// sRGB as anything but four bytes; integers of another width; and depth that must be converted where
-/// a compute shader cannot run. That is before GL 4.3, under conditional rendering or transform
-/// feedback, and while the program in use is deleted, has subroutines or is a pipeline.
+/// The rest is left to `glReadPixels`, and so perhaps to the CPU: stencil; signed normalised colour;
+/// sRGB as anything but four bytes; integers of another width; and all where a compute shader cannot
+/// run. That is in a GL that lacks them, under conditional rendering or transform feedback, and while
+/// the program in use is deleted, has subroutines or is a pipeline.
 #[derive(Debug)]
 pub struct Capture<P> {
     /// What the caller fixed. The rest follows the attachment.
@@ -79,17 +79,14 @@ pub struct Capture<P> {
     /// What the last capture is, or before the first, what there is room for.
     picture: PictureLayout,
     buffer: Resource,
-    /// A texture that one blit fills. GL does that faster than it packs a buffer.
-    staged: Option<Resource>,
-    /// Whether the last capture is in `staged`, and not in `buffer`.
-    is_staged: bool,
     packer: Packer,
-    interop: Interop,
+    pub(crate) interop: Interop,
     pixel: PhantomData<P>,
 }
 
 fn new_buffer(interop: &Interop, picture: PictureLayout) -> Result<Resource> {
-    let bytes = picture.byte_len()?;
+    // The shader writes whole words.
+    let bytes = picture.byte_len()?.next_multiple_of(4);
     let object = buffer::create(interop.enter()?, bytes)?;
     let flags = RegisterFlags::READ_ONLY;
     let storage = Storage::register(object, interop.route(), bytes, flags, interop.idle_stream())?;
@@ -106,8 +103,6 @@ impl<P> Capture<P> {
             format,
             picture,
             buffer: new_buffer(interop, picture)?,
-            staged: None,
-            is_staged: false,
             packer: Packer::default(),
             interop: interop.clone(),
             pixel: PhantomData,
@@ -136,59 +131,14 @@ impl<P> Capture<P> {
         let context = self.interop.context().clone();
         let gl = context.enter()?;
         self.end_turns(gl)?;
-        attachment.read(gl, self.size, self.format, |reading| self.take(gl, reading, order))?;
-        Ok(self)
-    }
-
-    fn take(&mut self, gl: Gl<'_>, reading: Reading<'_>, order: RowOrder) -> Result<()> {
-        self.make_room(reading.picture(order))?;
-        let blitted = match self.interop.route() {
-            Route::Mapped => self.blit(gl, reading, order)?,
-            _ => None,
-        };
-        if let Some((staged, blitted)) = self.staged.as_ref().zip(blitted) {
-            staged.storage.memory.set_turns_over(blitted != order);
-        } else {
-            self.packer.pack(reading, (&self.buffer.storage.object, 0), order)?;
-        }
-        self.is_staged = blitted.is_some();
+        attachment.read(gl, self.size, self.format, |reading| {
+            self.make_room(reading.picture(order))?;
+            self.packer.pack(reading, (&self.buffer.storage.object, 0), order)
+        })?;
         self.picture.row_order = Some(order);
-        Ok(())
-    }
-
-    /// Captures into `staged`, and gives the order of its rows; or `None` if no blit can do it.
-    fn blit(
-        &mut self,
-        gl: Gl<'_>,
-        reading: Reading<'_>,
-        order: RowOrder,
-    ) -> Result<Option<RowOrder>> {
-        let Self { picture, staged, is_staged, packer, interop, .. } = self;
-        let PictureLayout { width, height, .. } = *picture;
-        let target = move |blitted| {
-            let staged = staged;
-            let has_format = |staged: &Option<Resource>| {
-                let image = staged.as_ref().and_then(|staged| staged.storage.image().ok());
-                image.is_some_and(|image| image.format == blitted)
-            };
-            if !has_format(staged) {
-                let shape = ImageShape::texture_2d(width, height);
-                let storage = interop.images().create_as_rows(gl, shape, blitted);
-                match storage.and_then(|it| Resource::private(it, RegisterFlags::READ_ONLY)) {
-                    Ok(new) => {
-                        *staged = Some(new);
-                        *is_staged = false;
-                    }
-                    Err(error) => {
-                        // The buffer serves whatever this lacks, memory included.
-                        log::debug!("capturing with no image: {error}");
-                        return Ok(None);
-                    }
-                }
-            }
-            staged.as_ref().map(|staged| Ok((staged.storage.image()?, 0))).transpose()
-        };
-        packer.blit(reading, order, target)
+        // The GPU then works while the host checks the next capture.
+        gl.start();
+        Ok(self)
     }
 
     /// Changes the size. On failure the old size still works.
@@ -202,28 +152,18 @@ impl<P> Capture<P> {
     fn make_room(&mut self, picture: PictureLayout) -> Result<()> {
         if (picture.format, picture.extent()) != (self.picture.format, self.picture.extent()) {
             self.buffer = new_buffer(&self.interop, picture)?;
-            self.staged = None;
-            self.is_staged = false;
             self.picture = picture;
         }
         Ok(())
     }
 
     fn end_turns(&self, gl: Gl<'_>) -> Result<()> {
-        Resource::end_turns(gl, [self.packed()].into_iter())
-    }
-
-    fn packed(&self) -> &Resource {
-        self.staged.as_ref().filter(|_| self.is_staged).unwrap_or(&self.buffer)
-    }
-
-    fn packed_mut(&mut self) -> &mut Resource {
-        self.staged.as_mut().filter(|_| self.is_staged).unwrap_or(&mut self.buffer)
+        Resource::end_turns(gl, [&self.buffer].into_iter())
     }
 
     /// Only during a turn.
     fn span<T>(&self) -> Span<'_> {
-        Span { picture: Some(self.picture), ..self.packed().span::<T>() }
+        self.buffer.picture_span::<T>(self.picture)
     }
 
     fn map_as<T>(
@@ -241,7 +181,7 @@ impl<P> Capture<P> {
         &mut self,
         stream: &Arc<CudaStream>,
     ) -> Result<MappedGuard<'_, T, ReadOnly>> {
-        let turn = Turn::of(self.packed_mut(), Usage::Read, stream)?;
+        let turn = Turn::of(&mut self.buffer, Usage::Read, stream)?;
         Ok(MappedGuard::new(self.span::<T>(), turn))
     }
 }
@@ -278,7 +218,7 @@ macro_rules! mappable_capture {
 
         impl<$($generics)*> Member for &mut Capture<$pixel> {
             fn join(&mut self, _: Token, batch: &mut Batch<'_>) -> Result<()> {
-                batch.add(self.packed_mut(), Usage::Read)
+                batch.add(&mut self.buffer, Usage::Read)
             }
 
             fn views(&mut self, _: Token) -> <Self as Mappable>::Views<'_> {
@@ -298,7 +238,7 @@ impl<P> Lend for Capture<P> {
         if usage != Usage::Read {
             return Err(Error::invalid("usage", "a capture can only be read"));
         }
-        batch.add(self.packed_mut(), usage)?;
-        Ok(Held(Kind::Memory(self.packed().clone(), Some(self.picture))))
+        batch.add(&mut self.buffer, usage)?;
+        Ok(Held(Kind::Memory(self.buffer.clone(), Some(self.picture))))
     }
 }

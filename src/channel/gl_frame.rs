@@ -160,7 +160,7 @@ impl<V> GlFrame<'_, Planes, V> {
     /// [`texture`](Self::texture) for a plane of H×W or H×W×C. Each name has a texture of its own.
     ///
     /// As in any image, the top of a picture is the texture's last row. So a plane that is
-    /// [`TopFirst`](RowOrder::TopFirst) is turned over, which costs GL one more pass.
+    /// [`TopFirst`](RowOrder::TopFirst) is turned over.
     pub fn plane_texture<P: Pixel>(&mut self, name: &str) -> Result<glow::Texture> {
         self.upload(name, P::FORMAT, RowOrder::BottomFirst)
     }

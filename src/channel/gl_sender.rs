@@ -62,7 +62,7 @@ impl<T, V> GlSender<T, V> {
             let storage = end.slots.begin(gl, &loan)?;
             let description = loan.description.clone();
             let slot = loan.slot;
-            self.writer.begin(gl, loan, storage);
+            self.writer.begin(loan, storage);
             Ok(Some((GlBuffer::new(storage), description, slot)))
         })?;
         Ok(lent.map(|(buffer, description, slot)| GlSlot {

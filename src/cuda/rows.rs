@@ -49,16 +49,7 @@ struct CopyJob {
     flip: u32,
 }
 
-/// `TurnJob` in `rows.cu`.
-#[repr(C)]
-struct TurnJob {
-    rows: DevicePointer,
-    words: u32,
-    word_bytes: u32,
-    height: u32,
-}
-
-const GROUP: Group = &[c"copy_rows", c"turn_over"];
+const GROUP: Group = &[c"copy_rows"];
 
 #[derive(Debug)]
 pub(crate) struct RowKernels(Module);
@@ -70,24 +61,6 @@ impl RowKernels {
 
     pub(crate) fn cuda(&self) -> &Arc<CudaContext> {
         self.0.cuda()
-    }
-
-    /// Reverses the order of tight rows, in place.
-    ///
-    /// # Safety
-    /// The rows are writable device memory until the stream gets there.
-    pub(crate) unsafe fn turn_over(
-        &self,
-        rows: DevicePointer,
-        [row_bytes, height]: [u32; 2],
-        stream: Stream<'_>,
-    ) -> Result<()> {
-        let word_bytes = 1 << (rows | u64::from(row_bytes)).trailing_zeros().min(4);
-        let job = TurnJob { rows, words: row_bytes / word_bytes, word_bytes, height };
-        let threads = [job.words, height.div_ceil(2), 1];
-        let launch = Launch { group: GROUP, kernel: c"turn_over", threads };
-        // SAFETY: the caller's promise.
-        unsafe { self.0.launch(launch, &job, stream) }
     }
 
     /// # Safety

@@ -1,16 +1,13 @@
 //! A slot that GL writes, on any transport.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
-
 use super::{Delivery, Description, Loan, Rendered, WrittenPlanes};
-use crate::gl::image::elements::turn_over;
-use crate::gl::{Attachment, Fence, Gl, Packer, Part, SharedFence, buffer};
+use crate::gl::{Attachment, Fence, Gl, GlObject, Packer, Part, SharedFence, buffer};
 use crate::interop::Interop;
 use crate::layout::element::zeroed;
 use crate::layout::frame::Plane;
 use crate::layout::{Pixel, PixelFormat};
-use crate::storage::{Contents, Flip, Route, StorageHandle};
+use crate::storage::{Contents, Route, StorageHandle};
 use crate::{Element, Error, Result, RowOrder};
 
 /// The frame that is being written.
@@ -22,7 +19,6 @@ pub(crate) struct Draft<D: Delivery> {
     written: WrittenPlanes,
 }
 
-/// It leaves the turning over of rows to CUDA, unless the application also uses the slots through GL.
 #[derive(Debug)]
 pub(crate) struct GlWriter<D: Delivery> {
     /// Kept here until it is published, so that a dropped or forgotten slot is simply used again.
@@ -30,8 +26,6 @@ pub(crate) struct GlWriter<D: Delivery> {
     /// Of a draft that is an image.
     captured_layers: Vec<u32>,
     packer: Packer,
-    is_used_by_gl: Cell<bool>,
-    has_left_flips: bool,
     interop: Interop,
 }
 
@@ -43,8 +37,6 @@ impl<D: Delivery> GlWriter<D> {
             draft: None,
             captured_layers: Vec::new(),
             packer: Packer::default(),
-            is_used_by_gl: Cell::new(false),
-            has_left_flips: false,
             interop: interop.clone(),
         }
     }
@@ -55,12 +47,7 @@ impl<D: Delivery> GlWriter<D> {
     }
 
     /// Starts a frame in storage that GL has just been handed.
-    pub(crate) fn begin(&mut self, gl: Gl<'_>, loan: Loan<D>, storage: &StorageHandle) {
-        // CUDA may or may not have turned the last frame over.
-        if self.has_left_flips {
-            storage.memory.flips().clear();
-            storage.refresh(gl);
-        }
+    pub(crate) fn begin(&mut self, loan: Loan<D>, storage: &StorageHandle) {
         self.captured_layers.clear();
         let written = WrittenPlanes::default();
         self.draft = Some(Draft { loan, storage: storage.clone(), written });
@@ -124,23 +111,10 @@ impl<D: Delivery> GlWriter<D> {
         order: RowOrder,
     ) -> Result<()> {
         let Draft { loan, storage, written } = self.draft.as_ref().ok_or(NO_DRAFT)?;
-        let is_left_to_cuda = order == RowOrder::TopFirst
-            && !self.is_used_by_gl.get()
-            && storage.route() != Route::HostCopy;
-        let order = if is_left_to_cuda { RowOrder::BottomFirst } else { order };
         attachment.read(self.interop.enter()?, Some(size), Some(format), |reading| {
             self.packer.pack(reading, (&storage.object, offset), order)
         })?;
         written.add(&loan.description.layout, offset..offset + 1);
-
-        let mut flips = storage.memory.flips();
-        flips.retain(|flip| flip.offset != offset);
-        if is_left_to_cuda {
-            let kernels = self.interop.images().kernels.clone();
-            let row_bytes = size[0] * format.pixel_bytes() as u32;
-            flips.push(Flip { kernels, offset, size: [row_bytes, size[1]] });
-            self.has_left_flips = true;
-        }
         Ok(())
     }
 
@@ -155,7 +129,6 @@ impl<D: Delivery> GlWriter<D> {
     /// Copies `data` from the host to element `offset` of the whole buffer.
     pub(crate) fn write<T: Element>(&self, offset: usize, data: &[T]) -> Result<()> {
         let Draft { loan, storage, written } = self.draft()?;
-        self.turn_over_now()?;
         let len = storage.bytes / size_of::<T>();
         buffer::write_elements(self.interop.enter()?, &storage.object, len, offset, data)?;
         let start = offset * size_of::<T>();
@@ -163,7 +136,16 @@ impl<D: Delivery> GlWriter<D> {
         Ok(())
     }
 
-    /// Fills a whole plane from the host. The other planes' rows can still be left to CUDA.
+    /// Fills the whole frame from the start of a buffer that is large enough.
+    pub(crate) fn copy(&self, source: &GlObject) -> Result<()> {
+        let Draft { loan, storage, written } = self.draft()?;
+        let layout = &loan.description.layout;
+        buffer::copy_fast(self.interop.enter()?, source, &storage.object, layout.byte_len());
+        written.add(layout, 0..layout.byte_len());
+        Ok(())
+    }
+
+    /// Fills a whole plane from the host.
     pub(crate) fn write_plane<T: Element>(&self, name: &str, data: &[T]) -> Result<()> {
         let Draft { loan, storage, written } = self.draft()?;
         let plane = loan.description.plane_to_write(name)?;
@@ -176,33 +158,15 @@ impl<D: Delivery> GlWriter<D> {
         let bytes = bytemuck::cast_slice::<T, u8>(data);
         let gl = self.interop.enter()?;
         buffer::write_elements(gl, &storage.object, storage.bytes, offset, bytes)?;
-        storage.memory.flips().retain(|flip| flip.offset != offset);
         written.add(&loan.description.layout, plane.range());
         Ok(())
     }
 
-    /// Before the application gets at the whole slot through GL. A failure is kept for the next call.
+    /// Before the application gets at the whole slot through GL.
     pub(crate) fn lend_to_gl(&self) {
         if let Some(Draft { loan, written, .. }) = &self.draft {
             written.add(&loan.description.layout, 0..usize::MAX);
         }
-        self.interop.context().keep(self.turn_over_now());
-    }
-
-    /// Rows that were left to CUDA are turned over on the host, which is slow, but happens only once.
-    fn turn_over_now(&self) -> Result<()> {
-        self.is_used_by_gl.set(true);
-        let storage = &self.draft()?.storage;
-        let mut flips = storage.memory.flips();
-        while let Some(&Flip { offset, size: [row_bytes, height], .. }) = flips.last() {
-            let gl = self.interop.context().current()?;
-            let mut bytes = zeroed(row_bytes as usize * height as usize)?;
-            buffer::read_at(gl, &storage.object, offset, &mut bytes)?;
-            turn_over(&mut bytes, [row_bytes, height, 1]);
-            buffer::write_elements(gl, &storage.object, storage.bytes, offset, &bytes)?;
-            flips.pop();
-        }
-        Ok(())
     }
 
     /// Ends GL's writing. Off the Shared route, the storage is then CUDA's.

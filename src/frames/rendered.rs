@@ -4,43 +4,26 @@
 //! GL thread never makes another call.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::{Delivery, Loan, Pool, Step, Watcher};
+use super::{Delivery, Loan, Pool, Step};
 use crate::Result;
-use crate::cuda::PrivateStream;
 use crate::gl::SharedFence;
-
-/// Turns a frame's rows over for readers that cannot do it themselves.
-#[derive(Debug)]
-struct Flipper<D: Delivery> {
-    stream: Arc<PrivateStream>,
-    watcher: Arc<Watcher<D>>,
-}
 
 #[derive(Debug)]
 pub(crate) struct Rendered<D: Delivery> {
     /// Oldest first. The driver's thread never takes this lock. With no fence, GL has finished.
     frames: Mutex<VecDeque<(Loan<D>, Option<SharedFence>)>>,
-    flipper: Option<Flipper<D>>,
 }
 
 impl<D: Delivery> Rendered<D> {
     /// How long a wait for a fence stays awake. GL's own waits do not sleep either.
     pub(crate) const SPIN: Duration = Duration::from_millis(5);
 
-    /// For a reader that turns rows over itself.
     pub(crate) fn new(slots: usize) -> Self {
-        Self { frames: Mutex::new(VecDeque::with_capacity(slots)), flipper: None }
-    }
-
-    /// For readers that only read.
-    pub(crate) fn flipping_on(stream: &Arc<PrivateStream>, watcher: &Arc<Watcher<D>>) -> Self {
-        let flipper = Flipper { stream: stream.clone(), watcher: watcher.clone() };
-        Self { frames: Mutex::default(), flipper: Some(flipper) }
+        Self { frames: Mutex::new(VecDeque::with_capacity(slots)) }
     }
 
     /// Publishes the frame, which is finished once `fence` has passed.
@@ -56,10 +39,10 @@ impl<D: Delivery> Rendered<D> {
         self.frames.lock().is_empty()
     }
 
-    /// Moves on each frame that GL has finished. After a failure that can pass, the frame stays.
+    /// Moves on each frame that GL has finished.
     pub(crate) fn poll(&self) -> Result<()> {
         let mut frames = self.frames.lock();
-        while let Some((loan, fence)) = frames.front() {
+        while let Some((_, fence)) = frames.front() {
             match fence.as_ref().map_or(Ok(true), SharedFence::has_passed) {
                 Ok(true) => {}
                 Ok(false) => break,
@@ -69,25 +52,8 @@ impl<D: Delivery> Rendered<D> {
                     return Err(error);
                 }
             }
-            let memory = loan.memory()?.clone();
-            let flipper = self.flipper.as_ref().filter(|_| !memory.flips().is_empty());
-            if let Some(flipper) = flipper
-                && let Err(error) = memory.flip_on(flipper.stream.get())
-            {
-                let error = loan.noting(error);
-                if error.breaks_context() {
-                    frames.clear();
-                }
-                return Err(error);
-            }
-            let Some((mut loan, _)) = frames.pop_front() else { break };
-            match flipper {
-                Some(flipper) => {
-                    let frame = loan.frame();
-                    loan.finish_after_cuda();
-                    flipper.watcher.watch_or_finish(frame, &memory);
-                }
-                None => loan.finish(),
+            if let Some((loan, _)) = frames.pop_front() {
+                loan.finish();
             }
         }
         Ok(())

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 struct Upload {
     plane: String,
     texture: UploadTexture,
-    /// Made for the first picture that must be turned over.
+    /// Made for the first picture that no shader can turn over.
     turning: Option<TurningUpload>,
     /// The sequence number, format and row order of what the texture holds.
     holds: Option<(u64, PixelFormat, RowOrder)>,
@@ -50,14 +50,20 @@ impl Uploads {
         if *holds != Some((sequence, format, order)) {
             *holds = None;
             let source = (&*storage.object, plane.range().start);
-            if plane.layout().row_order().is_some_and(|own| own != order) {
-                let turning = match turning {
-                    Some(turning) => turning,
-                    none => none.insert(TurningUpload::new(gl)?),
-                };
-                turning.upload(gl, source, texture, size, format)?;
-            } else {
+            let turns_over = plane.layout().row_order().is_some_and(|own| own != order);
+            if !texture.has_storage(size, format) && turns_over {
                 texture.upload(gl, source, size, format)?;
+            }
+            match (texture.upload_by_shader(gl, source, size, format, turns_over), turns_over) {
+                (true, _) => {}
+                (false, false) => texture.upload(gl, source, size, format)?,
+                (false, true) => {
+                    let turning = match turning {
+                        Some(turning) => turning,
+                        none => none.insert(TurningUpload::new(gl)?),
+                    };
+                    turning.upload(gl, source, &texture.object, size, format)?;
+                }
             }
             *holds = Some((sequence, format, order));
         }

@@ -12,7 +12,6 @@ pub(crate) mod image;
 pub(crate) use self::capture::attachment::Attachment;
 pub(crate) use self::capture::framebuffer;
 pub(crate) use self::capture::packer::Packer;
-pub(crate) use self::capture::reading::Reading;
 pub(crate) use self::context::binding::{BoundBuffer, BoundImage};
 pub(crate) use self::context::features::Features;
 pub(crate) use self::context::fence::{Fence, SharedFence};

@@ -119,9 +119,8 @@ impl OwnedGuard {
 
     fn span(&self, index: usize, usage: Usage) -> Result<Span<'_>> {
         match self.member(index, usage)? {
-            Kind::Memory(resource, picture) => {
-                Ok(Span { picture: *picture, ..resource.span::<u8>() })
-            }
+            Kind::Memory(resource, None) => Ok(resource.span::<u8>()),
+            Kind::Memory(resource, Some(picture)) => Ok(resource.picture_span::<u8>(*picture)),
             _ => Err(is_no("buffer or capture")),
         }
     }

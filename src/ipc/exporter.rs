@@ -97,7 +97,7 @@ impl Exporter {
         let watcher =
             Watcher::new(&pool, PrivateStream::new(cuda)?, most_queued, move || signal.raise());
         let idle_stream = PrivateStream::new(cuda)?;
-        let rendered = Rendered::flipping_on(&idle_stream, &watcher);
+        let rendered = Rendered::new(slots);
         let shared = Arc::new(Shared { rendered, watcher, pool, options, changed });
 
         let theirs = shared.clone();

@@ -9,13 +9,13 @@ use cudarc::driver::CudaStream;
 
 use super::address::Address;
 use super::export::IpcExport;
+use super::gl_lender::GlLender;
 use super::options::ExportOptions;
-use super::server::Server;
 use super::shape::FrameShape;
 use super::stage;
 use crate::cuda::{StreamOrder, View};
-use crate::frames::{CudaLoan, Description, GlSlots, GlWriter, Loan};
-use crate::gl::{Attachment, Fence, Gl};
+use crate::frames::{CudaLoan, Description};
+use crate::gl::{Attachment, Gl};
 use crate::interop::Interop;
 use crate::layout::{FrameLayout, Pixel, Planes};
 use crate::storage::{Access, Contents, GlBuffer, Route, Storage, StorageHandle};
@@ -41,10 +41,8 @@ use crate::{Element, Error, Result, RowOrder};
 /// ```
 #[derive(Debug)]
 pub struct GlExport<T: Element = Planes> {
-    writer: GlWriter<Server>,
-    /// On the Shared route, a buffer on each slot's own memory.
-    slots: GlSlots<Server>,
-    /// On the other routes GL writes this, and it is copied into the slot.
+    lender: GlLender,
+    /// Off the Shared route GL writes this, and it is copied into the slot.
     stage: Option<StorageHandle>,
     copy_stream: Arc<CudaStream>,
     export: IpcExport<T>,
@@ -65,8 +63,7 @@ impl<T: Element> GlExport<T> {
         let route = interop.fastest_route()?;
         let export = IpcExport::new(interop.cuda(), address, options)?;
         Ok(Self {
-            writer: GlWriter::new(interop),
-            slots: GlSlots::new(interop, 0),
+            lender: GlLender::new(interop),
             stage: None,
             // SAFETY: the export keeps the stream, and is dropped after the fields that use it.
             copy_stream: unsafe { export.exporter.idle_stream.lend() },
@@ -105,7 +102,7 @@ impl<T: Element> GlExport<T> {
     /// Waits for GL to finish every published frame, which delivers them a little sooner than they
     /// would go by themselves. Returns whether all went within the time-out.
     pub fn flush(&mut self, timeout: Duration) -> Result<bool> {
-        self.slots.interop.enter()?;
+        self.lender.interop().enter()?;
         self.export.flush(timeout)
     }
 
@@ -114,52 +111,26 @@ impl<T: Element> GlExport<T> {
         description: &Description,
         timeout: Duration,
     ) -> Result<Option<GlExportSlot<'_, T>>> {
-        let interop = self.slots.interop.clone();
+        let interop = self.lender.interop().clone();
         let gl = interop.enter()?;
-        self.writer.abandon();
-        let exporter = &mut self.export.exporter;
-        let Some(mut loan) = exporter.acquire(description, timeout)? else { return Ok(None) };
-        // Old memory goes first, so that a resize needs no room for both.
-        self.slots.free_unused();
-        exporter.memory.allocate(&mut loan, exporter.idle_stream.get())?;
+        let loan = self.lender.acquire(&mut self.export.exporter, description, timeout)?;
+        let Some(loan) = loan else { return Ok(None) };
         // A buffer is a whole number of its elements.
         let bytes = description.layout.byte_len().next_multiple_of(size_of::<T>());
         let storage = match self.route {
-            Route::Shared => self.own_storage(gl, &loan, bytes)?,
+            Route::Shared => self.lender.own_storage(gl, &loan, bytes)?,
             _ => self.stage(gl, bytes)?,
         };
-        self.writer.begin(gl, loan, &storage);
+        self.lender.writer.begin(loan, &storage);
         let order = FrameShape::of(description).order;
         Ok(Some(GlExportSlot { buffer: GlBuffer::new(&storage), order, export: self }))
-    }
-
-    /// A GL buffer of `bytes` on the slot's own memory.
-    fn own_storage(
-        &mut self,
-        gl: Gl<'_>,
-        loan: &Loan<Server>,
-        bytes: usize,
-    ) -> Result<StorageHandle> {
-        let memory = loan.memory()?;
-        let slots = &mut self.slots;
-        slots.storages.retain(|it| !Arc::ptr_eq(&it.memory, memory) || it.bytes == bytes);
-        if slots.storage(loan).is_err() {
-            // New memory is being zeroed, and a slot that was dropped unpublished may have GL's writes queued.
-            memory.done.finish()?;
-            Fence::finish(gl)?;
-            // SAFETY: the slot is on loan to us, and both sides' work on it has been waited for.
-            let storage =
-                unsafe { Storage::import(gl, memory, bytes, slots.interop.idle_stream()) }?;
-            slots.storages.push(storage);
-        }
-        slots.storage(loan).cloned()
     }
 
     /// A GL buffer of `bytes`, once the last frame has been copied out of it.
     fn stage(&mut self, gl: Gl<'_>, bytes: usize) -> Result<StorageHandle> {
         let stage = match self.stage.take().filter(|stage| stage.bytes == bytes) {
             Some(stage) => stage,
-            None => Storage::create(gl, self.route, bytes, self.slots.interop.idle_stream())?,
+            None => Storage::create(gl, self.route, bytes, self.lender.interop().idle_stream())?,
         };
         let stage = self.stage.insert(stage);
         stage.memory.done.finish()?;
@@ -169,14 +140,12 @@ impl<T: Element> GlExport<T> {
     }
 
     fn publish(&mut self) -> Result<u64> {
-        self.writer.description()?.time_ns = monotonic_ns();
         let shared = &self.export.exporter.shared;
         if self.route == Route::Shared {
-            let sequence = self.writer.publish(&shared.rendered, shared.options.has_thread)?;
-            shared.update_alarm();
-            return Ok(sequence);
+            return self.lender.publish(shared);
         }
-        let draft = self.writer.end()?;
+        self.lender.writer.description()?.time_ns = monotonic_ns();
+        let draft = self.lender.writer.end()?;
         let stream = &self.copy_stream;
         let order = || StreamOrder::new(stream, stream.context());
         let bytes = draft.loan.description.layout.byte_len();
@@ -212,33 +181,33 @@ pub struct GlExportSlot<'a, T: Element = Planes> {
 impl<T: Element> GlExportSlot<'_, T> {
     /// Fills the slot from a framebuffer, in the row order of its shape, and states its format as `P`.
     pub fn capture<P: Pixel<Element = T>>(&mut self, attachment: Attachment) -> Result<()> {
-        self.export.writer.capture(attachment, P::FORMAT, self.order)
+        self.export.lender.writer.capture(attachment, P::FORMAT, self.order)
     }
 
     /// Copies `data` into the slot from element `offset` on, through GL.
     pub fn write(&mut self, offset: usize, data: &[T]) -> Result<()> {
-        self.export.writer.write(offset, data)
+        self.export.lender.writer.write(offset, data)
     }
 
     /// Fills a plane of H×W or H×W×C from a framebuffer, in the plane's row order.
     pub fn capture_plane<P: Pixel>(&mut self, name: &str, attachment: Attachment) -> Result<()> {
-        self.export.writer.capture_plane::<P>(name, attachment)
+        self.export.lender.writer.capture_plane::<P>(name, attachment)
     }
 
     /// [`capture_plane`](Self::capture_plane) with no pixel type: the plane and GL know the formats.
     /// A plane that cannot hold the attachment's values is refused.
     pub fn capture_into(&mut self, name: &str, attachment: Attachment) -> Result<()> {
-        self.export.writer.capture_into(name, attachment)
+        self.export.lender.writer.capture_into(name, attachment)
     }
 
     /// Fills a whole plane from the host, through GL.
     pub fn write_plane<U: Element>(&mut self, name: &str, data: &[U]) -> Result<()> {
-        self.export.writer.write_plane(name, data)
+        self.export.lender.writer.write_plane(name, data)
     }
 
     /// Sends up to [`MAX_METADATA`](super::MAX_METADATA) bytes with this frame.
     pub fn set_metadata(&mut self, bytes: &[u8]) -> Result<()> {
-        self.export.writer.description()?.set_metadata(bytes)
+        self.export.lender.writer.description()?.set_metadata(bytes)
     }
 
     /// Publishes the frame, and returns its sequence number, from 1.
@@ -254,7 +223,7 @@ impl<T: Element> Deref for GlExportSlot<'_, T> {
     type Target = GlBuffer<T>;
 
     fn deref(&self) -> &GlBuffer<T> {
-        self.export.writer.lend_to_gl();
+        self.export.lender.writer.lend_to_gl();
         &self.buffer
     }
 }

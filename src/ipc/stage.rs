@@ -10,6 +10,7 @@ use super::export::IpcExport;
 use super::shape::FrameShape;
 use crate::cuda::rows::check_room;
 use crate::cuda::{Lease, ViewMut, memory};
+use crate::frames::GlWriter;
 use crate::{
     Attachment, Capture, Element, FrameLayout, Pixel, RegisteredBuffer, RegisteredImage, Result,
     RowOrder, TensorLayout,
@@ -54,6 +55,9 @@ pub(super) fn from_image<P: Pixel>(
 
 /// Each of these waits for a slot as [`acquire`](Self::acquire) does, queues one device copy on
 /// `stream`, and returns the frame's sequence number.
+///
+/// On the Shared route in an EGL context, GL itself copies a buffer or a capture, which is faster. A
+/// slot's first such use waits for GL.
 impl<T: Element> IpcExport<T> {
     /// Publishes the start of any CUDA memory: a cudarc slice, a guard or a frame.
     pub fn publish_slice(
@@ -96,6 +100,13 @@ impl<T: Element> IpcExport<T> {
         timeout: Duration,
     ) -> Result<u64> {
         self.check_source(source.len(), shape)?;
+        if self.has_shortcut(&source.interop, stream)? {
+            let description = self.describe(shape)?;
+            let source = source.resource.to_read_through_gl()?;
+            return self
+                .shortcut
+                .publish(&mut self.exporter, &description, timeout, |writer| writer.copy(source));
+        }
         let mut slot = self.acquire(shape, stream, timeout)?;
         from_buffer(source, slot.view_mut(), stream)?;
         slot.publish()
@@ -128,6 +139,12 @@ impl<T: Element> IpcExport<T> {
     ) -> Result<u64> {
         let (width, height) = capture.size();
         let shape = FrameShape::new(width, height, order).with_format::<P>();
+        if self.has_shortcut(&capture.interop, stream)? {
+            capture.describe(attachment, order)?;
+            let description = self.describe(shape)?;
+            let write = |writer: &mut GlWriter<_>| writer.capture(attachment, P::FORMAT, order);
+            return self.shortcut.publish(&mut self.exporter, &description, timeout, write);
+        }
         capture.pack(attachment, order)?;
         let mut slot = self.acquire(shape, stream, timeout)?;
         let mapped = capture.map_packed(stream)?;

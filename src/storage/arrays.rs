@@ -246,28 +246,6 @@ impl Arrays {
         queued
     }
 
-    /// Copies level 0 into tight rows, turning it over or not.
-    ///
-    /// # Safety
-    /// `rows` has room for that until the stream gets there.
-    pub(super) unsafe fn copy_to_rows(
-        &self,
-        rows: DevicePointer,
-        turns_over: bool,
-        stream: Stream<'_>,
-    ) -> Result<()> {
-        let copy = self.level_copy(&self.objects.lock(), 0)?;
-        if !turns_over {
-            // Making a surface object would cost one more switch between GL and CUDA.
-            // SAFETY: the caller's promise.
-            return unsafe { copy.run(Linear::Device(rows), Direction::FromArray, stream) };
-        }
-        let surface = (self.with_level(0, ArrayObjects::surface)?, self.kind());
-        let target = (rows, crate::RowOrder::TopFirst);
-        // SAFETY: the caller's promise, and the surface is that array's.
-        unsafe { self.kernels.copy(&copy, surface, target, Direction::FromArray, stream) }
-    }
-
     /// A copy that only CUDA has. This waits for it.
     pub(super) fn duplicate(&self, stream: Stream<'_>) -> Result<Self> {
         self.load(stream, Contents::Discard)?;

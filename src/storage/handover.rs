@@ -11,6 +11,7 @@
 
 use std::sync::atomic::Ordering;
 
+use super::host_copy::Mirror;
 use super::mapped::{map_all, unmap_all};
 use super::memory::Allocation;
 use super::{Contents, Memory, Route, Storage};
@@ -65,7 +66,7 @@ pub(super) unsafe fn to_gl<'a>(
         }
         if contents == Contents::Keep {
             // SAFETY: the caller promises that the copies have finished.
-            unsafe { storage.take_from_cuda(gl) }?;
+            unsafe { storage.take_from_cuda(gl, stream) }?;
         }
     }
     Ok(())
@@ -84,7 +85,8 @@ pub(super) fn end_turn<'a>(
         order.end()?;
         let is_on_mapped_route = storage.route() == Route::Mapped;
         // An earlier attempt may have got as far as the unmap.
-        if !is_on_mapped_route || storage.is_mapped() {
+        let is_reachable = !is_on_mapped_route || storage.is_mapped();
+        if is_reachable && storage.unstaged_mirror().is_none() {
             storage.reached().try_for_each(|memory| memory.store(order.stream(), contents))?;
         }
         // Only an unmap makes GL wait for a stream.
@@ -163,12 +165,25 @@ impl Storage {
         }
     }
 
+    /// In a turn the GL thread waits for CUDA anyway, so a large buffer goes to GL with no stop in
+    /// pinned memory.
+    fn unstaged_mirror(&self) -> Option<&Mirror> {
+        match &self.memory.allocation {
+            Allocation::HostCopy(mirror) if mirror.is_large() => self.lent.get().and(Some(mirror)),
+            _ => None,
+        }
+    }
+
     /// What follows the unmap, where CUDA may have written.
     ///
     /// # Safety
     /// CUDA's copies to the host have finished.
-    unsafe fn take_from_cuda(&self, gl: Gl<'_>) -> Result<()> {
+    unsafe fn take_from_cuda(&self, gl: Gl<'_>, stream: Stream<'_>) -> Result<()> {
         self.refresh(gl);
+        let filler = &mut self.filler.borrow_mut();
+        if let Some(mirror) = self.unstaged_mirror() {
+            return mirror.device_to_gl(gl, &self.object, filler, stream);
+        }
         if let Some(packed) = &self.packed {
             let image = self.image()?;
             return image.write_from(gl, packed, self.memory.arrays()?.levels_for(image));
@@ -177,7 +192,7 @@ impl Storage {
             // SAFETY: the caller makes the same promise.
             unsafe {
                 match &memory.allocation {
-                    Allocation::HostCopy(mirror) => mirror.host_to_gl(gl, &self.object)?,
+                    Allocation::HostCopy(mirror) => mirror.host_to_gl(gl, &self.object, filler)?,
                     Allocation::Image(arrays) => arrays.host_to_gl(gl, self.image()?)?,
                     _ => {}
                 }

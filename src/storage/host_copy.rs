@@ -1,4 +1,4 @@
-//! The host-copy route: a buffer's bytes pass through pinned memory.
+//! The host-copy route: a buffer's bytes pass through the host.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
@@ -6,15 +6,20 @@ use std::sync::Arc;
 use cudarc::driver::CudaContext;
 
 use crate::Result;
-use crate::cuda::memory::zero;
+use crate::cuda::memory::{read, zero};
 use crate::cuda::{DeviceMemory, PinnedMemory, Stream};
-use crate::gl::{Gl, GlObject, buffer};
+use crate::gl::buffer::{self, Filler};
+use crate::gl::{Gl, GlObject};
+
+/// Up to this size, GL's own upload from pinned memory is the fastest.
+const SMALL: usize = 1 << 20;
 
 /// Device memory and pinned memory of one size. Its owner waits for the copies before dropping it.
 #[derive(Debug)]
 pub(super) struct Mirror {
     pub device: DeviceMemory,
     host: PinnedMemory,
+    bytes: usize,
 }
 
 impl Mirror {
@@ -23,7 +28,7 @@ impl Mirror {
         let host = PinnedMemory::new(cuda, bytes)?;
         // SAFETY: it was just allocated, at that size.
         unsafe { zero(device.pointer(), bytes, stream) }?;
-        Ok(Self { device, host })
+        Ok(Self { device, host, bytes })
     }
 
     pub(super) fn host_to_device(&self, stream: Stream<'_>) -> Result<()> {
@@ -45,8 +50,40 @@ impl Mirror {
 
     /// # Safety
     /// As for [`gl_to_host`](Self::gl_to_host).
-    pub(super) unsafe fn host_to_gl(&self, gl: Gl<'_>, object: &GlObject) -> Result<()> {
+    pub(super) unsafe fn host_to_gl(
+        &self,
+        gl: Gl<'_>,
+        object: &GlObject,
+        filler: &mut Filler,
+    ) -> Result<()> {
+        let upload = |bytes: &mut [u8]| {
+            if !self.is_large() {
+                return buffer::write(gl, object, 0, bytes);
+            }
+            filler.fill(gl, (object, self.bytes), |target| {
+                target.copy_from_slice(bytes);
+                Ok(())
+            })
+        };
         // SAFETY: the caller's promise leaves the bytes to us.
-        unsafe { self.host.with_bytes(|bytes| buffer::write(gl, object, 0, bytes)) }
+        unsafe { self.host.with_bytes(upload) }
+    }
+
+    /// Whether [`device_to_gl`](Self::device_to_gl) is faster than the way through pinned memory.
+    pub(super) fn is_large(&self) -> bool {
+        self.bytes > SMALL
+    }
+
+    /// Waits for `stream`, which comes after all work on the device memory.
+    pub(super) fn device_to_gl(
+        &self,
+        gl: Gl<'_>,
+        object: &GlObject,
+        filler: &mut Filler,
+        stream: Stream<'_>,
+    ) -> Result<()> {
+        // SAFETY: both sides have one size.
+        let download = |target: &mut [u8]| unsafe { read(self.device.pointer(), target, stream) };
+        filler.fill(gl, (object, self.bytes), download)
     }
 }

@@ -6,14 +6,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::backing::{Backing, descriptor, new_chain};
-use super::memory::Allocation;
 use super::object::Object;
 use super::parts::Parts;
 use super::{
     Arrays, Contents, Memory, RegisterFlags, Registration, Route, Storage, StorageHandle, shared,
 };
 use crate::cuda::array::TEXTURE_GATHER;
-use crate::cuda::{DeviceMemory, ExportableArray, PrivateStream, RowKernels};
+use crate::cuda::{ExportableArray, PrivateStream, RowKernels};
 use crate::gl::image::storage::check_size;
 use crate::gl::{Gl, Image, ImageShape, ImageTarget, ImportedMemory, Part, buffer};
 use crate::layout::PixelFormat;
@@ -113,23 +112,6 @@ impl ImageMaker {
         storage.registration = Some(Registration::new(cuda, &packed, None, 0)?);
         storage.packed = Some(packed);
         Ok(storage.into_handle())
-    }
-
-    /// A new texture on the Mapped route, which CUDA gets as tight rows.
-    pub(crate) fn create_as_rows(
-        &self,
-        gl: Gl<'_>,
-        shape: ImageShape,
-        format: PixelFormat,
-    ) -> Result<StorageHandle> {
-        let cuda = self.stream.cuda();
-        let image = Image::create(gl, shape, format)?;
-        let arrays = Arrays::new(Part::default(), shape, format, Backing::Mapped, &self.kernels)?;
-        let bytes = arrays.bytes;
-        let rows = DeviceMemory::new(cuda, bytes)?;
-        let allocation = Allocation::Rows { arrays: arrays.into(), rows, turns_over: false.into() };
-        let memory = Memory::new(cuda, allocation, bytes)?;
-        Ok(self.on_route(image, memory, Route::Mapped, RegisterFlags::READ_ONLY)?.into_handle())
     }
 
     /// A new, zeroed texture on the Shared route, or `None` if that cannot serve it.

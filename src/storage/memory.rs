@@ -2,10 +2,9 @@
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use cudarc::driver::CudaContext;
-use parking_lot::{Mutex, MutexGuard};
 
 use super::backing::Backing;
 use super::host_copy::Mirror;
@@ -27,18 +26,12 @@ pub(super) enum Allocation {
     /// Only CUDA has it.
     Plain(DeviceMemory),
     Image(Arc<Arrays>),
-    /// A mapped image that each hand-over copies into tight rows.
-    Rows {
-        arrays: Arc<Arrays>,
-        rows: DeviceMemory,
-        turns_over: AtomicBool,
-    },
 }
 
 impl Allocation {
     pub(super) fn arrays(&self) -> Option<&Arc<Arrays>> {
         match self {
-            Self::Image(arrays) | Self::Rows { arrays, .. } => Some(arrays),
+            Self::Image(arrays) => Some(arrays),
             _ => None,
         }
     }
@@ -55,17 +48,6 @@ pub(crate) struct Memory {
     /// Changes at each map. Whatever hands the memory to another thread also orders this.
     pub(super) pointer: AtomicU64,
     pub(super) allocation: Allocation,
-    flips: Mutex<Vec<Flip>>,
-}
-
-/// Rows that GL has left bottom first, for CUDA to turn over before anything reads them.
-#[derive(Debug, Clone)]
-pub(crate) struct Flip {
-    pub kernels: Arc<RowKernels>,
-    /// Where in the memory they start.
-    pub offset: usize,
-    /// The bytes in a row, and the number of rows.
-    pub size: [u32; 2],
 }
 
 impl Memory {
@@ -78,13 +60,13 @@ impl Memory {
         let pointer = AtomicU64::new(match &allocation {
             Allocation::Exportable(memory) => memory.pointer(),
             Allocation::Mapped | Allocation::Image(_) => 0,
-            Allocation::HostCopy(Mirror { device, .. })
-            | Allocation::Plain(device)
-            | Allocation::Rows { rows: device, .. } => device.pointer(),
+            Allocation::HostCopy(Mirror { device, .. }) | Allocation::Plain(device) => {
+                device.pointer()
+            }
         });
         let id = IDS.fetch_add(1, Ordering::Relaxed);
         let done = Event::new(cuda)?;
-        Ok(Arc::new(Self { id, bytes, done, pointer, allocation, flips: Mutex::default() }))
+        Ok(Arc::new(Self { id, bytes, done, pointer, allocation }))
     }
 
     pub(crate) fn exportable(memory: ExportableMemory) -> Result<Arc<Self>> {
@@ -134,7 +116,6 @@ impl Memory {
             }
             _ => return Ok(self.clone()),
         };
-        *copy.flips() = self.flips().clone();
         // SAFETY: both have that size, and the copy is waited for.
         unsafe { memory::copy(self.pointer(), copy.pointer(), self.bytes, stream) }?;
         stream.finish()?;
@@ -167,14 +148,6 @@ impl Memory {
         }
     }
 
-    /// Says whether the copy into tight rows turns an image over.
-    pub(crate) fn set_turns_over(&self, value: bool) {
-        if let Allocation::Rows { turns_over, .. } = &self.allocation {
-            // Only the GL thread uses such memory.
-            turns_over.store(value, Ordering::Relaxed);
-        }
-    }
-
     pub(crate) fn pointer(&self) -> DevicePointer {
         self.pointer.load(Ordering::Relaxed)
     }
@@ -184,36 +157,8 @@ impl Memory {
         match (&self.allocation, contents) {
             (Allocation::HostCopy(mirror), Contents::Keep) => mirror.host_to_device(stream),
             (Allocation::Image(arrays), _) => arrays.load(stream, contents),
-            (Allocation::Rows { arrays, rows, turns_over }, _) => {
-                arrays.load(stream, contents)?;
-                let turns_over = turns_over.load(Ordering::Relaxed);
-                // SAFETY: the rows hold the image, and this stream comes after their last readers.
-                unsafe { arrays.copy_to_rows(rows.pointer(), turns_over, stream) }
-            }
-            _ => self.turn_over(stream),
+            _ => Ok(()),
         }
-    }
-
-    /// Only the holder of the memory touches this. Host copies are never flipped.
-    pub(crate) fn flips(&self) -> MutexGuard<'_, Vec<Flip>> {
-        self.flips.lock()
-    }
-
-    /// Does each [`Flip`] outside any access, after the memory's work has finished.
-    pub(crate) fn flip_on(&self, stream: Stream<'_>) -> Result<()> {
-        let turned = self.turn_over(stream);
-        self.mark(stream)?;
-        turned
-    }
-
-    fn turn_over(&self, stream: Stream<'_>) -> Result<()> {
-        let mut flips = self.flips();
-        while let Some(Flip { kernels, offset, size }) = flips.last() {
-            // SAFETY: a capture of that size was packed there, and `done` will cover this.
-            unsafe { kernels.turn_over(self.pointer() + *offset as u64, *size, stream) }?;
-            flips.pop();
-        }
-        Ok(())
     }
 
     /// CUDA's part of a hand-over to GL.

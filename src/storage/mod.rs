@@ -37,7 +37,7 @@ pub(crate) use self::gl_buffer::GlBuffer;
 pub(crate) use self::gl_image::GlImage;
 pub(crate) use self::image::ImageMaker;
 use self::mapped::Registration;
-pub(crate) use self::memory::{Flip, Memory};
+pub(crate) use self::memory::Memory;
 pub(crate) use self::object::Storage;
 pub(crate) use self::owner::StorageHandle;
 pub(crate) use self::parts::Reach;

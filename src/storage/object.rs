@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::parts::Parts;
 use super::{Contents, Memory, Registration, Route};
 use crate::cuda::{PrivateStream, StreamOrder};
+use crate::gl::buffer::Filler;
 use crate::gl::{GlObject, Image, ImportedMemory};
 use crate::{Error, Result};
 
@@ -54,6 +55,8 @@ pub(crate) struct Storage {
     /// For a mapped buffer that GL may reach on the CPU: where GL copies a byte after each unmap.
     pub(super) witness: OnceCell<GlObject>,
     pub(super) registration: Option<Registration>,
+    /// For a buffer on the host-copy route.
+    pub(super) filler: RefCell<Filler>,
     /// Of an image with [`parts`](Self::parts), this has only the first layer of the first level.
     pub memory: Arc<Memory>,
     pub(super) parts: Option<Parts>,
@@ -84,6 +87,7 @@ impl Storage {
             packed: None,
             witness: OnceCell::new(),
             registration: None,
+            filler: RefCell::default(),
             memory,
             parts: None,
             bytes,

@@ -9,10 +9,10 @@ use cudarc::driver::CudaStream;
 use super::handover::end_turn;
 use super::object::{Lent, Object};
 use super::parts::Lazy;
-use super::{Arrays, Contents, Memory, Reach, RegisterFlags, Route, StorageHandle};
+use super::{Arrays, Contents, Memory, Reach, RegisterFlags, Route, StorageHandle, Usage};
 use crate::cuda::{Span, StreamOrder};
-use crate::gl::{Gl, IfBound, Part, buffer};
-use crate::{Error, Result};
+use crate::gl::{Gl, GlObject, IfBound, Part, buffer};
+use crate::{Error, PictureLayout, Result};
 
 /// A clone is for an owning guard, and must not outlive that guard's turn.
 #[derive(Debug, Clone)]
@@ -51,6 +51,13 @@ impl Resource {
         let gl = self.storage.object.context().enter()?;
         self.reclaim(gl)?;
         Ok(gl)
+    }
+
+    /// The object, for a copy by GL that stands in for one by CUDA, and is refused in the same cases.
+    pub(crate) fn to_read_through_gl(&self) -> Result<&GlObject> {
+        self.flags.allow(Usage::Read)?;
+        self.enter()?;
+        Ok(&self.storage.object)
     }
 
     /// Ends a turn whose guard was forgotten, is still in scope, or failed to end it. These
@@ -126,6 +133,13 @@ impl Resource {
             order: &self.order,
             picture: None,
         }
+    }
+
+    /// The `T`s of the picture that it starts with. Only during a turn.
+    pub(crate) fn picture_span<T>(&self, picture: PictureLayout) -> Span<'_> {
+        let whole = self.span::<T>();
+        let len = picture.byte_len().map_or(0, |bytes| bytes / size_of::<T>());
+        Span { len: len.min(whole.len), picture: Some(picture), ..whole }
     }
 
     /// Whether a turn starts with only the first layer of the first level.

@@ -54,7 +54,6 @@ gl_calls! {
         glGetQueryiv: unsafe extern "system" fn(u32, u32, &mut i32);
         glGenBuffers: unsafe extern "system" fn(i32, &mut u32);
         glBufferData: unsafe extern "system" fn(u32, isize, *const u8, u32);
-        glBufferSubData: unsafe extern "system" fn(u32, isize, isize, *const u8);
         glCopyBufferSubData: unsafe extern "system" fn(u32, u32, isize, isize, isize);
         glMapBufferRange: unsafe extern "system" fn(u32, isize, isize, u32) -> *const u8;
         glGetBufferParameteri64v: unsafe extern "system" fn(u32, u32, &mut i64);
@@ -65,6 +64,13 @@ gl_calls! {
         glGetTextureParameteriv: unsafe extern "system" fn(u32, u32, &mut i32);
         glGetTextureLevelParameteriv: unsafe extern "system" fn(u32, i32, u32, &mut i32);
         glGetVertexArrayIndexediv: unsafe extern "system" fn(u32, u32, u32, &mut i32);
+        glGetNamedRenderbufferParameteriv: unsafe extern "system" fn(u32, u32, &mut i32);
+        glGetObjectLabel: unsafe extern "system" fn(u32, u32, i32, &mut i32, *mut c_char);
+        glObjectLabel: unsafe extern "system" fn(u32, u32, i32, *const c_char);
+        glTexRenderbufferNV: unsafe extern "system" fn(u32, u32);
+        glTextureBarrier: unsafe extern "system" fn();
+        glBufferStorage: unsafe extern "system" fn(u32, isize, *const u8, u32);
+        glBufferStorageEXT: unsafe extern "system" fn(u32, isize, *const u8, u32);
         glMemoryBarrier: unsafe extern "system" fn(u32);
         glClampColor: unsafe extern "system" fn(u32, u32);
         glPixelTransferf: unsafe extern "system" fn(u32, f32);

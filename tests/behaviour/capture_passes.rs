@@ -1,4 +1,4 @@
-//! The passes that keep a capture on the GPU: converting blits, the depth shader, and CUDA's flip.
+//! The passes that keep a capture on the GPU: converting blits, and the shader.
 
 use cuda_gl_interop::channel::{ChannelOptions, gl_to_cuda};
 use cuda_gl_interop::format::{R8, R16, R32F, Rgba8, Rgba32F};
@@ -87,7 +87,7 @@ fn colour_is_converted_and_one_capture_follows_changing_sources() {
 }
 
 #[test]
-fn the_depth_shader_leaves_programs_samplers_and_storage_buffers_as_they_were() {
+fn the_shader_leaves_programs_samplers_and_storage_buffers_as_they_were() {
     each_route_in(ContextKind::Core, |rig| unsafe {
         let (gl, size) = (rig.gl(), [4, 2]);
         let depth = Attachment::depth(rows(gl, glow::DEPTH24_STENCIL8, 0, size));

@@ -238,6 +238,7 @@ fn conditional_rendering_drops_nothing_in_silence() {
         };
         let mut image =
             rig.create_image::<R8>(ImageShape::renderbuffer(1, 1), Flags::NONE).unwrap();
+        let multisampled = gl::framebuffer(gl, &[(glow::COLOR_ATTACHMENT0, glow::RGBA8)], 4, 1, 2);
         let query = gl.create_query().unwrap();
         gl.begin_query(glow::ANY_SAMPLES_PASSED, query);
         capture(ORDERS[1]).unwrap();
@@ -245,7 +246,10 @@ fn conditional_rendering_drops_nothing_in_silence() {
 
         call!(rig, begin, query.0.get() => u32, glow::QUERY_WAIT => u32);
         assert_eq!(capture(ORDERS[0]).unwrap(), VALUES);
-        assert!(assert_error!(capture(ORDERS[1]), Error::Unsupported(_)).contains("conditional"));
+        assert_eq!(capture(ORDERS[1]).unwrap(), [VALUES[1], VALUES[0]]);
+        let resolved =
+            gl::capture::<Rgba8>(rig, Attachment::color(multisampled, 0), [1, 2], ORDERS[0]);
+        assert!(assert_error!(resolved, Error::Unsupported(_)).contains("conditional"));
         match image.write(0, 0, &[5], ORDERS[0]) {
             Ok(()) => assert_eq!(image.read(0, 0, ORDERS[0]).unwrap(), [5]),
             Err(error) => assert!(!has(rig, "GL_ARB_copy_image") && !is_gles(), "{error}"),

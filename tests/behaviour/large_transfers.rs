@@ -1,14 +1,21 @@
 //! A driver sends large transfers another way than small ones. They must still keep their order.
 
+use cuda_gl_interop::channel::cuda_to_gl;
 use cuda_gl_interop::cudarc::driver::PushKernelArg;
 use cuda_gl_interop::format::R32Ui;
+use cuda_gl_interop::glow::{self, HasContext};
+use cuda_gl_interop::ipc::IpcExport;
 use cuda_gl_interop::{
-    ImageShape, RegisterFlags as Flags, RegisteredBuffer, RegisteredImage, RowOrder,
+    ContextKind, ImageShape, RegisterFlags as Flags, RegisteredBuffer, RegisteredImage, RowOrder,
 };
 
 use crate::fill;
+use crate::support::channel::every;
+use crate::support::ipc::{self, Place};
 use crate::support::kernels::{STEP, tiled};
-use crate::support::{Rig, each_route, pattern};
+use crate::support::{
+    PATIENCE, Rig, cuda, each_channel_route, each_route, each_route_in, eventually, gl, pattern,
+};
 
 const SIDE: u32 = 1024;
 const LEN: usize = (SIDE * SIDE) as usize;
@@ -47,6 +54,82 @@ fn with_a_buffer() {
         assert!(
             through_cuda(&mut buffer) == [pattern(LEN, 8), vec![0]].concat(),
             "a resize overtook a kernel"
+        );
+    });
+}
+
+#[test]
+fn with_immutable_storage_and_the_applications_own_write() {
+    each_route_in(ContextKind::Core, |rig| unsafe {
+        let (gl, target) = (rig.gl(), glow::COPY_WRITE_BUFFER);
+        let mut names = vec![gl::buffer(gl, &vec![0; 4 * LEN])];
+        if gl.supported_extensions().contains("GL_ARB_buffer_storage") {
+            names.push(gl.create_buffer().unwrap());
+            gl.bind_buffer(target, names.last().copied());
+            gl.buffer_storage(target, 4 * LEN as i32, None, glow::DYNAMIC_STORAGE_BIT);
+            gl.bind_buffer(target, None);
+        }
+        for name in names {
+            let mut buffer = rig.adopt_buffer::<u32>(name, Flags::WRITE_DISCARD).unwrap();
+            for stamp in 1..4 {
+                fill_late(rig, &mut buffer, 100);
+                fill_late(rig, &mut buffer, stamp);
+                let mut seen = vec![0u32; LEN];
+                gl.bind_buffer(target, Some(name));
+                gl.buffer_sub_data_u8_slice(target, 0, &[0; 4]);
+                gl.get_buffer_sub_data(target, 0, bytemuck::cast_slice_mut(&mut seen));
+                gl.bind_buffer(target, None);
+                assert!(seen[0] == 0 && seen[1..] == pattern(LEN, stamp)[1..], "{stamp}");
+            }
+        }
+    });
+}
+
+#[test]
+fn with_a_channel() {
+    each_channel_route(|rig| {
+        let (mut sender, mut receiver) = cuda_to_gl::<u32, ()>(rig, SIDE, SIDE, every(2)).unwrap();
+        for stamp in 1..6 {
+            let sequence = eventually(|| {
+                receiver.latest().unwrap();
+                let mut slot = sender.try_acquire(&rig.stream).unwrap()?;
+                fill!(rig.kernels, rig.stream, slot, stamp, 0);
+                Some(slot.publish(()).unwrap())
+            });
+            let seen = eventually(|| {
+                let frame = receiver.latest().unwrap().filter(|it| it.sequence() == sequence)?;
+                Some(frame.read().unwrap())
+            });
+            assert!(seen == pattern(LEN, stamp), "{stamp}");
+        }
+    });
+}
+
+#[test]
+fn with_an_export() {
+    each_channel_route(|rig| {
+        let place = Place::new();
+        let mut export = IpcExport::new(&cuda(), &*place, ipc::every(2)).unwrap();
+        let mut import = ipc::join(&export, &place);
+        let mut buffer = rig.create_buffer::<u32>(LEN, Flags::NONE).unwrap();
+        let on_device = rig.stream.clone_htod(&pattern(LEN, 0)).unwrap();
+        for (stamp, side) in [(1, SIDE), (2, SIDE - 1), (3, SIDE - 1), (4, 3), (5, SIDE)] {
+            let shape = ipc::shape(side, side);
+            fill_late(rig, &mut buffer, stamp);
+            export.publish_buffer(&mut buffer, shape, &rig.stream, PATIENCE).unwrap();
+            buffer.write(0, &[77]).unwrap();
+            export.publish_slice(&on_device, shape, &rig.stream, PATIENCE).unwrap();
+            for stamp in [stamp, 0] {
+                let frame = import.recv(&rig.stream, PATIENCE).unwrap();
+                let seen = rig.stream.clone_dtoh(&frame).unwrap();
+                assert!(seen == pattern((side * side) as usize, stamp), "{stamp}");
+            }
+        }
+        export.publish_buffer(&mut buffer, ipc::shape(1, 1), &rig.stream, PATIENCE).unwrap();
+        drop(export);
+        assert_eq!(
+            rig.stream.clone_dtoh(&import.recv(&rig.stream, PATIENCE).unwrap()).unwrap(),
+            [77]
         );
     });
 }

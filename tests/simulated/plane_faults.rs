@@ -4,12 +4,10 @@ use cuda_gl_interop::channel::{ChannelOptions, Policy, cuda_to_gl_planes, gl_to_
 use cuda_gl_interop::cudarc::driver::{DevicePtr, DeviceRepr};
 use cuda_gl_interop::format::R32F;
 use cuda_gl_interop::ipc::{GlExport, IpcExport, IpcFrame, IpcImport};
-use cuda_gl_interop::{Attachment, Error, FrameLayout, RowOrder, Scalar, TensorLayout};
+use cuda_gl_interop::{Attachment, FrameLayout, RowOrder, Scalar, TensorLayout};
 
-use crate::assert_error;
-use crate::support::driver::TestDriver;
 use crate::support::ipc::{Place, every, try_join};
-use crate::support::{PATIENCE, Rig, cuda, eventually, on_route};
+use crate::support::{PATIENCE, Rig, cuda, eventually};
 use crate::sweep::{column, persist, sweep, upload};
 
 /// The colour and the depth of `column`, top first.
@@ -92,34 +90,6 @@ fn a_channel_to_cuda() {
             assert_eq!(download(rig, frame.plane::<u8>("ids").unwrap()), [stamp]);
         }
     });
-}
-
-#[test]
-fn a_frame_that_was_half_turned_over_leaves_its_slot_no_work() {
-    for route in ["shared", "mapped"] {
-        on_route(route, |rig| {
-            let color = Attachment::color(column(rig), 0);
-            let (mut sender, mut receiver) =
-                gl_to_cuda_planes::<()>(rig, &layout(1), options().slots(2)).unwrap();
-            for round in 0..3 {
-                let mut slot = sender.try_acquire().unwrap().unwrap();
-                for name in ["color", "depth"] {
-                    slot.capture_plane::<R32F>(name, color).unwrap();
-                }
-                slot.publish(()).and_then(|_| sender.flush(PATIENCE)).unwrap();
-                if round == 0 {
-                    TestDriver::get().fail(c"cuLaunchKernel", 1, 1, 999);
-                    assert_error!(receiver.recv(&rig.stream, PATIENCE), Error::Cuda { .. });
-                    sender.restart();
-                    assert_error!(receiver.recv(&rig.stream, PATIENCE), Error::Cancelled);
-                }
-            }
-            for _ in 0..2 {
-                let frame = receiver.recv(&rig.stream, PATIENCE).unwrap();
-                assert_eq!(download(rig, frame.plane::<f32>("depth").unwrap()), COLUMN);
-            }
-        });
-    }
 }
 
 #[test]

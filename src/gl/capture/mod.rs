@@ -1,12 +1,15 @@
 //! Reading what GL has drawn.
 //!
-//! The `packer` copies the `reading` of an `attachment`, which `source` describes. Where it must, it
-//! goes through a `stage` or the `depth` shader. `framebuffer` makes those of render targets.
+//! The `packer` copies the `reading` of an `attachment`, which `source` and `attached` describe. The
+//! `pack_shader` does that where it can: `in_place`, or after a blit into a `stage`. `framebuffer`
+//! makes those of render targets.
 
+mod attached;
 pub(crate) mod attachment;
-mod depth;
 pub(crate) mod framebuffer;
+mod in_place;
+mod pack_shader;
 pub(crate) mod packer;
-pub(crate) mod reading;
+mod reading;
 mod source;
 mod stage;

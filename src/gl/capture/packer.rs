@@ -4,9 +4,11 @@
 use glow::HasContext;
 
 use super::attachment::Aspect;
-use super::depth::DepthShader;
+use super::in_place::Proofs;
+use super::pack_shader::{Pack, Sampling};
 use super::reading::Reading;
 use super::stage::Stage;
+use crate::gl::context::compute::Range;
 use crate::gl::{Attachment, Binding, Gl, GlObject, Image, ImageShape, Kind, Part, Undo, buffer};
 use crate::layout::PixelFormat;
 use crate::{Error, Result, RowOrder};
@@ -16,10 +18,11 @@ use crate::{Error, Result, RowOrder};
 /// Each call takes the lower left pixels.
 #[derive(Debug, Default)]
 pub(crate) struct Packer {
+    proofs: Proofs,
+    sampling: Option<Sampling>,
     /// One blit cannot resolve and also convert or turn over, in every GL.
     resolved: Option<Stage>,
     converted: Option<Stage>,
-    depth_shader: Option<DepthShader>,
     /// For blits into an image.
     framebuffer: Option<GlObject>,
     /// For what reaches an image by no blit, with its size in bytes.
@@ -27,9 +30,96 @@ pub(crate) struct Packer {
 }
 
 impl Packer {
-    /// Packs tight rows. A read that converts would run on the CPU, so a pass on the GPU does that.
-    /// The offset into the buffer is in bytes, and a multiple of 256.
+    /// Packs tight rows. The offset into the buffer is in bytes, and a multiple of 256. Up to three
+    /// bytes after the rows may be zeroed.
     pub(crate) fn pack(
+        &mut self,
+        reading: Reading<'_>,
+        place: (&GlObject, usize),
+        order: RowOrder,
+    ) -> Result<()> {
+        let source = reading.source;
+        if self.pack_by_shader(reading, place, order)? {
+            Ok(())
+        } else if source.aspect == Aspect::Depth && source.gl.features().is_es {
+            source.internal_format()?;
+            source.gl.check_unconditional()?;
+            Err(Error::Unsupported(
+                "GLES reads depth only with a compute shader. That needs GLES 3.1, no running \
+                 transform feedback, no deleted program in use, and for R16 an even number of pixels"
+                    .into(),
+            ))
+        } else {
+            self.pack_by_read(reading, place, order)
+        }
+    }
+
+    /// Returns whether the shader could.
+    fn pack_by_shader(
+        &mut self,
+        reading: Reading<'_>,
+        (buffer, offset): (&GlObject, usize),
+        order: RowOrder,
+    ) -> Result<bool> {
+        let Reading { source, size, .. } = reading;
+        let gl = source.gl;
+        let bytes = reading.bytes().next_multiple_of(4);
+        let has_room = bytes == reading.bytes() || offset + bytes <= buffer::size(gl, buffer);
+        let format = match source.aspect {
+            Aspect::Depth => Some(reading.format),
+            _ => source.blit_format(reading.format),
+        };
+        let Some(format) = format.filter(|_| has_room) else { return Ok(false) };
+        let in_place = self.proofs.in_place(reading);
+        let kind = in_place.map_or(Kind::Texture, |attached| attached.kind);
+        let Some(pack) = Pack::ready(gl, (kind, format, size), Range { buffer, offset, bytes })
+        else {
+            return Ok(false);
+        };
+        let name = match in_place {
+            Some(attached) => {
+                // GL leaves fetches from the bound framebuffer undefined without this.
+                gl.texture_barrier();
+                attached.name
+            }
+            None => match self.blit_to_texture(reading, format)? {
+                Some(name) => name,
+                None => return Ok(false),
+            },
+        };
+        let sampling = match &mut self.sampling {
+            Some(sampling) => sampling,
+            none => none.insert(Sampling::new(gl)?),
+        };
+        sampling.run(gl, pack, (kind, name), order);
+        Ok(true)
+    }
+
+    /// Copies the attachment into a texture that fetches as `format`, if GL has one to draw into.
+    fn blit_to_texture(
+        &mut self,
+        reading: Reading<'_>,
+        format: PixelFormat,
+    ) -> Result<Option<u32>> {
+        let Reading { source, size: [width, height], .. } = reading;
+        let gl = source.gl;
+        let internal = match source.aspect {
+            Aspect::Depth => source.internal_format().ok(),
+            _ => Some(format.internal),
+        };
+        let shape = ImageShape::texture_2d(width, height);
+        let stage = internal.map(|internal| Stage::reuse(&mut self.converted, gl, shape, internal));
+        let (Some(internal), Some(Ok(stage))) = (internal, stage) else { return Ok(None) };
+        let _plain = gl.plain_blits()?;
+        reading.resolve_unless_of(internal, &mut self.resolved)?;
+        reading.pass_to(&stage.framebuffer, RowOrder::BottomFirst);
+        // The shader must not fetch from what is bound for drawing.
+        Binding::DrawFramebuffer.set(gl, reading.framebuffer);
+        Ok(Some(stage.storage.name()))
+    }
+
+    /// With `glReadPixels`. That would convert on the CPU, so a blit does it where one can.
+    fn pack_by_read(
         &mut self,
         reading: Reading<'_>,
         place: (&GlObject, usize),
@@ -37,94 +127,36 @@ impl Packer {
     ) -> Result<()> {
         let Reading { source, format, .. } = reading;
         let gl = source.gl;
-        let (buffer, offset) = place;
-        if source.aspect == Aspect::Depth && self.pack_depth(reading, place, order)? {
-            return Ok(());
-        }
-        // A stage with fewer channels would give alpha 1, not 0, where the source has no pixel.
-        let converts = order == RowOrder::TopFirst || !source.has_channels_of(format);
-        let converted = converts.then(|| source.blit_format(format)).flatten();
-        let must_blit = reading.is_multisampled || order == RowOrder::TopFirst;
+        let turns_over = order == RowOrder::TopFirst;
+        let converts = turns_over || !source.has_channels_of(format);
+        let converted =
+            converts.then(|| source.blit_format(format)).flatten().map(|it| it.internal);
+        let converted = converted.or_else(|| turns_over.then(|| source.internal_format().ok())?);
         // Under conditional rendering there are no blits, but a read still works.
-        let plain = (must_blit || converted.is_some()).then(|| gl.plain_blits());
-        let Some(_plain) = plain.filter(|plain| must_blit || plain.is_ok()).transpose()? else {
-            if !reading.is_large_enough {
-                buffer::zero(gl, buffer, offset, reading.bytes())?;
-            }
-            return reading.read_into(place);
-        };
-        let second = converted.map_or_else(|| source.internal_format(), |it| Ok(it.internal))?;
+        let plain = (reading.is_multisampled || converted.is_some()).then(|| gl.plain_blits());
+        let plain = plain.filter(|plain| reading.is_multisampled || plain.is_ok()).transpose()?;
         if reading.is_multisampled {
-            reading.pass_through(
-                &mut self.resolved,
-                source.internal_format()?,
-                RowOrder::BottomFirst,
-            )?;
+            let own = source.internal_format()?;
+            reading.pass_through(&mut self.resolved, own, RowOrder::BottomFirst)?;
         }
-        if converted.is_some() || order == RowOrder::TopFirst {
-            reading.pass_through(&mut self.converted, second, order)?;
+        if let (Some(converted), Some(_)) = (converted, &plain) {
+            reading.pass_through(&mut self.converted, converted, order)?;
+            return reading.read_into(place, RowOrder::BottomFirst);
         }
-        reading.read_into(place)
+        if !reading.is_large_enough {
+            buffer::zero(gl, place.0, place.1, reading.bytes())?;
+        }
+        reading.read_into(place, order)
     }
 
-    /// Returns whether the shader has packed it. If not, a read can.
-    fn pack_depth(
-        &mut self,
-        reading: Reading<'_>,
-        place: (&GlObject, usize),
-        order: RowOrder,
-    ) -> Result<bool> {
-        let Reading { source, size, format, .. } = reading;
-        let gl = reading.source.gl;
-        let is_es = gl.features().is_es;
-        let internal = source.internal_format();
-        let is_plain_read = matches!(
-            (&internal, format.internal),
-            (Ok(glow::DEPTH_COMPONENT32F), glow::R32F) | (Ok(glow::DEPTH_COMPONENT16), glow::R16)
-        );
-        if is_plain_read && !is_es {
-            return Ok(false);
-        }
-        let ready =
-            DepthShader::can_pack(gl, size, format).then(|| Ok((internal?, gl.plain_blits()?)));
-        let (internal, _plain) = match ready {
-            Some(Ok(ready)) => ready,
-            _ if !is_es => return Ok(false),
-            Some(Err(error)) => return Err(error),
-            None => return Err(Error::Unsupported(
-                "GLES reads depth only with a compute shader. That needs GLES 3.1, no running transform feedback, \
-                 no deleted program in use, and for R16 an even number of pixels".into(),
-            )),
-        };
-        let shader = match &mut self.depth_shader {
-            Some(shader) => shader,
-            none => none.insert(DepthShader::new(gl)?),
-        };
-        let stage = Stage::reuse(
-            &mut self.resolved,
-            gl,
-            ImageShape::texture_2d(size[0], size[1]),
-            internal,
-        )?;
-        reading.pass_to(&stage.framebuffer, RowOrder::BottomFirst);
-        shader.pack(gl, (&stage.storage, size), place, (format, order));
-        Ok(true)
-    }
-
-    /// Blits into the layer that `target` gives for a format with the bits of `format`. Returns the
-    /// order of its rows, which is `order` where that takes no further pass; or `None` where only
-    /// [`pack`](Self::pack) can do it.
-    pub(crate) fn blit<'a>(
-        &mut self,
-        reading: Reading<'_>,
-        order: RowOrder,
-        target: impl FnOnce(PixelFormat) -> Result<Option<(&'a Image, u32)>>,
-    ) -> Result<Option<RowOrder>> {
+    /// Blits into a layer of an image of the reading's format. Returns whether GL could.
+    fn blit(&mut self, reading: Reading<'_>, image: &Image, layer: u32) -> Result<bool> {
         let Reading { source, format, .. } = reading;
         let gl = source.gl;
-        let Some(blitted) = source.blit_format(format) else { return Ok(None) };
-        let Ok(_plain) = gl.plain_blits() else { return Ok(None) };
-        let Some((image, layer)) = target(blitted)? else { return Ok(None) };
+        if source.blit_format(format) != Some(format) {
+            return Ok(false);
+        }
+        let Ok(_plain) = gl.plain_blits() else { return Ok(false) };
         let framebuffer = match &mut self.framebuffer {
             Some(framebuffer) => framebuffer,
             none => none.insert(GlObject::create(gl, Kind::Framebuffer)?),
@@ -139,15 +171,11 @@ impl Packer {
         });
         Binding::DrawFramebuffer.set(gl, framebuffer.name());
         if image.attach_slice(gl, glow::DRAW_FRAMEBUFFER, Part { level: 0, layer }).is_err() {
-            return Ok(None);
+            return Ok(false);
         }
-        let own = reading.is_multisampled.then(|| source.internal_format()).transpose()?;
-        if let Some(own) = own.filter(|&own| own != blitted.internal) {
-            reading.pass_through(&mut self.resolved, own, RowOrder::BottomFirst)?;
-        }
-        let order = if own == Some(blitted.internal) { RowOrder::BottomFirst } else { order };
-        reading.pass_to(framebuffer, order);
-        Ok(Some(order))
+        reading.resolve_unless_of(format.internal, &mut self.resolved)?;
+        reading.pass_to(framebuffer, RowOrder::BottomFirst);
+        Ok(true)
     }
 
     /// Fills one layer of a texture's level 0, by a blit where that can do it.
@@ -164,16 +192,14 @@ impl Packer {
         if image.shape.depth > 1 || format.is_padded() {
             return Err(Error::invalid("self", "a capture fills no 3D or RGB texture"));
         }
-        let target = |blitted| Ok((blitted == format).then_some((image, layer)));
-        let order = RowOrder::BottomFirst;
         let is_packed = attachment.read(gl, Some(size), Some(format), |reading| {
-            if self.blit(reading, order, target)?.is_some() {
+            if self.blit(reading, image, layer)? {
                 return Ok(false);
             }
             let bytes = image.part_bytes(0)?;
             let kept = self.scratch.take().filter(|kept| kept.1 == bytes);
             let buffer = kept.map_or_else(|| buffer::create(gl, bytes), |kept| Ok(kept.0))?;
-            let packed = self.pack(reading, (&buffer, 0), order);
+            let packed = self.pack(reading, (&buffer, 0), RowOrder::BottomFirst);
             self.scratch = Some((buffer, bytes));
             packed.map(|()| true)
         })?;

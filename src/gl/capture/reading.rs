@@ -15,7 +15,7 @@ use crate::{Error, PictureLayout, Result, RowOrder};
 #[derive(Clone, Copy)]
 pub(crate) struct Reading<'a> {
     pub(super) source: Source<'a>,
-    framebuffer: u32,
+    pub(super) framebuffer: u32,
     pub(super) size: [u32; 2],
     pub(super) format: PixelFormat,
     /// The `format` and `type` of a read.
@@ -94,7 +94,7 @@ impl Reading<'_> {
         let Source { gl, aspect, .. } = self.source;
         Binding::DrawFramebuffer.set(gl, framebuffer.name());
         if !self.is_large_enough {
-            clear(gl, aspect, self.format);
+            clear(gl, aspect, self.format, 0);
         }
         let mask = match aspect {
             Aspect::Color(_) => glow::COLOR_BUFFER_BIT,
@@ -118,17 +118,49 @@ impl Reading<'_> {
         Ok(())
     }
 
-    pub(super) fn read_into(self, (buffer, offset): (&GlObject, usize)) -> Result<()> {
-        let start = PixelPackData::BufferOffset(buffer::pixel_offset(offset)?);
+    /// Resolves a multisampled attachment, unless one blit into a target of `internal` will.
+    pub(super) fn resolve_unless_of(self, internal: u32, kept: &mut Option<Stage>) -> Result<()> {
+        if !self.is_multisampled {
+            return Ok(());
+        }
+        match self.source.internal_format()? {
+            own if own == internal => Ok(()),
+            own => self.pass_through(kept, own, RowOrder::BottomFirst),
+        }
+    }
+
+    /// Reads what is bound for reading. `TopFirst` takes a call for each row.
+    pub(super) fn read_into(self, place: (&GlObject, usize), order: RowOrder) -> Result<()> {
+        let (buffer, offset) = place;
         let gl = self.source.gl;
         let (layout, channel) = self.transfer;
         let [width, height] = self.size.map(|side| side as i32);
         let _state = gl.pack_into(buffer.name())?;
-        let is_normalised = matches!(self.format.class, Class::Unorm | Class::Srgb);
-        let _clamped = is_normalised.then(|| gl.clamped_reads());
-        // SAFETY: the target is a buffer, whose range GL checks.
-        unsafe { gl.read_pixels(0, 0, width, height, layout, channel, start) };
-        Ok(())
+        let _clamped = self.format.is_normalized().then(|| gl.clamped_reads());
+        let read = |y, rows, offset| {
+            let start = PixelPackData::BufferOffset(buffer::pixel_offset(offset)?);
+            // SAFETY: the target is a buffer, whose range GL checks.
+            unsafe { gl.read_pixels(0, y, width, rows, layout, channel, start) };
+            Ok(())
+        };
+        if order == RowOrder::BottomFirst {
+            return read(0, height, offset);
+        }
+        let starts = (offset..).step_by(width as usize * self.format.pixel_bytes());
+        (0..height).rev().zip(starts).try_for_each(|(y, start)| read(y, 1, start))
+    }
+
+    /// The bytes of the lower left pixel, once GL has drawn it.
+    pub(super) fn first_pixel(self) -> Result<[u8; 16]> {
+        let gl = self.source.gl;
+        let (layout, channel) = self.transfer;
+        let _state = gl.pack_into(0)?;
+        let mut pixel = [0; 16];
+        // SAFETY: no pixel has more bytes.
+        unsafe {
+            gl.read_pixels(0, 0, 1, 1, layout, channel, PixelPackData::Slice(Some(&mut pixel)))
+        };
+        Ok(pixel)
     }
 
     pub(super) fn bytes(self) -> usize {
@@ -136,16 +168,16 @@ impl Reading<'_> {
     }
 }
 
-/// Zeroes an aspect of the bound draw framebuffer, which can be read as `format`.
-fn clear(gl: Gl<'_>, aspect: Aspect, format: PixelFormat) {
+/// Fills an aspect of the bound draw framebuffer, which can be read as `format`.
+pub(super) fn clear(gl: Gl<'_>, aspect: Aspect, format: PixelFormat, value: u8) {
     // SAFETY: GL reads four values for a colour, and one otherwise.
     unsafe {
         match (aspect, format.class) {
-            (Aspect::Depth, _) => gl.clear_buffer_f32_slice(glow::DEPTH, 0, &[0.0]),
-            (Aspect::Stencil, _) => gl.clear_buffer_i32_slice(glow::STENCIL, 0, &[0]),
-            (_, Class::Uint) => gl.clear_buffer_u32_slice(glow::COLOR, 0, &[0; 4]),
-            (_, Class::Sint) => gl.clear_buffer_i32_slice(glow::COLOR, 0, &[0; 4]),
-            _ => gl.clear_buffer_f32_slice(glow::COLOR, 0, &[0.0; 4]),
+            (Aspect::Depth, _) => gl.clear_buffer_f32_slice(glow::DEPTH, 0, &[value.into()]),
+            (Aspect::Stencil, _) => gl.clear_buffer_i32_slice(glow::STENCIL, 0, &[value.into()]),
+            (_, Class::Uint) => gl.clear_buffer_u32_slice(glow::COLOR, 0, &[value.into(); 4]),
+            (_, Class::Sint) => gl.clear_buffer_i32_slice(glow::COLOR, 0, &[value.into(); 4]),
+            _ => gl.clear_buffer_f32_slice(glow::COLOR, 0, &[value.into(); 4]),
         }
     }
 }

@@ -1,13 +1,11 @@
 //! What GL can tell about an attachment, and how it can be read.
-#![allow(unsafe_code)]
 
-use glow::HasContext;
-
+use super::attached::{Attached, point_parameter};
 use super::attachment::{Aspect, Attachment, refuse};
 use crate::gl::image::format::{holding, supported};
-use crate::gl::image::targets::{bind_as, has_target};
+use crate::gl::image::targets::has_target;
 use crate::gl::image::transfer::can_read_as;
-use crate::gl::{Binding, Gl, ImageTarget, Kind};
+use crate::gl::{Gl, ImageTarget};
 use crate::layout::{Class, PixelFormat, Scalar};
 use crate::{Error, Result};
 
@@ -17,71 +15,64 @@ pub(super) struct Source<'a> {
     pub gl: Gl<'a>,
     pub point: u32,
     pub aspect: Aspect,
+    /// Such as `GL_TEXTURE`.
+    object_type: u32,
+    pub attached: Option<Attached>,
+    /// Of colour, if GL can tell it.
+    pub stored_format: Option<u32>,
     /// What its channels hold, such as `GL_FLOAT`.
     component: u32,
 }
 
 impl<'a> Source<'a> {
     pub(super) fn new(gl: Gl<'a>, attachment: Attachment) -> Result<Self> {
-        let point = attachment.point(gl)?;
         let aspect = attachment.aspect;
-        let mut source = Self { gl, point, aspect, component: glow::NONE };
-        if source.object_type() == glow::NONE {
+        let mut source = Self::at(gl, attachment.point(gl)?, aspect);
+        if source.object_type == glow::NONE {
             return Err(refuse("nothing is attached there"));
         }
         source.check_one_layer()?;
-        // NVIDIA's GL cannot describe such an attachment, so it is never asked to.
-        let is_signed = |format| (glow::R8_SNORM..=glow::RGBA16_SNORM).contains(&format);
-        source.component = match aspect {
-            Aspect::Color(_) if source.stored_format().is_some_and(is_signed) => {
-                glow::SIGNED_NORMALIZED
-            }
+        if let Aspect::Color(_) = aspect {
+            let names = [glow::RENDERBUFFER_INTERNAL_FORMAT, glow::TEXTURE_INTERNAL_FORMAT];
+            source.stored_format = source.storage_parameter(names);
+        }
+        source.component = match source.stored_format {
+            // NVIDIA's GL cannot describe such an attachment, so it is never asked to.
+            Some(glow::R8_SNORM..=glow::RGBA16_SNORM) => glow::SIGNED_NORMALIZED,
             _ => source.get(glow::FRAMEBUFFER_ATTACHMENT_COMPONENT_TYPE),
         };
         Ok(source)
     }
 
-    /// Asks about what is attached, by a renderbuffer's or a texture's name for the parameter. GL
-    /// cannot tell of a window, nor before 4.5 of any texture but a 2D one.
-    fn storage_parameter(self, of_renderbuffer: u32, of_texture: u32) -> Option<u32> {
-        let gl = self.gl;
-        let name = || self.get(glow::FRAMEBUFFER_ATTACHMENT_OBJECT_NAME);
-        let level = || self.get(glow::FRAMEBUFFER_ATTACHMENT_TEXTURE_LEVEL) as i32;
-        let direct =
-            gl.raw().glGetTextureLevelParameteriv.filter(|_| gl.features().direct_state_access);
-        let mut value = 0;
-        // SAFETY: each of these parameters is one value, and the context has each call that is reached.
-        unsafe {
-            match (self.object_type(), direct) {
-                (glow::RENDERBUFFER, _) => {
-                    let _bound = gl.bind(Binding::Renderbuffer, name());
-                    value = gl.get_renderbuffer_parameter_i32(glow::RENDERBUFFER, of_renderbuffer);
-                }
-                (glow::TEXTURE, Some(query)) => query(name(), level(), of_texture, &mut value),
-                (glow::TEXTURE, None) if gl.features().level_queries && self.is_plain_2d() => {
-                    let _bound = bind_as(gl, name(), ImageTarget::Texture2d.binding())?;
-                    value = gl.get_tex_level_parameter_i32(glow::TEXTURE_2D, level(), of_texture);
-                }
-                _ => return None,
-            }
+    /// With no word on its format.
+    fn at(gl: Gl<'a>, point: u32, aspect: Aspect) -> Self {
+        let object_type = point_parameter(gl, point, glow::FRAMEBUFFER_ATTACHMENT_OBJECT_TYPE);
+        let attached = Attached::at(gl, point, object_type);
+        Self {
+            gl,
+            point,
+            aspect,
+            object_type,
+            attached,
+            stored_format: None,
+            component: glow::NONE,
         }
-        Some(value as u32)
     }
 
-    fn stored_format(self) -> Option<u32> {
-        self.storage_parameter(glow::RENDERBUFFER_INTERNAL_FORMAT, glow::TEXTURE_INTERNAL_FORMAT)
+    fn storage_parameter(self, names: [u32; 2]) -> Option<u32> {
+        self.attached?.parameter(self.gl, names, || self.may_be_2d())
     }
 
     /// The width and height, if GL can tell them.
     pub(super) fn size(self) -> Option<[u32; 2]> {
-        let width = self.storage_parameter(glow::RENDERBUFFER_WIDTH, glow::TEXTURE_WIDTH)?;
-        let height = self.storage_parameter(glow::RENDERBUFFER_HEIGHT, glow::TEXTURE_HEIGHT)?;
+        let width = self.storage_parameter([glow::RENDERBUFFER_WIDTH, glow::TEXTURE_WIDTH])?;
+        let height = self.storage_parameter([glow::RENDERBUFFER_HEIGHT, glow::TEXTURE_HEIGHT])?;
         Some([width, height])
     }
 
     fn is_layered(self) -> bool {
         self.gl.features().layered_framebuffers
-            && self.object_type() == glow::TEXTURE
+            && self.object_type == glow::TEXTURE
             && self.get(glow::FRAMEBUFFER_ATTACHMENT_LAYERED) != 0
     }
 
@@ -90,9 +81,10 @@ impl<'a> Source<'a> {
         if !self.is_layered() {
             return Ok(());
         }
-        let name = self.get(glow::FRAMEBUFFER_ATTACHMENT_OBJECT_NAME);
-        let is_cube_map = has_target(self.gl, name, ImageTarget::CubeMap);
-        if !is_cube_map && self.storage_parameter(glow::NONE, glow::TEXTURE_DEPTH) == Some(1) {
+        let is_cube_map = |it: Attached| has_target(self.gl, it.name, ImageTarget::CubeMap);
+        if !self.attached.is_some_and(is_cube_map)
+            && self.storage_parameter([glow::NONE, glow::TEXTURE_DEPTH]) == Some(1)
+        {
             return Ok(());
         }
         Err(refuse(
@@ -123,7 +115,7 @@ impl<'a> Source<'a> {
             Aspect::Stencil => Some(PixelFormat::R8UI),
             Aspect::Color(_) if self.component == glow::SIGNED_NORMALIZED => {
                 // The formats count up from one channel to four, at 8 bits and then at 16.
-                let index = self.stored_format().and_then(|it| it.checked_sub(glow::R8_SNORM));
+                let index = self.stored_format.and_then(|it| it.checked_sub(glow::R8_SNORM));
                 let channels = index.map_or(4, |index| 1 + index as usize % 4);
                 PixelFormat::find(Class::Float, Scalar::F32, channels)
             }
@@ -146,44 +138,35 @@ impl<'a> Source<'a> {
     }
 
     /// As far as GL tells. Trying to bind any other texture would reach the application's debug callback.
-    fn is_plain_2d(self) -> bool {
+    fn may_be_2d(self) -> bool {
         self.get(glow::FRAMEBUFFER_ATTACHMENT_TEXTURE_CUBE_MAP_FACE) == 0
             && self.get(glow::FRAMEBUFFER_ATTACHMENT_TEXTURE_LAYER) == 0
             && self.gl.integer(glow::SAMPLE_BUFFERS) == 0
             && !self.is_layered()
     }
 
-    fn get(self, name: u32) -> u32 {
-        // SAFETY: each of these parameters is one value.
-        unsafe {
-            self.gl.get_framebuffer_attachment_parameter_i32(
-                glow::READ_FRAMEBUFFER,
-                self.point,
-                name,
-            ) as u32
-        }
+    pub(super) fn is_2d_texture(self, texture: Attached) -> bool {
+        self.may_be_2d() && has_target(self.gl, texture.name, ImageTarget::Texture2d)
     }
 
-    fn object_type(self) -> u32 {
-        self.get(glow::FRAMEBUFFER_ATTACHMENT_OBJECT_TYPE)
+    fn get(self, name: u32) -> u32 {
+        point_parameter(self.gl, self.point, name)
     }
 
     /// Refuses a framebuffer that CUDA has a part of, or that is smaller than `size`. Gives whether it
     /// is known not to be smaller. GL reads only where all of its attachments overlap.
     pub(super) fn check_framebuffer(self, [width, height]: [u32; 2]) -> Result<bool> {
-        if self.object_type() == glow::FRAMEBUFFER_DEFAULT {
+        if self.object_type == glow::FRAMEBUFFER_DEFAULT {
             return Ok(false);
         }
         let colors =
             (glow::COLOR_ATTACHMENT0..).take(self.gl.integer(glow::MAX_COLOR_ATTACHMENTS) as usize);
-        let all = colors
-            .chain([glow::DEPTH_ATTACHMENT, glow::STENCIL_ATTACHMENT])
-            .map(|point| Self { point, ..self });
+        let all = colors.chain([glow::DEPTH_ATTACHMENT, glow::STENCIL_ATTACHMENT]).map(|point| {
+            if point == self.point { self } else { Self::at(self.gl, point, self.aspect) }
+        });
         let mut is_known = true;
-        for other in all.filter(|other| other.object_type() != glow::NONE) {
-            let is_texture = other.object_type() == glow::TEXTURE;
-            let kind = if is_texture { Kind::Texture } else { Kind::Renderbuffer };
-            if self.gl.is_with_cuda(kind, other.get(glow::FRAMEBUFFER_ATTACHMENT_OBJECT_NAME)) {
+        for other in all.filter(|other| other.object_type != glow::NONE) {
+            if other.attached.is_some_and(|it| self.gl.is_with_cuda(it.kind, it.name)) {
                 return Err(refuse(
                     "CUDA has that framebuffer's image; drop its guard or views first",
                 ));
@@ -281,9 +264,8 @@ impl<'a> Source<'a> {
         } else {
             // The window's depth and stencil are asked for one by one, but blit together.
             let in_window = matches!(self.point, DEPTH | STENCIL);
-            let side = |point| if in_window { Self { point, ..self } } else { self };
-            let bits =
-                |side: Self, name| if side.object_type() == NONE { 0 } else { side.get(name) };
+            let side = |point| if in_window { Self::at(self.gl, point, self.aspect) } else { self };
+            let bits = |side: Self, name| if side.object_type == NONE { 0 } else { side.get(name) };
             let depth = bits(side(DEPTH), FRAMEBUFFER_ATTACHMENT_DEPTH_SIZE);
             match (depth, bits(side(STENCIL), FRAMEBUFFER_ATTACHMENT_STENCIL_SIZE)) {
                 (0, 8) => Some(STENCIL_INDEX8),

@@ -30,7 +30,7 @@ impl Stage {
         Ok(kept.insert(stage.map_or_else(|| Self::new(gl, shape, internal), Ok)?))
     }
 
-    fn new(gl: Gl<'_>, shape: ImageShape, internal: u32) -> Result<Self> {
+    pub(super) fn new(gl: Gl<'_>, shape: ImageShape, internal: u32) -> Result<Self> {
         let storage = allocate(gl, shape, internal)?;
         let framebuffer = GlObject::create(gl, Kind::Framebuffer)?;
         let point = match internal {

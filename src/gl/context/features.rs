@@ -10,6 +10,12 @@ use crate::gl::{BufferTarget, Since};
 use crate::sys::gl::RawGl;
 use crate::{Error, Result};
 
+const COMPUTE_EXTENSIONS: &str = "ARB_compute_shader ARB_shader_storage_buffer_object \
+    ARB_shader_image_load_store ARB_transform_feedback2 ARB_separate_shader_objects \
+    ARB_shader_subroutine ARB_tessellation_shader";
+const IN_PLACE_EXTENSIONS: &str =
+    "ARB_texture_barrier ARB_copy_image ARB_stencil_texturing KHR_debug";
+
 #[derive(Debug)]
 pub(crate) struct Features {
     pub is_es: bool,
@@ -22,6 +28,10 @@ pub(crate) struct Features {
     pub clear_texture: bool,
     pub copy_image: bool,
     pub compute: bool,
+    /// Whether a shader can be made sure of an attachment, and read it while it is bound.
+    pub reads_in_place: bool,
+    pub renderbuffer_textures: bool,
+    pub is_nvidia: bool,
     pub layered_framebuffers: bool,
     pub immutable_buffers: bool,
     pub texture_storage: bool,
@@ -62,17 +72,27 @@ impl Features {
         };
         let is_compatibility = !is_es && has_old_functions();
         let indexed_state = since([(3, 0), (3, 2)]);
+        // NVIDIA's GL gives the very version that was asked for, and the rest as extensions.
+        let has_all = |names: &str| names.split(' ').all(|name| has(&format!("GL_{name}")));
+        let compute = since([(4, 3), (3, 1)]) || has_all(COMPUTE_EXTENSIONS);
+        let reports_errors =
+            !(since([(3, 0), (3, 2)]) && has_bit(glow::CONTEXT_FLAGS, NO_ERROR_FLAG));
         Self {
             is_es,
             is_compatibility,
-            reports_errors: !(since([(3, 0), (3, 2)])
-                && has_bit(glow::CONTEXT_FLAGS, NO_ERROR_FLAG)),
+            reports_errors,
             direct_state_access: since([(4, 5), NEVER]) || has("GL_ARB_direct_state_access"),
             // Mesa answers it only in a core context.
             has_target_query: since([(4, 5), NEVER]) && !is_compatibility,
             clear_texture: since([(4, 4), NEVER]),
             copy_image: since([(4, 3), (3, 2)]) || has("GL_ARB_copy_image"),
-            compute: since([(4, 3), (3, 1)]),
+            compute,
+            reads_in_place: compute
+                && reports_errors
+                && (since([(4, 5), NEVER]) || has_all(IN_PLACE_EXTENSIONS)),
+            renderbuffer_textures: has("GL_NV_explicit_multisample"),
+            // SAFETY: the caller's promise.
+            is_nvidia: unsafe { gl.get_parameter_string(glow::VENDOR) }.starts_with("NVIDIA"),
             layered_framebuffers: since([(3, 2), (3, 2)]),
             immutable_buffers: since([(4, 4), NEVER])
                 || has("GL_ARB_buffer_storage")

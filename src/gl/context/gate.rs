@@ -49,6 +49,8 @@ pub(crate) struct GlContext {
     features: Features,
     /// A finished occlusion query, with which conditional rendering is detected.
     pub(in crate::gl) idle_query: OnceCell<glow::Query>,
+    /// Our shaders, by name and variant. `None` is one that GL has refused.
+    pub(in crate::gl) programs: RefCell<HashMap<(&'static str, u32), Option<glow::Program>>>,
     pub(in crate::gl) registered: RefCell<HashMap<(Kind, u32), Claim>>,
     postponed: RefCell<Vec<Disposal>>,
     first_error: RefCell<Option<Error>>,
@@ -92,6 +94,7 @@ impl GlContext {
             idle_query: OnceCell::new(),
             glow: Arc::new(glow),
             raw,
+            programs: RefCell::default(),
             registered: RefCell::default(),
             postponed: RefCell::default(),
             first_error: RefCell::default(),
@@ -187,6 +190,11 @@ impl Drop for GlContext {
             unsafe {
                 self.marker.delete(&self.glow);
                 self.idle_query.get().into_iter().for_each(|&query| self.glow.delete_query(query));
+                self.programs
+                    .get_mut()
+                    .values()
+                    .flatten()
+                    .for_each(|&it| self.glow.delete_program(it));
             }
         }
     }
@@ -254,6 +262,22 @@ impl<'a> Gl<'a> {
         {
             // SAFETY: the context has the call.
             unsafe { barrier(bits) };
+        }
+    }
+
+    /// Sends the commands so far to the GPU, and does not wait.
+    pub(crate) fn start(self) {
+        // SAFETY: the call takes no pointer, and the context is current.
+        unsafe { self.flush() };
+    }
+
+    /// Makes fetches see what was drawn so far into the bound framebuffer.
+    pub(in crate::gl) fn texture_barrier(self) {
+        if let Some(barrier) =
+            self.raw().glTextureBarrier.filter(|_| self.features().reads_in_place)
+        {
+            // SAFETY: the context has the call.
+            unsafe { barrier() };
         }
     }
 

@@ -1,7 +1,7 @@
 //! Named GL objects: ours, which are deleted on drop, and the caller's, which are not.
 #![allow(unsafe_code)]
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::hash_map::Entry;
 use std::num::NonZeroU32;
 use std::rc::Rc;
@@ -84,8 +84,6 @@ pub(crate) struct GlObject {
     owned: bool,
     claimed: bool,
     pub(in crate::gl) guards: RefCell<Guards>,
-    /// Whether a copy of ours into this buffer may still be waiting in GL's queue.
-    pub(in crate::gl) has_queued_write: Cell<bool>,
 }
 
 impl GlObject {
@@ -97,7 +95,7 @@ impl GlObject {
                 Kind::Texture => gl.create_texture().ok().map(|object| object.0),
                 Kind::Renderbuffer => gl.create_renderbuffer().ok().map(|object| object.0),
                 Kind::Framebuffer => gl.create_framebuffer().ok().map(|object| object.0),
-                Kind::Program => gl.create_program().ok().map(|object| object.0),
+                Kind::Sampler => gl.create_sampler().ok().map(|object| object.0),
                 Kind::Memory => gl.raw().glCreateMemoryObjectsEXT.and_then(|create| {
                     let mut name = 0;
                     create(1, &mut name);
@@ -111,15 +109,7 @@ impl GlObject {
 
     fn new(gl: Gl<'_>, kind: Kind, name: NonZeroU32, owned: bool) -> Self {
         let context = gl.context().clone();
-        Self {
-            context,
-            kind,
-            name,
-            owned,
-            claimed: false,
-            guards: RefCell::default(),
-            has_queued_write: Cell::new(false),
-        }
+        Self { context, kind, name, owned, claimed: false, guards: RefCell::default() }
     }
 
     pub(crate) fn borrow<K>(gl: Gl<'_>, kind: Kind, name: impl GlName<K>) -> Result<Self> {
@@ -148,7 +138,7 @@ impl GlObject {
                 Kind::Texture => gl.is_texture(NativeTexture(self.name)),
                 Kind::Renderbuffer => gl.is_renderbuffer(NativeRenderbuffer(self.name)),
                 Kind::Framebuffer => gl.is_framebuffer(NativeFramebuffer(self.name)),
-                Kind::Memory | Kind::Program => true,
+                Kind::Memory | Kind::Sampler => true,
             }
         }
     }
@@ -216,7 +206,7 @@ impl Drop for GlObject {
                     (Kind::Texture, _) => gl.delete_texture(NativeTexture(name)),
                     (Kind::Renderbuffer, _) => gl.delete_renderbuffer(NativeRenderbuffer(name)),
                     (Kind::Framebuffer, _) => gl.delete_framebuffer(NativeFramebuffer(name)),
-                    (Kind::Program, _) => gl.delete_program(glow::NativeProgram(name)),
+                    (Kind::Sampler, _) => gl.delete_sampler(glow::NativeSampler(name)),
                     (Kind::Memory, Some(delete)) => delete(1, &name.get()),
                     (Kind::Memory, None) => {}
                 }

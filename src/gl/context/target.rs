@@ -7,7 +7,7 @@ pub(crate) enum Kind {
     Renderbuffer,
     Framebuffer,
     Memory,
-    Program,
+    Sampler,
 }
 
 /// The first versions of GL and of GLES that have something.

@@ -77,7 +77,7 @@ impl Image {
 }
 
 /// Reverses the rows of each slice.
-pub(crate) fn turn_over<T>(pixels: &mut [T], [width, height, _]: [u32; 3]) {
+fn turn_over<T>(pixels: &mut [T], [width, height, _]: [u32; 3]) {
     for slice in pixels.chunks_exact_mut(width as usize * height as usize) {
         slice.reverse();
         slice.chunks_exact_mut(width as usize).for_each(<[T]>::reverse);

@@ -4,6 +4,7 @@
 use glow::{HasContext, PixelUnpackData};
 
 use super::storage::{check_size, set_default_sampling};
+use super::upload_shader;
 use crate::gl::buffer::pixel_offset;
 use crate::gl::{Binding, Gl, GlObject, ImageShape, ImageTarget, Kind};
 use crate::layout::PixelFormat;
@@ -23,6 +24,23 @@ impl UploadTexture {
 
     pub(crate) fn has_storage(&self, size: [u32; 2], format: PixelFormat) -> bool {
         self.storage == Some((size, format))
+    }
+
+    /// The fastest way to fill storage that it already has. Returns whether a shader could do it.
+    pub(crate) fn upload_by_shader(
+        &self,
+        gl: Gl<'_>,
+        pixels: (&GlObject, usize),
+        size: [u32; 2],
+        format: PixelFormat,
+        turns_over: bool,
+    ) -> bool {
+        // Below this, GL's own upload is as fast.
+        const LEAST_PIXELS: u64 = 256 * 256;
+        let is_worth_it = turns_over || u64::from(size[0]) * u64::from(size[1]) >= LEAST_PIXELS;
+        is_worth_it
+            && self.has_storage(size, format)
+            && upload_shader::upload(gl, pixels, &self.object, (size, format), turns_over)
     }
 
     pub(crate) fn upload(

@@ -26,21 +26,19 @@ impl TurningUpload {
         })
     }
 
-    /// `pixels` is a buffer, and the offset of the picture's tight rows in it.
+    /// `pixels` is a buffer, and the offset of the picture's tight rows in it. `texture` has that size
+    /// and format.
     pub(crate) fn upload(
         &mut self,
         gl: Gl<'_>,
         pixels: (&GlObject, usize),
-        texture: &mut UploadTexture,
+        texture: &GlObject,
         size: [u32; 2],
         format: PixelFormat,
     ) -> Result<()> {
-        if !texture.has_storage(size, format) {
-            texture.upload(gl, pixels, size, format)?;
-        }
         self.upside_down.upload(gl, pixels, size, format)?;
-        if !self.blit(gl, &texture.object, size) {
-            upload_row_by_row(gl, pixels, &texture.object, size, format)?;
+        if !self.blit(gl, texture, size) {
+            upload_row_by_row(gl, pixels, texture, size, format)?;
         }
         Ok(())
     }

@@ -1,8 +1,13 @@
 //! Buffer storage: making it, checking it and moving bytes through it.
 #![allow(unsafe_code)]
 
+mod copy_shader;
+mod filler;
+
 use glow::{COPY_READ_BUFFER, COPY_WRITE_BUFFER, HasContext};
 
+pub(crate) use self::copy_shader::copy_fast;
+pub(crate) use self::filler::Filler;
 use crate::gl::{Binding, BufferTarget, Gl, GlObject, Kind};
 use crate::layout::element::zeroed;
 use crate::{Error, Result};
@@ -22,7 +27,7 @@ pub(crate) fn create(gl: Gl<'_>, bytes: usize) -> Result<GlObject> {
 pub(crate) fn zero(gl: Gl<'_>, buffer: &GlObject, offset: usize, bytes: usize) -> Result<()> {
     static ZEROS: [u8; 64 << 10] = [0; 64 << 10];
     let mut done = bytes.min(ZEROS.len());
-    write_in_order(gl, buffer, offset, &ZEROS[..done])?;
+    write(gl, buffer, offset, &ZEROS[..done])?;
     while done < bytes {
         let more = done.min(bytes - done);
         copy_unshaded(gl, (buffer, offset), (buffer, offset + done), more);
@@ -121,7 +126,6 @@ fn copy_unshaded(
     (target, to): (&GlObject, usize),
     bytes: usize,
 ) {
-    target.has_queued_write.set(true);
     let _bound = (gl.bind(READ, source.name()), gl.bind(WRITE, target.name()));
     let [from, to, bytes] = [from, to, bytes].map(|number| number as isize);
     // SAFETY: GL checks the ranges.
@@ -130,33 +134,13 @@ fn copy_unshaded(
 
 /// Through a second buffer. NVIDIA's `glBufferSubData` can overtake earlier work, of GL and of
 /// CUDA, on a buffer that is small or registered; a copy between buffers keeps its place.
-fn write_in_order(gl: Gl<'_>, buffer: &GlObject, offset: usize, data: &[u8]) -> Result<()> {
+pub(crate) fn write(gl: Gl<'_>, buffer: &GlObject, offset: usize, data: &[u8]) -> Result<()> {
     if !data.is_empty() {
         let staging = allocate(gl, data.len(), Some(data), glow::STREAM_COPY)?;
         copy(gl, &staging, buffer, offset, data.len());
         // The application's next `glBufferSubData` would overtake that, unless GL reads the buffer after it.
         copy_first_byte(gl, buffer, &staging);
     }
-    Ok(())
-}
-
-/// For a buffer that CUDA has not registered. `data` is not empty.
-pub(crate) fn write(gl: Gl<'_>, buffer: &GlObject, offset: usize, data: &[u8]) -> Result<()> {
-    // Up to this size the second buffer costs little. Above it, our own copies are rare enough to wait for.
-    const SMALL: usize = 1 << 20;
-    if data.len() <= SMALL || is_immutable(gl, buffer) {
-        return write_in_order(gl, buffer, offset, data);
-    }
-    gl.barrier(glow::BUFFER_UPDATE_BARRIER_BIT);
-    if buffer.has_queued_write.take() {
-        // SAFETY: the context is current.
-        unsafe { gl.finish() };
-    }
-    let _bound = gl.bind(WRITE, buffer.name());
-    let offset = offset as isize;
-    let bytes = data.len() as isize;
-    // SAFETY: GL reads that many bytes before it returns.
-    unsafe { (gl.raw().glBufferSubData)(COPY_WRITE_BUFFER, offset, bytes, data.as_ptr()) };
     Ok(())
 }
 
@@ -172,7 +156,7 @@ pub(crate) fn write_elements<T: bytemuck::Pod>(
         let problem = format!("{} elements from {offset} on do not fit in {len}", data.len());
         return Err(Error::invalid("data", problem));
     }
-    write_in_order(gl, buffer, offset * size_of::<T>(), bytemuck::cast_slice(data))
+    write(gl, buffer, offset * size_of::<T>(), bytemuck::cast_slice(data))
 }
 
 /// Fills `data` from the start of the buffer.

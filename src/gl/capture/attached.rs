@@ -1,0 +1,77 @@
+//! The texture or renderbuffer at an attachment point, as its GL name describes it.
+#![allow(unsafe_code)]
+
+use glow::{HasContext, NativeRenderbuffer, NativeTexture};
+
+use crate::gl::image::targets::bind_as;
+use crate::gl::{Binding, Gl, ImageTarget, Kind};
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Attached {
+    pub kind: Kind,
+    pub name: u32,
+    pub level: u32,
+}
+
+/// A parameter of an attachment point of the framebuffer that is bound for reading.
+pub(super) fn point_parameter(gl: Gl<'_>, point: u32, name: u32) -> u32 {
+    // SAFETY: each of these parameters is one value.
+    unsafe {
+        gl.get_framebuffer_attachment_parameter_i32(glow::READ_FRAMEBUFFER, point, name) as u32
+    }
+}
+
+impl Attached {
+    /// `object_type` is the point's. `None` for a part of the window, and for an object that was
+    /// deleted and lives on in the framebuffer.
+    pub(super) fn at(gl: Gl<'_>, point: u32, object_type: u32) -> Option<Self> {
+        let kind = match object_type {
+            glow::TEXTURE => Kind::Texture,
+            glow::RENDERBUFFER => Kind::Renderbuffer,
+            _ => return None,
+        };
+        let name = point_parameter(gl, point, glow::FRAMEBUFFER_ATTACHMENT_OBJECT_NAME);
+        let id = name.try_into().ok()?;
+        if kind == Kind::Renderbuffer {
+            // SAFETY: the query takes any name.
+            let exists = unsafe { gl.is_renderbuffer(NativeRenderbuffer(id)) };
+            return exists.then_some(Self { kind, name, level: 0 });
+        }
+        let level = point_parameter(gl, point, glow::FRAMEBUFFER_ATTACHMENT_TEXTURE_LEVEL);
+        // SAFETY: the query takes any name.
+        unsafe { gl.is_texture(NativeTexture(id)) }.then_some(Self { kind, name, level })
+    }
+
+    /// Asks by a renderbuffer's or a texture's name for the parameter. Before GL 4.5 only a texture
+    /// that `is_2d` can be asked.
+    pub(super) fn parameter(
+        self,
+        gl: Gl<'_>,
+        [of_renderbuffer, of_texture]: [u32; 2],
+        is_2d: impl FnOnce() -> bool,
+    ) -> Option<u32> {
+        let raw = gl.raw();
+        let direct = raw.glGetNamedRenderbufferParameteriv.zip(raw.glGetTextureLevelParameteriv);
+        let level = self.level as i32;
+        let mut value = 0;
+        // SAFETY: each of these parameters is one value, and the context has each call that is reached.
+        unsafe {
+            match (self.kind, direct.filter(|_| gl.features().direct_state_access)) {
+                (Kind::Renderbuffer, Some((query, _))) => {
+                    query(self.name, of_renderbuffer, &mut value)
+                }
+                (Kind::Renderbuffer, None) => {
+                    let _bound = gl.bind(Binding::Renderbuffer, self.name);
+                    value = gl.get_renderbuffer_parameter_i32(glow::RENDERBUFFER, of_renderbuffer);
+                }
+                (_, Some((_, query))) => query(self.name, level, of_texture, &mut value),
+                (_, None) if gl.features().level_queries && is_2d() => {
+                    let _bound = bind_as(gl, self.name, ImageTarget::Texture2d.binding())?;
+                    value = gl.get_tex_level_parameter_i32(glow::TEXTURE_2D, level, of_texture);
+                }
+                _ => return None,
+            }
+        }
+        Some(value as u32)
+    }
+}

@@ -1,0 +1,167 @@
+//! Decides whether a shader may read an attachment where it is, which spares a blit.
+//!
+//! A shader reaches it by its GL name, and that name can be another object's: a framebuffer keeps a
+//! deleted attachment, and NVIDIA's GL gives its name out again. So each object is proved once, and
+//! gets a debug label by which it is known afterwards.
+#![allow(unsafe_code)]
+
+use std::ffi::c_char;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use glow::{HasContext, NativeTexture};
+
+use super::attached::Attached;
+use super::attachment::Aspect;
+use super::reading::{Reading, clear};
+use super::stage::Stage;
+use crate::Result;
+use crate::gl::image::format::{legacy, sized};
+use crate::gl::{Binding, Gl, ImageShape, ImageTarget, Kind};
+
+const LABEL_PREFIX: &str = "cuda-gl-interop ";
+/// A window that is being resized makes new attachments for each frame.
+const MOST_PROOFS: usize = 32;
+
+/// A framebuffer, an attachment point, and the number in an object's label.
+type Claim = (u32, u32, u64);
+
+/// Whether each claim that was tried is true.
+#[derive(Debug, Default)]
+pub(super) struct Proofs(Vec<(Claim, bool)>);
+
+impl Proofs {
+    /// The attachment, if a fetch from it by name gives the channels that a read of it would.
+    pub(super) fn in_place(&mut self, reading: Reading<'_>) -> Option<Attached> {
+        let source = reading.source;
+        let gl = source.gl;
+        let attached = source.attached.filter(|_| gl.features().reads_in_place)?;
+        if !is_plain(reading, attached) {
+            return None;
+        }
+        let claim = (reading.framebuffer, source.point, label(gl, attached)?);
+        let known = self.0.iter().find(|proof| proof.0 == claim).map(|proof| proof.1);
+        let is_proved = match known {
+            Some(is_proved) => is_proved,
+            None => {
+                let _plain = gl.plain_blits().ok()?;
+                let is_proved = prove(reading, attached).unwrap_or(false);
+                if self.0.len() == MOST_PROOFS {
+                    self.0.clear();
+                }
+                self.0.push((claim, is_proved));
+                is_proved
+            }
+        };
+        (is_proved && (attached.kind != Kind::Texture || has_plain_state(reading, attached)))
+            .then_some(attached)
+    }
+}
+
+fn is_plain(reading: Reading<'_>, attached: Attached) -> bool {
+    let source = reading.source;
+    let has_channels = match source.aspect {
+        Aspect::Color(_) => {
+            // A fetch spreads luminance over three channels, and a read does not.
+            let stored = source.stored_format.map(|it| sized(it, true).map_or(it, |sized| sized.0));
+            source.has_channels_of(reading.format) && stored.and_then(legacy).is_none()
+        }
+        Aspect::Depth => true,
+        Aspect::Stencil => false,
+    };
+    let can_sample = attached.kind == Kind::Texture || source.gl.features().renderbuffer_textures;
+    has_channels && can_sample && reading.is_large_enough && !reading.is_multisampled
+}
+
+/// The state of a 2D texture that a sampler object does not override.
+fn has_plain_state(reading: Reading<'_>, texture: Attached) -> bool {
+    const DEPTH_TEXTURE_MODE: u32 = 0x884b;
+    let gl = reading.source.gl;
+    let _bound = gl.bind(ImageTarget::Texture2d.binding(), texture.name);
+    // SAFETY: the swizzle has four values, and the other parameters one.
+    let get = |name| unsafe { gl.get_tex_parameter_i32(glow::TEXTURE_2D, name) } as u32;
+    let is_swizzled = (0..4).any(|index| get(glow::TEXTURE_SWIZZLE_R + index) != glow::RED + index);
+    let hides_depth = || {
+        get(glow::DEPTH_STENCIL_TEXTURE_MODE) != glow::DEPTH_COMPONENT
+            || gl.features().is_compatibility && get(DEPTH_TEXTURE_MODE) == glow::ALPHA
+    };
+    get(glow::TEXTURE_BASE_LEVEL) == texture.level
+        && get(glow::TEXTURE_MAX_LEVEL) >= texture.level
+        && !is_swizzled
+        && !(reading.source.aspect == Aspect::Depth && hides_depth())
+}
+
+fn gl_target(attached: Attached) -> u32 {
+    if attached.kind == Kind::Texture { glow::TEXTURE_2D } else { glow::RENDERBUFFER }
+}
+
+/// The number in the object's label, which no other object has. `None` if the label is not ours.
+fn label(gl: Gl<'_>, attached: Attached) -> Option<u64> {
+    static NUMBERS: AtomicU64 = AtomicU64::new(0);
+    let (get, set) = gl.raw().glGetObjectLabel.zip(gl.raw().glObjectLabel)?;
+    let namespace = if attached.kind == Kind::Texture { glow::TEXTURE } else { glow::RENDERBUFFER };
+    let mut text = [0u8; 64];
+    let mut len = 0;
+    // SAFETY: the context has labels, and GL writes no more than it is told.
+    unsafe { get(namespace, attached.name, text.len() as i32, &mut len, text.as_mut_ptr().cast()) };
+    if len > 0 {
+        let text = str::from_utf8(text.get(..len as usize)?).ok()?;
+        return text.strip_prefix(LABEL_PREFIX)?.parse().ok();
+    }
+    // The address keeps apart two copies of this crate in one process. The counter orders nothing.
+    let start = ((&raw const NUMBERS).addr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let number = start.wrapping_add(NUMBERS.fetch_add(1, Ordering::Relaxed));
+    let text = format!("{LABEL_PREFIX}{number}");
+    // SAFETY: the context has labels, and GL reads that many bytes.
+    unsafe { set(namespace, attached.name, text.len() as i32, text.as_ptr().cast::<c_char>()) };
+    Some(number)
+}
+
+/// Whether the name is that of the attachment, and of a renderbuffer or a 2D texture. A pixel is
+/// changed through the name, looked at through the framebuffer, and put back. This waits for GL.
+fn prove(reading: Reading<'_>, attached: Attached) -> Result<bool> {
+    let source = reading.source;
+    let gl = source.gl;
+    if attached.kind == Kind::Texture && !source.is_2d_texture(attached) {
+        return Ok(false);
+    }
+    let one_pixel = ImageShape::renderbuffer(1, 1);
+    let saved = Stage::new(gl, one_pixel, source.internal_format()?)?;
+    let mark = Stage::new(gl, one_pixel, source.internal_format()?)?;
+    let _marking = gl.bind(Binding::DrawFramebuffer, mark.framebuffer.name());
+    let [saved_pixel, mark_pixel] = [&saved, &mark].map(|stage| Attached {
+        kind: Kind::Renderbuffer,
+        name: stage.storage.name(),
+        level: 0,
+    });
+
+    let _pending = gl.set_error_aside();
+    if !copy_first_pixel(gl, attached, saved_pixel) {
+        return Ok(false);
+    }
+    let seen = [0, 1].map(|value| {
+        clear(gl, source.aspect, reading.format, value);
+        copy_first_pixel(gl, mark_pixel, attached);
+        reading.first_pixel()
+    });
+    copy_first_pixel(gl, saved_pixel, attached);
+    let [zero, one] = seen;
+    Ok(zero? != one?)
+}
+
+/// Returns whether GL could. It refuses a texture that its own filter could not sample.
+fn copy_first_pixel(gl: Gl<'_>, from: Attached, to: Attached) -> bool {
+    let (Ok(source), Ok(target)) = (from.name.try_into(), to.name.try_into()) else { return false };
+    let [source, target] = [source, target].map(NativeTexture);
+    let [source_level, target_level] = [from.level as i32, to.level as i32];
+    // SAFETY: the context has the call, and GL checks the ranges.
+    #[rustfmt::skip]
+    unsafe {
+        gl.copy_image_sub_data(
+            source, gl_target(from), source_level, 0, 0, 0,
+            target, gl_target(to), target_level, 0, 0, 0,
+            1, 1, 1,
+        );
+    };
+    // SAFETY: the context is current.
+    unsafe { gl.get_error() == glow::NO_ERROR }
+}

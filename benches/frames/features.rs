@@ -1,7 +1,7 @@
 //! The features that no other case has, each beside the plain way to do it. Each frame is waited for.
 
 use cuda_gl_interop::channel::{cuda_to_gl, gl_to_cuda};
-use cuda_gl_interop::cudarc::driver::{CudaSlice, DevicePtrMut, sys};
+use cuda_gl_interop::cudarc::driver::{CudaSlice, DevicePtr, DevicePtrMut, PushKernelArg, sys};
 use cuda_gl_interop::format::Rgba8;
 use cuda_gl_interop::glow::{self, HasContext, PixelPackData, PixelUnpackData};
 use cuda_gl_interop::{Attachment, ImageShape, Interop, RegisterFlags, RowOrder::BottomFirst};
@@ -9,6 +9,7 @@ use cuda_gl_interop::{Attachment, ImageShape, Interop, RegisterFlags, RowOrder::
 use crate::bench::Bench;
 use crate::capture::{first_pixel, peek, waited};
 use crate::measure::{Route, Row, interleave};
+use crate::support::kernels::ONE_THREAD;
 use crate::support::{PATIENCE, channel::every, eventually, gl};
 
 type Pixel = [u8; 4];
@@ -18,6 +19,19 @@ fn stamp_device(bench: &Bench, memory: &mut impl DevicePtrMut<Pixel>, stamp: u32
     let stream = &bench.filler.stream;
     let (pointer, _in_use) = memory.device_ptr_mut(stream);
     unsafe { sys::cuMemsetD32Async(pointer, stamp, 1, stream.cu_stream()) }.result().unwrap();
+}
+
+/// By a kernel, since a copy alone would spare the GPU its switch to CUDA.
+fn last_pixel(
+    bench: &Bench,
+    memory: &impl DevicePtr<Pixel>,
+    result: &mut CudaSlice<Pixel>,
+) -> Pixel {
+    let (stream, kernel) = (&bench.filler.stream, bench.rig.kernels.get("last_word"));
+    let ((pointer, _in_use), len) = (memory.device_ptr(stream), memory.len() as u64);
+    let mut launch = stream.launch_builder(&kernel);
+    unsafe { launch.arg(&pointer).arg(&len).arg(&mut *result).launch(ONE_THREAD) }.unwrap();
+    peek(bench, result, 0)
 }
 
 fn new_pixels(bench: &Bench) -> CudaSlice<Pixel> {
@@ -72,8 +86,9 @@ fn to_texture(bench: &Bench) -> Vec<Route<'_>> {
         let mut pixels = new_pixels(bench);
         let mut image = interop.create_image::<Rgba8>(shape, RegisterFlags::WRITE_DISCARD).unwrap();
         waited(bench, name, move |stamp| {
+            let mapped = image.map(stream).unwrap();
             stamp_device(bench, &mut pixels, stamp);
-            image.map(stream).unwrap().copy_from(&pixels, BottomFirst).unwrap();
+            mapped.copy_from(&pixels, BottomFirst).and_then(|()| mapped.unmap()).unwrap();
             has_stamp(gl, reader, image.gl_texture().unwrap(), stamp)
         })
     };
@@ -115,7 +130,7 @@ fn from_framebuffer<'a>(
         let color = stamp.to_le_bytes().map(|code| f32::from(code) / 255.0);
         gl.clear_buffer_f32_slice(glow::COLOR, 0, &color);
     };
-    let last = bench.words() - 1;
+    let [mut first, mut second, mut third] = [(); 3].map(|()| stream.alloc_zeros(1).unwrap());
 
     let (mut pixels, mut host) = (new_pixels(bench), vec![[0; 4]; bench.words()]);
     let plain = waited(bench, names[0], move |stamp| unsafe {
@@ -129,14 +144,14 @@ fn from_framebuffer<'a>(
         let target = PixelPackData::Slice(Some(host.as_flattened_mut()));
         gl.read_pixels(0, 0, width, height, glow::RGBA, glow::UNSIGNED_BYTE, target);
         stream.memcpy_htod(&host, &mut pixels).unwrap();
-        peek(bench, &pixels, last) == stamp.to_le_bytes()
+        last_pixel(bench, &pixels, &mut first) == stamp.to_le_bytes()
     });
 
     let mut capture = bench.rig.create_capture::<Rgba8>(bench.width, bench.height).unwrap();
     let captured = waited(bench, names[1], move |stamp| {
         draw(stamp);
         let mapped = capture.map(Attachment::color(scene, 0), BottomFirst, stream).unwrap();
-        peek(bench, &mapped, last) == stamp.to_le_bytes()
+        last_pixel(bench, &mapped, &mut second) == stamp.to_le_bytes()
     });
 
     let (mut sender, mut receiver) =
@@ -146,7 +161,8 @@ fn from_framebuffer<'a>(
         let mut slot = sender.acquire(PATIENCE).unwrap();
         slot.capture::<Rgba8>(Attachment::color(scene, 0), BottomFirst).unwrap();
         slot.publish(()).unwrap();
-        peek(bench, &receiver.recv(stream, PATIENCE).unwrap(), last) == stamp.to_le_bytes()
+        last_pixel(bench, &receiver.recv(stream, PATIENCE).unwrap(), &mut third)
+            == stamp.to_le_bytes()
     });
     vec![plain, captured, channel]
 }

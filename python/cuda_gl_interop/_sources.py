@@ -69,6 +69,14 @@ def is_bottom_first(tensor: object) -> bool:
     return isinstance(tensor, Tensor) and tensor.bottom_first
 
 
+def plain_source(tensor: Any, device: int, must_be_contiguous: bool) -> Source | None:
+    """The short way, for a PyTorch tensor that needs no copy, in a call on PyTorch's stream."""
+    source = _libraries.from_plain_torch(tensor, device)
+    if source is None or must_be_contiguous and not source.is_contiguous:
+        return None
+    return source
+
+
 class _Input:
     """One tensor: the GPU that it is on, if it says, and the stream that it was made on."""
 

@@ -212,6 +212,15 @@ impl Source {
         }
     }
 
+    /// Its bytes, if they are tight and on the host. Python has waited for what may still write them.
+    pub fn host_bytes(&self) -> Option<&[u8]> {
+        // SAFETY: the keeper holds that many bytes.
+        let bytes = || unsafe {
+            std::slice::from_raw_parts(self.start as *const u8, self.layout.byte_len())
+        };
+        (self.is_on_host && self.layout.is_contiguous()).then(bytes)
+    }
+
     /// Lends its bytes for work on `ours`, which follows what is queued on `theirs` and precedes the rest.
     pub fn lend(
         &self,

@@ -8,9 +8,12 @@ use crate::device::Device;
 use crate::error::Result;
 use crate::handover::{HandOver, lend_all};
 use crate::objects::{Object, Shared};
-use crate::plan::{Plan, Port};
+use crate::plan::{Plan, Port, Step};
 use crate::source::{Source, Streams};
 use crate::tensor::Tensor;
+
+/// Up to this size, GL takes the host's bytes in less time than a hand-over to CUDA.
+const MOST_THROUGH_GL: usize = 1 << 20;
 
 pub struct Read<'a> {
     pub port: &'a Port,
@@ -102,6 +105,13 @@ pub fn write(
         let (object, plan) = write.plan()?;
         objects.push((object, if plan.is_whole { Usage::Overwrite } else { Usage::Write }));
         plans.push(plan);
+    }
+
+    if let ([write], [(object, _)], [plan]) = (writes, &*objects, &*plans)
+        && let (Object::Buffer(buffer), Step::Copy(offset)) = (&mut *object.borrow_mut(), plan.step)
+        && let Some(bytes) = write.sources[0].host_bytes().filter(|it| it.len() <= MOST_THROUGH_GL)
+    {
+        return Ok(buffer.write(offset, bytes)?);
     }
 
     let mut hand_over = HandOver::begin(interop, device, &objects, streams.1)?;

@@ -131,13 +131,13 @@ impl<P> Capture<P> {
         let context = self.interop.context().clone();
         let gl = context.enter()?;
         self.end_turns(gl)?;
+        // The GPU then draws while the host checks the attachment.
+        gl.start();
         attachment.read(gl, self.size, self.format, |reading| {
             self.make_room(reading.picture(order))?;
             self.packer.pack(reading, (&self.buffer.storage.object, 0), order)
         })?;
         self.picture.row_order = Some(order);
-        // The GPU then works while the host checks the next capture.
-        gl.start();
         Ok(self)
     }
 

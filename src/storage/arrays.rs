@@ -6,10 +6,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::backing::{Backing, check_array, descriptor, kind, new_chain};
+use super::host_copy::{SMALL, copy_in_pieces};
 use super::{Contents, Registration};
 use crate::cuda::{
     ArrayCopy, ArrayKind, ArrayObjects, Direction, Linear, RowKernels, Stream, mipmapped,
 };
+use crate::gl::buffer::Filler;
 use crate::gl::{Gl, Image, ImageShape, Part};
 use crate::layout::PixelFormat;
 use crate::sys::cuda_types::{DevicePointer, Handle, TextureDescriptor};
@@ -274,11 +276,27 @@ impl Arrays {
 
     /// # Safety
     /// As for [`gl_to_host`](Self::gl_to_host).
-    pub(super) unsafe fn host_to_gl(&self, gl: Gl<'_>, image: &Image) -> Result<()> {
+    pub(super) unsafe fn host_to_gl(
+        &self,
+        gl: Gl<'_>,
+        image: &Image,
+        filler: &mut Filler,
+    ) -> Result<()> {
         let Backing::HostCopy(_, pinned) = &self.backing else { return Ok(()) };
         let levels = self.levels_for(image);
+        let is_staged = self.bytes > SMALL
+            && image.shape.is_one_part()
+            && image.takes_buffers(gl)
+            && Filler::prefers_staging(gl);
+        let upload = |bytes: &mut [u8]| {
+            if !is_staged {
+                return image.write_parts(gl, self.parts(), levels, bytes);
+            }
+            let write = |target: &mut [u8]| copy_in_pieces(bytes, target, |_, _| Ok(()));
+            filler.stage(gl, self.bytes, write, |staged| image.write_from(gl, staged, levels))
+        };
         // SAFETY: the caller's promise leaves the bytes to us.
-        unsafe { pinned.with_bytes(|bytes| image.write_parts(gl, self.parts(), levels, bytes)) }
+        unsafe { pinned.with_bytes(upload) }
     }
 
     /// A bit for each level that GL must get back. Where GL converts the pixels it may round them,

@@ -86,7 +86,7 @@ pub(super) fn end_turn<'a>(
         let is_on_mapped_route = storage.route() == Route::Mapped;
         // An earlier attempt may have got as far as the unmap.
         let is_reachable = !is_on_mapped_route || storage.is_mapped();
-        if is_reachable && storage.unstaged_mirror().is_none() {
+        if is_reachable && storage.pipelined_mirror().is_none() {
             storage.reached().try_for_each(|memory| memory.store(order.stream(), contents))?;
         }
         // Only an unmap makes GL wait for a stream.
@@ -165,9 +165,9 @@ impl Storage {
         }
     }
 
-    /// In a turn the GL thread waits for CUDA anyway, so a large buffer goes to GL with no stop in
-    /// pinned memory.
-    fn unstaged_mirror(&self) -> Option<&Mirror> {
+    /// In a turn the GL thread waits for CUDA anyway, so it brings a large buffer from the device
+    /// itself, piece by piece.
+    fn pipelined_mirror(&self) -> Option<&Mirror> {
         match &self.memory.allocation {
             Allocation::HostCopy(mirror) if mirror.is_large() => self.lent.get().and(Some(mirror)),
             _ => None,
@@ -181,8 +181,9 @@ impl Storage {
     unsafe fn take_from_cuda(&self, gl: Gl<'_>, stream: Stream<'_>) -> Result<()> {
         self.refresh(gl);
         let filler = &mut self.filler.borrow_mut();
-        if let Some(mirror) = self.unstaged_mirror() {
-            return mirror.device_to_gl(gl, &self.object, filler, stream);
+        if let Some(mirror) = self.pipelined_mirror() {
+            // SAFETY: the caller makes the same promise.
+            return unsafe { mirror.device_to_gl(gl, &self.object, filler, stream) };
         }
         if let Some(packed) = &self.packed {
             let image = self.image()?;
@@ -193,7 +194,7 @@ impl Storage {
             unsafe {
                 match &memory.allocation {
                     Allocation::HostCopy(mirror) => mirror.host_to_gl(gl, &self.object, filler)?,
-                    Allocation::Image(arrays) => arrays.host_to_gl(gl, self.image()?)?,
+                    Allocation::Image(arrays) => arrays.host_to_gl(gl, self.image()?, filler)?,
                     _ => {}
                 }
             }

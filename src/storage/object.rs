@@ -55,7 +55,7 @@ pub(crate) struct Storage {
     /// For a mapped buffer that GL may reach on the CPU: where GL copies a byte after each unmap.
     pub(super) witness: OnceCell<GlObject>,
     pub(super) registration: Option<Registration>,
-    /// For a buffer on the host-copy route.
+    /// For the host-copy route.
     pub(super) filler: RefCell<Filler>,
     /// Of an image with [`parts`](Self::parts), this has only the first layer of the first level.
     pub memory: Arc<Memory>,

@@ -57,7 +57,6 @@ fn a_texture_that_took_the_name_of_a_deleted_attachment_is_not_mistaken_for_it()
 
         gl.bind_framebuffer(FRAMEBUFFER, None);
         gl.delete_texture(texture);
-        assert_eq!(take(rig, &mut capture, scene), [[1; 4]]);
         define(gl, texture, glow::RGBA8, &[[2; 4]]);
         assert_eq!(take(rig, &mut capture, scene), [[1; 4]]);
 
@@ -83,11 +82,26 @@ fn nor_is_such_a_renderbuffer() {
 
         gl.bind_framebuffer(FRAMEBUFFER, gl.create_framebuffer().ok());
         gl.delete_renderbuffer(name);
+        // NVIDIA's GL gives the name out again, and Mesa lets it be chosen.
+        gl.create_renderbuffer().unwrap();
         gl.bind_renderbuffer(glow::RENDERBUFFER, Some(name));
         gl.renderbuffer_storage(glow::RENDERBUFFER, glow::RGBA8, 1, 1);
         gl.framebuffer_renderbuffer(FRAMEBUFFER, COLOR_ATTACHMENT0, glow::RENDERBUFFER, Some(name));
         gl.clear_buffer_f32_slice(glow::COLOR, 0, &[0.0; 4]);
         assert_eq!(take(rig, &mut capture, scene), [[255; 4]]);
+    });
+}
+
+#[test]
+fn a_deleted_attachment_is_still_captured() {
+    each_route(|rig| unsafe {
+        let (gl, mut capture) = (rig.gl(), rig.create_capture::<Rgba8>(1, 1).unwrap());
+        let (scene, texture) = scene(gl, glow::RGBA8, &[[1; 4]]);
+        gl.bind_framebuffer(FRAMEBUFFER, None);
+        gl.delete_texture(texture);
+        for _ in 0..2 {
+            assert_eq!(take(rig, &mut capture, scene), [[1; 4]]);
+        }
     });
 }
 

@@ -9,7 +9,7 @@ use super::{WRITE, copy, copy_first_byte, is_immutable};
 use crate::Result;
 use crate::gl::{Fence, Gl, GlObject, Kind};
 
-/// Keeps what the fills of one buffer pass through.
+/// Keeps what the fills of one buffer or image pass through.
 #[derive(Debug, Default)]
 pub(crate) struct Filler {
     staging: Option<Staging>,
@@ -20,6 +20,7 @@ pub(crate) struct Filler {
 struct Staging {
     buffer: GlObject,
     address: *mut u8,
+    bytes: usize,
     /// Follows the last copy out of it.
     fence: Option<Fence>,
 }
@@ -33,25 +34,43 @@ impl Filler {
         (buffer, bytes): (&GlObject, usize),
         write: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
-        // NVIDIA's GL finds new host memory for each map of a buffer, which takes longer than the copy.
-        let is_slow_to_map = gl.features().is_nvidia && gl.features().immutable_buffers;
-        if !is_slow_to_map && !is_immutable(gl, buffer) {
+        if !Self::prefers_staging(gl) && !is_immutable(gl, buffer) {
             return fill_mapped(gl, buffer, bytes, write);
         }
+        self.stage(gl, bytes, write, |staged| {
+            copy(gl, staged, buffer, 0, bytes);
+            // The application's next `glBufferSubData` would overtake that, unless GL reads the buffer after it.
+            copy_first_byte(gl, buffer, staged);
+            Ok(())
+        })
+    }
+
+    /// NVIDIA's GL finds new host memory for each map and each upload, which takes longer than the copy.
+    pub(crate) fn prefers_staging(gl: Gl<'_>) -> bool {
+        gl.features().is_nvidia && gl.features().immutable_buffers
+    }
+
+    /// `write` fills a buffer of ours, and `read` queues GL's reads of it. The context has immutable
+    /// buffers.
+    pub(crate) fn stage(
+        &mut self,
+        gl: Gl<'_>,
+        bytes: usize,
+        write: impl FnOnce(&mut [u8]) -> Result<()>,
+        read: impl FnOnce(&GlObject) -> Result<()>,
+    ) -> Result<()> {
         let staging = match &mut self.staging {
-            Some(staging) => staging,
-            none => none.insert(Staging::new(gl, bytes)?),
+            Some(staging) if staging.bytes == bytes => staging,
+            other => other.insert(Staging::new(gl, bytes)?),
         };
         if let Some(fence) = &staging.fence {
             while !fence.passed(gl, Duration::MAX)? {}
         }
         // SAFETY: that many bytes are mapped in this context, and GL has finished with them.
         write(unsafe { std::slice::from_raw_parts_mut(staging.address, bytes) })?;
-        copy(gl, &staging.buffer, buffer, 0, bytes);
-        // The application's next `glBufferSubData` would overtake that, unless GL reads the buffer after it.
-        copy_first_byte(gl, buffer, &staging.buffer);
+        let queued = read(&staging.buffer);
         staging.fence = Some(Fence::new(gl)?);
-        Ok(())
+        queued
     }
 }
 
@@ -97,6 +116,6 @@ impl Staging {
         // CUDA would copy twice as fast if this were page-locked. But the application may destroy its
         // context first, and CUDA would then take whatever comes to lie here for the locked pages.
         let address = map(gl, bytes, ACCESS)?;
-        Ok(Self { buffer, address, fence: None })
+        Ok(Self { buffer, address, bytes, fence: None })
     }
 }

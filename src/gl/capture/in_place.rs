@@ -40,20 +40,26 @@ impl Proofs {
         }
         let claim = (reading.framebuffer, source.point, label(gl, attached)?);
         let known = self.0.iter().find(|proof| proof.0 == claim).map(|proof| proof.1);
-        let is_proved = match known {
-            Some(is_proved) => is_proved,
-            None => {
-                let _plain = gl.plain_blits().ok()?;
-                let is_proved = prove(reading, attached).unwrap_or(false);
-                if self.0.len() == MOST_PROOFS {
-                    self.0.clear();
-                }
-                self.0.push((claim, is_proved));
-                is_proved
-            }
-        };
-        (is_proved && (attached.kind != Kind::Texture || has_plain_state(reading, attached)))
-            .then_some(attached)
+        let is_texture = attached.kind == Kind::Texture;
+        if known.is_none() && is_texture && !source.is_2d_texture(attached) {
+            self.add(claim, false);
+            return None;
+        } else if known == Some(false) || is_texture && !has_plain_state(reading, attached) {
+            return None;
+        } else if known.is_none() {
+            let _plain = gl.plain_blits().ok()?;
+            let is_proved = prove(reading, attached).unwrap_or(false);
+            self.add(claim, is_proved);
+            return is_proved.then_some(attached);
+        }
+        Some(attached)
+    }
+
+    fn add(&mut self, claim: Claim, is_true: bool) {
+        if self.0.len() == MOST_PROOFS {
+            self.0.clear();
+        }
+        self.0.push((claim, is_true));
     }
 }
 
@@ -116,14 +122,11 @@ fn label(gl: Gl<'_>, attached: Attached) -> Option<u64> {
     Some(number)
 }
 
-/// Whether the name is that of the attachment, and of a renderbuffer or a 2D texture. A pixel is
-/// changed through the name, looked at through the framebuffer, and put back. This waits for GL.
+/// Whether the name is that of the attachment. A pixel is changed through the name, looked at through
+/// the framebuffer, and put back. This waits for GL.
 fn prove(reading: Reading<'_>, attached: Attached) -> Result<bool> {
     let source = reading.source;
     let gl = source.gl;
-    if attached.kind == Kind::Texture && !source.is_2d_texture(attached) {
-        return Ok(false);
-    }
     let one_pixel = ImageShape::renderbuffer(1, 1);
     let saved = Stage::new(gl, one_pixel, source.internal_format()?)?;
     let mark = Stage::new(gl, one_pixel, source.internal_format()?)?;

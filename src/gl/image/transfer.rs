@@ -110,7 +110,13 @@ impl Image {
         }
     }
 
-    /// The same for a texture, from the start of a buffer.
+    /// Whether GL takes its pixels from a buffer as they are, and so on the GPU.
+    pub(crate) fn takes_buffers(&self, gl: Gl<'_>) -> bool {
+        let must_drop_padding = self.format.is_padded() && gl.features().is_es;
+        self.shape.target != ImageTarget::Renderbuffer && !must_drop_padding && !self.is_converted()
+    }
+
+    /// [`write`](Self::write) for a texture, from the start of a buffer.
     pub(crate) fn write_from_buffer(
         &self,
         gl: Gl<'_>,

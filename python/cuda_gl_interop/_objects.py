@@ -27,11 +27,13 @@ class GlObject(Closing):
         refresh: Callable[[], object] | None = None,
     ) -> None:
         self._interop, self._native, self._device = interop, native, interop.device
-        self._owner = owner  # A wrapper's object may delete the GL object when it is collected.
+        # A wrapper's object may delete the GL object when it is collected.
+        self._owner = None if isinstance(owner, int) else owner
         self._refresh = refresh  # It brings GL up to date with that object.
 
     def _ready_port(self) -> Port:
-        _wrappers.check_not_released(self._owner)
+        if self._owner is not None:
+            _wrappers.check_not_released(self._owner)
         if self._refresh:
             self._refresh()
         return self._port

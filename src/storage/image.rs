@@ -13,6 +13,7 @@ use super::{
 };
 use crate::cuda::array::TEXTURE_GATHER;
 use crate::cuda::{ExportableArray, PrivateStream, RowKernels};
+use crate::gl::image::format::is_depth;
 use crate::gl::image::storage::check_size;
 use crate::gl::{Gl, Image, ImageShape, ImageTarget, ImportedMemory, Part, buffer};
 use crate::layout::PixelFormat;
@@ -97,7 +98,8 @@ impl ImageMaker {
     ) -> Result<StorageHandle> {
         let Image { shape, format, .. } = image;
         // The driver's copies on the device want rows that start at a multiple of four bytes.
-        if route == Route::HostCopy || format.pixel_bytes() < 4 {
+        // NVIDIA's GL moves depth on the CPU, so a buffer on the GPU would only add a download.
+        if route == Route::HostCopy || format.pixel_bytes() < 4 || is_depth(format.internal) {
             let route = Route::HostCopy;
             let memory = Memory::of_image(&image, None, route, array_flags, &self.kernels)?;
             return Ok(self.storage(image, memory)?.into_handle());

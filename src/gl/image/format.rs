@@ -40,7 +40,7 @@ impl PixelFormat {
     }
 }
 
-pub(in crate::gl) fn is_depth(internal: u32) -> bool {
+pub(crate) fn is_depth(internal: u32) -> bool {
     use glow::*;
     matches!(
         internal,

@@ -62,6 +62,7 @@ gl_calls! {
         glGetBufferSubData: unsafe extern "system" fn(u32, isize, isize, *mut u8);
         glGetNamedBufferParameteri64v: unsafe extern "system" fn(u32, u32, &mut i64);
         glGetTextureParameteriv: unsafe extern "system" fn(u32, u32, &mut i32);
+        glTextureParameteri: unsafe extern "system" fn(u32, u32, i32);
         glGetTextureLevelParameteriv: unsafe extern "system" fn(u32, i32, u32, &mut i32);
         glGetVertexArrayIndexediv: unsafe extern "system" fn(u32, u32, u32, &mut i32);
         glGetNamedRenderbufferParameteriv: unsafe extern "system" fn(u32, u32, &mut i32);

@@ -176,9 +176,17 @@ fn a_depth_texture_gives_depth_while_it_compares_or_samples_stencil() {
         }
         for (name, value) in states {
             gl.tex_parameter_i32(TEXTURE_2D, name, value as i32);
-            let seen =
-                gl::capture::<R32F>(rig, Attachment::depth(scene), [1, 1], RowOrder::TopFirst);
-            assert!((seen.unwrap()[0] - 0.25).abs() < 1e-6, "{name:#x}");
+            // A label of the application's makes it take a blit.
+            for label in [None, Some("mine"), None] {
+                if gl.supported_extensions().contains("GL_KHR_debug") {
+                    gl.object_label(glow::TEXTURE, texture.0.get(), label);
+                }
+                let seen =
+                    gl::capture::<R32F>(rig, Attachment::depth(scene), [1, 1], RowOrder::TopFirst);
+                let seen = seen.unwrap()[0];
+                assert!((seen - 0.25).abs() < 1e-6, "{name:#x}, {label:?}: {seen}");
+                assert_eq!(gl.get_tex_parameter_i32(TEXTURE_2D, name) as u32, value);
+            }
         }
         let mut stencil = [0];
         let target = glow::PixelPackData::Slice(Some(&mut stencil));

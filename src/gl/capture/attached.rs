@@ -4,7 +4,7 @@
 use glow::{HasContext, NativeRenderbuffer, NativeTexture};
 
 use crate::gl::image::targets::bind_as;
-use crate::gl::{Binding, Gl, ImageTarget, Kind};
+use crate::gl::{Binding, Gl, ImageTarget, Kind, Undo};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Attached {
@@ -40,6 +40,30 @@ impl Attached {
         let level = point_parameter(gl, point, glow::FRAMEBUFFER_ATTACHMENT_TEXTURE_LEVEL);
         // SAFETY: the query takes any name.
         unsafe { gl.is_texture(NativeTexture(id)) }.then_some(Self { kind, name, level })
+    }
+
+    /// Makes a texture of depth and stencil give its depth, until the result is dropped. One that is
+    /// set to sample its stencil gives that to a shader, and on NVIDIA's GL to a blit.
+    pub(super) fn sampling_depth(self, gl: Gl<'_>) -> Option<Undo<impl FnMut()>> {
+        const MODE: u32 = glow::DEPTH_STENCIL_TEXTURE_MODE;
+        let features = gl.features();
+        let can_ask = self.kind == Kind::Texture
+            && features.stencil_texturing
+            && features.direct_state_access;
+        let (get, set) = gl
+            .raw()
+            .glGetTextureParameteriv
+            .zip(gl.raw().glTextureParameteri)
+            .filter(|_| can_ask)?;
+        let mut mode = 0;
+        // SAFETY: the context has the calls, the texture exists, and its mode is one value.
+        unsafe {
+            get(self.name, MODE, &mut mode);
+            (mode == glow::STENCIL_INDEX as i32).then(|| {
+                set(self.name, MODE, glow::DEPTH_COMPONENT as i32);
+                Undo::new(move || set(self.name, MODE, mode))
+            })
+        }
     }
 
     /// Asks by a renderbuffer's or a texture's name for the parameter. Before GL 4.5 only a texture

@@ -83,17 +83,16 @@ fn has_plain_state(reading: Reading<'_>, texture: Attached) -> bool {
     const DEPTH_TEXTURE_MODE: u32 = 0x884b;
     let gl = reading.source.gl;
     let _bound = gl.bind(ImageTarget::Texture2d.binding(), texture.name);
-    // SAFETY: the swizzle has four values, and the other parameters one.
+    // SAFETY: each of these parameters is one value.
     let get = |name| unsafe { gl.get_tex_parameter_i32(glow::TEXTURE_2D, name) } as u32;
     let is_swizzled = (0..4).any(|index| get(glow::TEXTURE_SWIZZLE_R + index) != glow::RED + index);
-    let hides_depth = || {
-        get(glow::DEPTH_STENCIL_TEXTURE_MODE) != glow::DEPTH_COMPONENT
-            || gl.features().is_compatibility && get(DEPTH_TEXTURE_MODE) == glow::ALPHA
-    };
+    let hides_depth = reading.source.aspect == Aspect::Depth
+        && gl.features().is_compatibility
+        && get(DEPTH_TEXTURE_MODE) == glow::ALPHA;
     get(glow::TEXTURE_BASE_LEVEL) == texture.level
         && get(glow::TEXTURE_MAX_LEVEL) >= texture.level
         && !is_swizzled
-        && !(reading.source.aspect == Aspect::Depth && hides_depth())
+        && !hides_depth
 }
 
 fn gl_target(attached: Attached) -> u32 {

@@ -65,6 +65,8 @@ impl Attachment {
                 select(read_buffer);
             })
         });
+        let depth = source.attached.filter(|_| aspect == Aspect::Depth);
+        let _sampling_depth = depth.and_then(|depth| depth.sampling_depth(gl));
         let format = format.map_or_else(|| source.own_format(), Ok)?;
         let transfer = source.transfer(format)?;
         let is_multisampled = gl.integer(glow::SAMPLE_BUFFERS) > 0;

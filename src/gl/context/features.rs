@@ -14,7 +14,7 @@ const COMPUTE_EXTENSIONS: &str = "ARB_compute_shader ARB_shader_storage_buffer_o
     ARB_shader_image_load_store ARB_transform_feedback2 ARB_separate_shader_objects \
     ARB_shader_subroutine ARB_tessellation_shader";
 const IN_PLACE_EXTENSIONS: &str =
-    "ARB_texture_barrier ARB_copy_image ARB_stencil_texturing KHR_debug";
+    "ARB_texture_barrier ARB_copy_image ARB_direct_state_access KHR_debug";
 
 #[derive(Debug)]
 pub(crate) struct Features {
@@ -31,6 +31,7 @@ pub(crate) struct Features {
     /// Whether a shader can be made sure of an attachment, and read it while it is bound.
     pub reads_in_place: bool,
     pub renderbuffer_textures: bool,
+    pub stencil_texturing: bool,
     pub is_nvidia: bool,
     pub layered_framebuffers: bool,
     pub immutable_buffers: bool,
@@ -90,6 +91,7 @@ impl Features {
             reads_in_place: compute
                 && reports_errors
                 && (since([(4, 5), NEVER]) || has_all(IN_PLACE_EXTENSIONS)),
+            stencil_texturing: since([(4, 3), (3, 1)]) || has("GL_ARB_stencil_texturing"),
             renderbuffer_textures: has("GL_NV_explicit_multisample"),
             // SAFETY: the caller's promise.
             is_nvidia: unsafe { gl.get_parameter_string(glow::VENDOR) }.starts_with("NVIDIA"),

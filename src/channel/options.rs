@@ -30,8 +30,7 @@ impl ChannelOptions {
     /// Under `Every`, more slots let the GPU hand over more frames in one switch between CUDA and
     /// GL. That raises the rate, and the latency too. Under `Newest` with 3, acquiring may take
     /// back the one unread frame; from 4 on, the last frame always arrives. A window's ring
-    /// under `Newest` grows by up to four more, for the redraws that wait on the GPU. On the Mapped
-    /// route a slot's map waits for them too, so with two queued, about a third show no new frame.
+    /// under `Newest` grows by up to four more, for the redraws that wait on the GPU.
     pub fn slots(self, slots: usize) -> Self {
         Self { slots, ..self }
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::{Delivery, Loan, Role};
 use crate::gl::{Fence, Gl};
 use crate::interop::Interop;
-use crate::storage::{Contents, StorageHandle};
+use crate::storage::{Contents, Route, StorageHandle};
 use crate::{Error, Result};
 
 /// Slots that follow each other within this time can share a fence.
@@ -28,6 +28,7 @@ struct Fenced<D: Delivery> {
     loan: Loan<D>,
     fence: Option<Fence>,
     since: Instant,
+    is_with_cuda: bool,
 }
 
 #[derive(Debug)]
@@ -62,12 +63,19 @@ impl<D: Delivery> GlSlots<D> {
 
     /// A received frame's slot goes back once GL's commands so far have finished.
     pub(crate) fn give_back(&mut self, loan: Loan<D>, burst: Burst) {
-        self.fenced.push_back(Fenced { loan, fence: None, since: Instant::now() });
-        if burst == Burst::Over {
-            let context = self.interop.context().clone();
-            let _tried_again_at_the_next_call =
-                context.current().and_then(|gl| self.add_fence(gl, burst));
-        }
+        let context = self.interop.context().clone();
+        let gl = if burst == Burst::Over { context.current().ok() } else { None };
+        let is_with_cuda = gl.is_some_and(|gl| self.map_at_once(gl, &loan));
+        self.fenced.push_back(Fenced { loan, fence: None, since: Instant::now(), is_with_cuda });
+        let _tried_again_at_the_next_call = gl.map(|gl| self.add_fence(gl, burst));
+    }
+
+    /// A map waits on the GPU for all of GL's commands so far. If it came after the fence, it would
+    /// also wait for the redraws that were queued meanwhile. Returns whether the slot is mapped.
+    fn map_at_once(&self, gl: Gl<'_>, loan: &Loan<D>) -> bool {
+        let storage = self.storage(loan).ok().filter(|storage| storage.route() == Route::Mapped);
+        // SAFETY: CUDA gets the slot only when the loan ends.
+        storage.is_some_and(|storage| unsafe { storage.to_cuda(gl, Contents::Discard) }.is_ok())
     }
 
     /// Covers the slots that were given back, unless their burst goes on.
@@ -87,12 +95,14 @@ impl<D: Delivery> GlSlots<D> {
 
     /// Hands CUDA each slot whose fence has passed.
     pub(crate) fn pass_fences(&mut self, gl: Gl<'_>) -> Result<()> {
-        while let Some(Fenced { loan, .. }) = self.fenced.front()
+        while let Some(Fenced { loan, is_with_cuda, .. }) = self.fenced.front()
             && let Some(fence) = self.fenced.iter().find_map(|later| later.fence.as_ref())
             && fence.passed(gl, Duration::ZERO)?
         {
-            // SAFETY: GL has finished, and CUDA gets the slot only when the loan ends.
-            unsafe { self.storage(loan)?.to_cuda(gl, Contents::Discard) }?;
+            if !is_with_cuda {
+                // SAFETY: GL has finished, and CUDA gets the slot only when the loan ends.
+                unsafe { self.storage(loan)?.to_cuda(gl, Contents::Discard) }?;
+            }
             self.fenced.pop_front();
         }
         Ok(())

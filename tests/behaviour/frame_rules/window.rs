@@ -123,8 +123,7 @@ fn each_redraw_has_a_new_frame_behind_a_swap_chain() {
                 "{new_frames} new frames in 60 redraws, with {queued} queued, on {}",
                 receiver.route()
             );
-            // On the other routes the hand-over itself waits for the redraws.
-            assert!(new_frames >= 55 || receiver.route() != cuda_gl_interop::Route::Shared);
+            assert!(new_frames >= 55);
             redraws.into_iter().for_each(|fence| gl.delete_sync(fence));
             drop(receiver);
             worker.join().unwrap();

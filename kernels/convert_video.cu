@@ -346,7 +346,12 @@ template <class Video, bool TO_RGBA> INLINE void convert_rgba8(VideoJob job, boo
     else job.is_surface = false, convert<Video, TO_RGBA>(job, true);
 }
 
-KERNEL left_video8_to_rgba8(VideoJob job) { convert_rgba8<Video8, true>(job, true); }
+// The usual decoder's frame, for which one more branch here spares the choice of each chroma address.
+KERNEL left_video8_to_rgba8(VideoJob job) {
+    if (job.is_planar) job.is_planar = true, convert_rgba8<Video8, true>(job, true);
+    else job.is_planar = false, convert_rgba8<Video8, true>(job, true);
+}
+
 KERNEL rgba8_to_left_video8(VideoJob job) { convert_rgba8<Video8, false>(job, true); }
 KERNEL left_video10_to_rgba8(VideoJob job) { convert_rgba8<Video10, true>(job, true); }
 KERNEL rgba8_to_left_video10(VideoJob job) { convert_rgba8<Video10, false>(job, true); }

@@ -193,7 +193,7 @@ def channel(gl: moderngl.Context, interop: cgl.Interop, size: Size) -> Iterator[
         sequence = sender.publish({"picture": pixels})
         while not (frame := receiver.latest()) or frame.sequence != sequence:
             pass
-        return frame.texture("picture")
+        return int(frame.texture("picture"))
 
     with sender, receiver, interop.adopt_image(texture) as image:
         image.write(pixels)

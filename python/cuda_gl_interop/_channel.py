@@ -9,7 +9,7 @@ from . import _native, _streams, _wrappers
 from ._compile import eager
 from ._errors import UsageError, WrongType
 from ._frames import End, Frame, Inbox, check_names, metadata_bytes, named
-from ._sources import Shape, Sources, dtype_name, is_bottom_first, plain_source, shape_of, whole
+from ._sources import Shape, Sources, dtype_name, is_bottom_first, shape_of, whole
 from ._waiting import wait
 
 if TYPE_CHECKING:
@@ -52,18 +52,12 @@ class CudaSender(End):
         tensors = named(tensors)
         check_names(tensors)
         metadata = metadata_bytes(metadata)
-
-        def send(sources: Sequence[Any], on: int) -> int:
-            planes = list(zip(tensors, sources, strict=True))
-            return wait(lambda stretch: self._end.publish(planes, metadata, on, stretch), timeout)
-
-        plain = [plain_source(tensor, self.device, True) for tensor in tensors.values()]
-        if stream is None and plain and all(plain):
-            return send(plain, _streams.of_torch(self.device))
         if any(map(is_bottom_first, tensors.values())):
             raise UsageError("a channel's pictures are top row first; read without `bottom_first`")
         with Sources(tensors.values(), self.device, stream, [True] * len(tensors)) as sources:
-            return send(sources.all, sources.stream.handle)
+            planes = list(zip(tensors, sources.all, strict=True))
+            on = sources.stream.handle
+            return wait(lambda stretch: self._end.publish(planes, metadata, on, stretch), timeout)
 
     def wait_for_restart(self, timeout: float | None = None) -> int:
         """Sleeps until there is a new job, and returns its number. For a converged picture."""

@@ -17,14 +17,16 @@ if TYPE_CHECKING:
 Policy = Literal["newest", "every"]
 
 UNNAMED = "data"
+# The test for a `dict` is far faster than that for any mapping.
+MAPPINGS = (dict, Mapping)
 
 
 def named(tensors: Any) -> Mapping[str, Any]:
-    return tensors if isinstance(tensors, Mapping) else {UNNAMED: tensors}
+    return tensors if isinstance(tensors, MAPPINGS) else {UNNAMED: tensors}
 
 
 def check_names(planes: object) -> None:
-    if not isinstance(planes, Mapping):
+    if not isinstance(planes, MAPPINGS):
         raise WrongType(f"the planes are a {type(planes).__name__}; give a dict by their names")
     for name in planes:
         if not isinstance(name, str):

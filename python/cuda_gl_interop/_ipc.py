@@ -120,7 +120,8 @@ class Export(End):
         metadata = metadata_bytes(metadata)
         orders = [bool(bottom_first) or is_bottom_first(it) for it in tensors.values()]
         sources = Sources(tensors.values(), self.device, stream, [True] * len(tensors))
-        self._end.check(list(zip(tensors, sources.all, orders, strict=True)), metadata)
+        if not sources.is_ready:
+            self._end.check(list(zip(tensors, sources.all, orders, strict=True)), metadata)
         with sources:
             planes = list(zip(tensors, sources.all, orders, strict=True))
             on = sources.stream.handle

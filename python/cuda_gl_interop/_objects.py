@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from . import _native, _streams, _wrappers
+from . import _libraries, _native, _streams, _wrappers
 from ._closing import Closing
 from ._errors import UsageError, WrongType
 from ._native import Port, Source, Tensor
-from ._sources import Sources, is_bottom_first, plain_source, release_finished
+from ._sources import Sources, is_bottom_first, release_finished
 
 
 class GlObject(Closing):
@@ -105,9 +105,9 @@ def write(pairs: Sequence[tuple[GlObject, Any]], stream: object, is_strict: bool
 
 
 def write_plain(target: GlObject, tensor: Any) -> bool:
-    """Writes a `plain_source`. Says if the tensor is one."""
-    source = plain_source(tensor, target._device, target._needs_contiguous)
-    if source is None:
+    """The short way, for a PyTorch tensor that needs no ordering and no copy. Says if it could."""
+    source = _libraries.from_plain_torch(tensor, target._device)
+    if source is None or target._needs_contiguous and not source.is_contiguous:
         return False
     target._interop.write([(target._ready_port(), [source])], _streams.of_torch(target._device))
     release_finished()

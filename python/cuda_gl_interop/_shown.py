@@ -13,7 +13,7 @@ from typing import Any
 from . import _native
 from ._closing import Closing
 from ._errors import NameInUse, UsageError
-from ._frames import named
+from ._frames import UNNAMED, named
 from ._ipc import Export, Name
 from ._libraries import device_of
 from ._sources import Sources
@@ -59,6 +59,8 @@ def _note(key: object, value: object) -> str:
 
 def _planes_and_notes(tensors: Any) -> tuple[dict[str, Any], dict[object, str], list[str]]:
     """The tensors by their planes' names, the name for each key, and the notes."""
+    if hasattr(tensors, "__dlpack__") and 0 not in getattr(tensors, "shape", ()):
+        return {UNNAMED: tensors}, {UNNAMED: UNNAMED}, []
     planes: dict[str, Any] = {}
     names: dict[object, str] = {}
     notes = []

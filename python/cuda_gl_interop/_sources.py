@@ -5,7 +5,7 @@ import contextlib
 import operator
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from . import _libraries, _streams
@@ -69,14 +69,6 @@ def is_bottom_first(tensor: object) -> bool:
     return isinstance(tensor, Tensor) and tensor.bottom_first
 
 
-def plain_source(tensor: Any, device: int, must_be_contiguous: bool) -> Source | None:
-    """The short way, for a PyTorch tensor that needs no copy, in a call on PyTorch's stream."""
-    source = _libraries.from_plain_torch(tensor, device)
-    if source is None or must_be_contiguous and not source.is_contiguous:
-        return None
-    return source
-
-
 class _Input:
     """One tensor: the GPU that it is on, if it says, and the stream that it was made on."""
 
@@ -86,8 +78,7 @@ class _Input:
     gpu: int | None
     theirs: Stream | None
 
-    def __init__(self, tensor: Any, device: int) -> None:
-        plain = _libraries.from_plain_torch(tensor, device)
+    def __init__(self, tensor: Any, plain: Source | None, device: int) -> None:
         self.is_plain = plain is not None
         if plain is not None:
             self.tensor = tensor
@@ -155,13 +146,21 @@ class Sources:
     """
 
     def __init__(
-        self, tensors: Iterable[Any], device: int, stream: object, contiguous: Sequence[bool]
+        self, tensors: Collection[Any], device: int, stream: object, contiguous: Sequence[bool]
     ) -> None:
         self.device, self._is_stream_given = device, stream is not None
-        self._inputs = [_Input(tensor, device) for tensor in tensors]
+        self._inputs: list[_Input] = []
+        self._elsewhere: list[object] = []
+        plain = [_libraries.from_plain_torch(tensor, device) for tensor in tensors]
+        self.all = [it for it in plain if it is not None and it.is_contiguous]
+        # Then there is nothing to order, copy or hold.
+        self.is_ready = stream is None and 0 < len(self.all) == len(plain) and all(contiguous)
+        if self.is_ready:
+            self.stream = Stream(_streams.of_torch(device))
+            return
+        self._inputs = [_Input(*it, device) for it in zip(tensors, plain, strict=True)]
         self.stream = self._choose_stream(stream)
         self._followed: set[tuple[int, int]] = set()  # The GPU and handle of each other stream.
-        self._elsewhere: list[object] = []
         for it, must_be_contiguous in zip(self._inputs, contiguous, strict=True):
             if not it.is_plain:
                 it.describe(device, self.stream.handle)

@@ -62,6 +62,8 @@ impl GlShortcut {
             let interop = lender.interop().clone();
             let gl = interop.enter()?;
             let loan = lender.acquire(exporter, description, timeout)?.ok_or(Error::TimedOut)?;
+            // A slot that was dropped unpublished may have kernels queued, which GL would not wait for.
+            loan.memory()?.done.finish()?;
             // All of the memory, so that a frame of another size needs no other buffer.
             let storage = lender.own_storage(gl, &loan, loan.memory()?.bytes)?;
             lender.writer.begin(loan, &storage);

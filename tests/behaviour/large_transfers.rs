@@ -6,16 +6,17 @@ use cuda_gl_interop::format::R32Ui;
 use cuda_gl_interop::glow::{self, HasContext};
 use cuda_gl_interop::ipc::IpcExport;
 use cuda_gl_interop::{
-    ContextKind, ImageShape, RegisterFlags as Flags, RegisteredBuffer, RegisteredImage, RowOrder,
+    ContextKind, Error, ImageShape, RegisterFlags as Flags, RegisteredBuffer, RegisteredImage,
+    Route, RowOrder,
 };
 
-use crate::fill;
 use crate::support::channel::every;
 use crate::support::ipc::{self, Place};
 use crate::support::kernels::{STEP, tiled};
 use crate::support::{
     PATIENCE, Rig, cuda, each_channel_route, each_route, each_route_in, eventually, gl, pattern,
 };
+use crate::{assert_error, fill};
 
 const SIDE: u32 = 1024;
 const LEN: usize = (SIDE * SIDE) as usize;
@@ -180,5 +181,43 @@ fn with_an_image() {
                 );
             }
         }
+    });
+}
+
+#[test]
+fn a_dropped_slots_kernel_does_not_overwrite_a_buffer_that_is_published_next() {
+    each_channel_route(|rig| {
+        let place = Place::new();
+        let mut export = IpcExport::new(&cuda(), &*place, ipc::every(2)).unwrap();
+        let mut import = ipc::join(&export, &place);
+        let mut buffer = rig.create_buffer::<u32>(4, Flags::NONE).unwrap();
+        let other = cuda().new_stream().unwrap();
+        let shape = ipc::shape(2, 2);
+        for stamp in 1..7 {
+            buffer.write(0, &pattern(4, stamp)).unwrap();
+            let mut dropped = export.acquire(shape, &other, PATIENCE).unwrap();
+            fill!(rig.kernels, other, dropped, 100, 20_000);
+            drop(dropped);
+            export.publish_buffer(&mut buffer, shape, &rig.stream, PATIENCE).unwrap();
+            let frame = import.recv(&rig.stream, PATIENCE).unwrap();
+            other.synchronize().unwrap();
+            assert_eq!(rig.stream.clone_dtoh(&frame).unwrap(), pattern(4, stamp));
+        }
+    });
+}
+
+#[test]
+fn a_buffer_that_shrinks_during_a_host_copys_turn_is_reported_and_freed() {
+    each_route(|rig| unsafe {
+        // CUDA forbids that for a buffer that it has mapped.
+        if rig.route() != Route::HostCopy {
+            return;
+        }
+        let name = gl::buffer(rig.gl(), &vec![0; 4 * LEN]);
+        let mut buffer = rig.adopt_buffer::<u32>(name, Flags::NONE).unwrap();
+        let mapped = buffer.map(&rig.stream).unwrap();
+        gl::respecify(rig.gl(), name, &[0; 4]);
+        mapped.unmap().unwrap();
+        assert_error!(buffer.map(&rig.stream), Error::StorageChanged { .. });
     });
 }

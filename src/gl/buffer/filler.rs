@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use glow::{COPY_WRITE_BUFFER, HasContext};
 
-use super::{WRITE, copy, copy_first_byte, is_immutable};
+use super::{WRITE, copy, copy_first_byte, is_immutable, size};
 use crate::Result;
 use crate::gl::{Fence, Gl, GlObject, Kind};
 
@@ -34,6 +34,10 @@ impl Filler {
         (buffer, bytes): (&GlObject, usize),
         write: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
+        // The next turn reports a buffer that was deleted or resized. This one must still end.
+        if !buffer.exists(gl) || size(gl, buffer) != bytes {
+            return Ok(());
+        }
         if !Self::prefers_staging(gl) && !is_immutable(gl, buffer) {
             return fill_mapped(gl, buffer, bytes, write);
         }

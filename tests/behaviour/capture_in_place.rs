@@ -243,3 +243,30 @@ fn a_picture_of_no_whole_number_of_words_has_its_own_length() {
         assert_eq!(seen.unwrap(), [1, 2, 3]);
     });
 }
+
+#[test]
+fn the_applications_debug_output_hears_of_no_error() {
+    for kind in [ContextKind::Core, ContextKind::Compatibility] {
+        each_route_in(kind, |rig| unsafe {
+            let (gl, mut capture) = (rig.gl(), rig.create_capture::<Rgba8>(2, 1).unwrap());
+            if !gl.supported_extensions().contains("GL_KHR_debug") {
+                return;
+            }
+            gl.enable(glow::DEBUG_OUTPUT);
+            gl.enable(glow::DEBUG_OUTPUT_SYNCHRONOUS);
+            // GL's default filter, and a format with no size, can each make GL refuse a copy.
+            for (internal, filter) in
+                [(glow::RGBA8, glow::NEAREST_MIPMAP_LINEAR), (glow::RGBA, glow::LINEAR)]
+            {
+                let (scene, _) = scene(gl, internal, &[[1; 4], [2; 4]]);
+                gl.tex_parameter_i32(TEXTURE_2D, glow::TEXTURE_MIN_FILTER, filter as i32);
+                assert_eq!(take(rig, &mut capture, scene), [[1; 4], [2; 4]]);
+                assert!(gl.is_enabled(glow::DEBUG_OUTPUT));
+                // glow's entries have no accessors.
+                let log = format!("{:?}", gl.get_debug_message_log(64));
+                let error = format!("msg_type: {}", glow::DEBUG_TYPE_ERROR);
+                assert!(!log.contains(&error), "{log}");
+            }
+        });
+    }
+}

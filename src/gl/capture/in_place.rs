@@ -16,7 +16,7 @@ use super::reading::{Reading, clear};
 use super::stage::Stage;
 use crate::Result;
 use crate::gl::image::format::{legacy, sized};
-use crate::gl::{Binding, Gl, ImageShape, ImageTarget, Kind};
+use crate::gl::{Binding, Gl, ImageShape, ImageTarget, Kind, Undo};
 
 const LABEL_PREFIX: &str = "cuda-gl-interop ";
 /// A window that is being resized makes new attachments for each frame.
@@ -40,6 +40,7 @@ impl Proofs {
         }
         let claim = (reading.framebuffer, source.point, label(gl, attached)?);
         let known = self.0.iter().find(|proof| proof.0 == claim).map(|proof| proof.1);
+        let _quiet = known.is_none().then(|| without_debug_output(gl));
         let is_texture = attached.kind == Kind::Texture;
         if known.is_none() && is_texture && !source.is_2d_texture(attached) {
             self.add(claim, false);
@@ -60,6 +61,17 @@ impl Proofs {
             self.0.clear();
         }
         self.0.push((claim, is_true));
+    }
+}
+
+/// GL refuses a proof for many ordinary textures, and that is no error of the application's.
+fn without_debug_output(gl: Gl<'_>) -> Option<Undo<impl FnMut()>> {
+    // SAFETY: a context that reads in place has debug output, and no pointer is involved.
+    unsafe {
+        gl.is_enabled(glow::DEBUG_OUTPUT).then(|| {
+            gl.disable(glow::DEBUG_OUTPUT);
+            Undo::new(move || gl.enable(glow::DEBUG_OUTPUT))
+        })
     }
 }
 

@@ -55,7 +55,7 @@ impl Uploads {
                 texture.upload(gl, source, size, format)?;
             }
             match (texture.upload_by_shader(gl, source, size, format, turns_over), turns_over) {
-                (true, _) => {}
+                (true, _) => texture.update_mipmaps(gl, format),
                 (false, false) => texture.upload(gl, source, size, format)?,
                 (false, true) => {
                     let turning = match turning {
@@ -63,6 +63,7 @@ impl Uploads {
                         none => none.insert(TurningUpload::new(gl)?),
                     };
                     turning.upload(gl, source, &texture.object, size, format)?;
+                    texture.update_mipmaps(gl, format);
                 }
             }
             *holds = Some((sequence, format, order));

@@ -2,9 +2,9 @@
 
 use cuda_gl_interop::channel::{ChannelOptions, cuda_to_gl_planes};
 use cuda_gl_interop::glow::{self, HasContext, TEXTURE_2D};
-use cuda_gl_interop::{FrameLayout, PixelFormat, RowOrder, TensorLayout};
+use cuda_gl_interop::{ContextKind, FrameLayout, PixelFormat, RowOrder, TensorLayout};
 
-use crate::support::{PATIENCE, Rig, each_channel_route, eventually, gl, is_gles};
+use crate::support::{PATIENCE, Rig, each_channel_route, each_route_in, eventually, gl, is_gles};
 
 const SIZE: [usize; 2] = [301, 223];
 
@@ -116,5 +116,39 @@ fn a_texture_that_lacks_the_mipmaps_that_it_asks_for_is_still_filled() {
                 assert_eq!(unit, [theirs.0.get(), glow::READ_ONLY, glow::RGBA32F]);
             }
         });
+    });
+}
+
+#[test]
+fn a_texture_that_generates_its_mipmaps_gets_those_of_each_frame() {
+    const GENERATE_MIPMAP: u32 = 0x8191;
+    each_route_in(ContextKind::Compatibility, |rig| unsafe {
+        let gl = rig.gl();
+        for order in [RowOrder::BottomFirst, RowOrder::TopFirst] {
+            let plane = TensorLayout::new(PixelFormat::RGBA8.scalar(), &[256, 256, 4]);
+            let layout = FrameLayout::new([("color", plane.unwrap().with_row_order(order))]);
+            let (mut sender, mut receiver) =
+                cuda_to_gl_planes::<()>(rig, &layout.unwrap(), ChannelOptions::new()).unwrap();
+            for value in [10, 20, 30] {
+                let mut slot = sender.acquire(&rig.stream, PATIENCE).unwrap();
+                let sent = vec![value; 256 * 256 * 4];
+                rig.stream.memcpy_htod(&sent, &mut slot.plane_mut::<u8>("color").unwrap()).unwrap();
+                let sequence = slot.publish(()).unwrap();
+                let texture = eventually(|| {
+                    let mut frame =
+                        receiver.latest().unwrap().filter(|it| it.sequence() == sequence)?;
+                    Some(frame.plane_texture_as("color", None, RowOrder::BottomFirst).unwrap())
+                });
+                gl.bind_texture(TEXTURE_2D, Some(texture));
+                if value == 10 {
+                    gl.generate_mipmap(TEXTURE_2D);
+                    gl.tex_parameter_i32(TEXTURE_2D, GENERATE_MIPMAP, 1);
+                }
+                let mut last = [0; 4];
+                let target = glow::PixelPackData::Slice(Some(&mut last));
+                gl.get_tex_image(TEXTURE_2D, 8, glow::RGBA, glow::UNSIGNED_BYTE, target);
+                assert_eq!(last, [value; 4], "{order:?}");
+            }
+        }
     });
 }

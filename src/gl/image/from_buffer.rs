@@ -4,6 +4,7 @@
 use glow::{HasContext, PixelUnpackData};
 
 use super::storage::{check_size, set_default_sampling};
+use super::transfer::GENERATE_MIPMAP;
 use super::upload_shader;
 use crate::gl::buffer::pixel_offset;
 use crate::gl::{Binding, Gl, GlObject, ImageShape, ImageTarget, Kind};
@@ -41,6 +42,20 @@ impl UploadTexture {
         is_worth_it
             && self.has_storage(size, format)
             && upload_shader::upload(gl, pixels, &self.object, (size, format), turns_over)
+    }
+
+    /// For after a shader or a blit, which unlike GL's own upload ignore `GL_GENERATE_MIPMAP`.
+    pub(crate) fn update_mipmaps(&self, gl: Gl<'_>, format: PixelFormat) {
+        if !gl.features().is_compatibility || format.is_integer() {
+            return;
+        }
+        let _bound = gl.bind(ImageTarget::Texture2d.binding(), self.object.name());
+        // SAFETY: the context has the parameter, which is one value.
+        unsafe {
+            if gl.get_tex_parameter_i32(glow::TEXTURE_2D, GENERATE_MIPMAP) != 0 {
+                gl.generate_mipmap(glow::TEXTURE_2D);
+            }
+        }
     }
 
     pub(crate) fn upload(

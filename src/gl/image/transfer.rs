@@ -9,6 +9,9 @@ use crate::gl::{Binding, Gl, GlObject, Image, ImageShape, ImageTarget, Kind, Par
 use crate::layout::{Class, PixelFormat};
 use crate::{Error, Result};
 
+/// A compatibility context's texture parameter, which glow lacks.
+pub(super) const GENERATE_MIPMAP: u32 = 0x8191;
+
 /// Attaches one slice of an image to the framebuffer that is bound at `slot`.
 pub(crate) fn attach(
     gl: Gl<'_>,
@@ -159,7 +162,6 @@ impl Image {
         buffer: u32,
         data: PixelUnpackData<'_>,
     ) -> Result<()> {
-        const GENERATE_MIPMAP: u32 = 0x8191;
         let target = self.shape.target;
         let _state = (gl.unpack_from(buffer)?, gl.bind(target.binding(), self.object.name()));
         // Otherwise an upload to level 0 would replace the other levels.

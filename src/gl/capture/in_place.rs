@@ -19,8 +19,9 @@ use crate::gl::image::format::{legacy, sized};
 use crate::gl::{Binding, Gl, ImageShape, ImageTarget, Kind, Undo};
 
 const LABEL_PREFIX: &str = "cuda-gl-interop ";
-/// A window that is being resized makes new attachments for each frame.
-const MOST_PROOFS: usize = 32;
+/// One capture may serve many cameras. But a window that is being resized makes new attachments for
+/// each frame.
+const MOST_PROOFS: usize = 256;
 
 /// A framebuffer, an attachment point, and the number in an object's label.
 type Claim = (u32, u32, u64);

@@ -76,6 +76,7 @@ class Export(End):
 
     _end: _native.Export
     _has_published = False
+    _is_exiting = sys.is_finalizing  # By then this module's names may be gone.
 
     def __init__(
         self,
@@ -96,7 +97,7 @@ class Export(End):
         _finish_exports_at_exit()
 
     def __del__(self) -> None:
-        if self._has_published and not sys.is_finalizing():
+        if self._has_published and not type(self)._is_exiting():
             _lingering.keep(self._place, self._end)
 
     @eager

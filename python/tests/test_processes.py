@@ -40,6 +40,16 @@ def test_the_frame_of_an_export_that_nobody_kept_arrives(place):
         frames.recv(10)
 
 
+def test_an_export_that_outlives_the_packages_modules_ends_quietly(place):
+    code = """
+        sys.kept = list(sys.modules.values())  # Python then empties them, the newest first.
+        os.export = cgl.Export(sys.argv[1])
+        os.export.publish(np.ones(3))
+    """
+    ended = run(code, str(place))
+    assert (ended.returncode, ended.stderr) == (0, "")
+
+
 def test_one_tensor_a_scalar_and_a_mask(place):
     export, frames = pair(place, policy="every")
     export.publish(np.array(2.5))

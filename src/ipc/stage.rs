@@ -57,7 +57,8 @@ pub(super) fn from_image<P: Pixel>(
 /// `stream`, and returns the frame's sequence number.
 ///
 /// On the Shared route in an EGL context, GL itself copies a buffer or a capture, which is faster. A
-/// slot's first such use waits for GL.
+/// slot's first such use waits for GL. [`flush`](Self::flush) before you close the EGL display, and drop
+/// the export on the GL thread, or else its slots last as long as that thread.
 impl<T: Element> IpcExport<T> {
     /// Publishes the start of any CUDA memory: a cudarc slice, a guard or a frame.
     pub fn publish_slice(

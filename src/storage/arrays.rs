@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::backing::{Backing, check_array, descriptor, kind, new_chain};
-use super::host_copy::{SMALL, copy_in_pieces};
-use super::{Contents, Registration};
+use super::host_copy::SMALL;
+use super::{Contents, Registration, pieces};
 use crate::cuda::{
     ArrayCopy, ArrayKind, ArrayObjects, Direction, Linear, RowKernels, Stream, mipmapped,
 };
@@ -292,7 +292,7 @@ impl Arrays {
             if !is_staged {
                 return image.write_parts(gl, self.parts(), levels, bytes);
             }
-            let write = |target: &mut [u8]| copy_in_pieces(bytes, target, |_, _| Ok(()));
+            let write = |target: &mut [u8]| pieces::copy(bytes, target);
             filler.stage(gl, self.bytes, write, |staged| image.write_from(gl, staged, levels))
         };
         // SAFETY: the caller's promise leaves the bytes to us.

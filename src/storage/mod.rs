@@ -5,7 +5,7 @@
 //! `arrays` on some `backing`, and a mapped image has more of them in `parts`.
 //!
 //! `handover` has the GL thread's steps for a batch, with each route written once; `shared`, `mapped`
-//! and `host_copy` have what those steps need. There are two ways to order them. A guard takes a
+//! and `host_copy`, with its `pieces`, have what those steps need. There are two ways to order them. A guard takes a
 //! `turn`, which a stream orders. A frame is handed over once the host has seen the other side
 //! finish, and is then used through an `access`.
 
@@ -24,6 +24,7 @@ pub(crate) mod memory;
 mod object;
 mod owner;
 mod parts;
+mod pieces;
 mod resource;
 pub(crate) mod route;
 pub(crate) mod self_test;

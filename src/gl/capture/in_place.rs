@@ -40,28 +40,28 @@ impl Proofs {
             return None;
         }
         let claim = (reading.framebuffer, source.point, label(gl, attached)?);
-        let known = self.0.iter().find(|proof| proof.0 == claim).map(|proof| proof.1);
-        let _quiet = known.is_none().then(|| without_debug_output(gl));
-        let is_texture = attached.kind == Kind::Texture;
-        if known.is_none() && is_texture && !source.is_2d_texture(attached) {
-            self.add(claim, false);
-            return None;
-        } else if known == Some(false) || is_texture && !has_plain_state(reading, attached) {
-            return None;
-        } else if known.is_none() {
-            let _plain = gl.plain_blits().ok()?;
-            let is_proved = prove(reading, attached).unwrap_or(false);
-            self.add(claim, is_proved);
-            return is_proved.then_some(attached);
-        }
-        Some(attached)
+        let is_in_place = match self.0.iter().find(|proof| proof.0 == claim) {
+            Some(&(_, is_true)) => is_true && has_plain_state(reading, attached),
+            None => self.add(claim, reading, attached)?,
+        };
+        is_in_place.then_some(attached)
     }
 
-    fn add(&mut self, claim: Claim, is_true: bool) {
+    /// Tries a new claim. `None` if that cannot be done now.
+    fn add(&mut self, claim: Claim, reading: Reading<'_>, attached: Attached) -> Option<bool> {
+        let gl = reading.source.gl;
+        let _quiet = without_debug_output(gl);
+        let has_target = attached.kind != Kind::Texture || reading.source.is_2d_texture(attached);
+        if has_target && !has_plain_state(reading, attached) {
+            return None;
+        }
+        let _plain = gl.plain_blits().ok()?;
+        let is_true = has_target && prove(reading, attached).unwrap_or(false);
         if self.0.len() == MOST_PROOFS {
             self.0.clear();
         }
         self.0.push((claim, is_true));
+        Some(is_true)
     }
 }
 
@@ -91,9 +91,12 @@ fn is_plain(reading: Reading<'_>, attached: Attached) -> bool {
     has_channels && can_sample && reading.is_large_enough && !reading.is_multisampled
 }
 
-/// The state of a 2D texture that a sampler object does not override.
+/// Looks at the state of a 2D texture that a sampler object does not override.
 fn has_plain_state(reading: Reading<'_>, texture: Attached) -> bool {
     const DEPTH_TEXTURE_MODE: u32 = 0x884b;
+    if texture.kind != Kind::Texture {
+        return true;
+    }
     let gl = reading.source.gl;
     let _bound = gl.bind(ImageTarget::Texture2d.binding(), texture.name);
     // SAFETY: each of these parameters is one value.

@@ -1,12 +1,12 @@
 //! The features that no other case has, each beside the plain way to do it. Each frame is waited for.
 
 use cuda_gl_interop::channel::{cuda_to_gl, gl_to_cuda};
-use cuda_gl_interop::cudarc::driver::{CudaSlice, DevicePtr, DevicePtrMut, PushKernelArg, sys};
+use cuda_gl_interop::cudarc::driver::{CudaSlice, DevicePtr, DevicePtrMut, PushKernelArg};
 use cuda_gl_interop::format::Rgba8;
 use cuda_gl_interop::glow::{self, HasContext, PixelPackData, PixelUnpackData};
 use cuda_gl_interop::{Attachment, ImageShape, Interop, RegisterFlags, RowOrder::BottomFirst};
 
-use crate::bench::Bench;
+use crate::bench::{Bench, Filler};
 use crate::capture::{first_pixel, peek, waited};
 use crate::measure::{Route, Row, interleave};
 use crate::support::kernels::ONE_THREAD;
@@ -14,11 +14,10 @@ use crate::support::{PATIENCE, channel::every, eventually, gl};
 
 type Pixel = [u8; 4];
 
-/// Puts the stamp in the first pixel.
+/// Puts the stamp in the first four pixels.
 fn stamp_device(bench: &Bench, memory: &mut impl DevicePtrMut<Pixel>, stamp: u32) {
-    let stream = &bench.filler.stream;
-    let (pointer, _in_use) = memory.device_ptr_mut(stream);
-    unsafe { sys::cuMemsetD32Async(pointer, stamp, 1, stream.cu_stream()) }.result().unwrap();
+    let (pointer, _in_use) = memory.device_ptr_mut(&bench.filler.stream);
+    Filler { quads: 1, config: ONE_THREAD, ..bench.filler.clone() }.fill_raw(pointer, stamp);
 }
 
 /// By a kernel, since a copy alone would spare the GPU its switch to CUDA.

@@ -155,7 +155,11 @@ pub fn each_route_in(kind: ContextKind, test: impl Fn(&Rig)) {
 
 /// On the Shared route too, where the machine is said to have it.
 pub fn each_channel_route(test: impl Fn(&Rig)) {
-    routes().iter().for_each(|route| on_route(route, &test));
+    each_channel_route_in(context_kind(), test);
+}
+
+pub fn each_channel_route_in(kind: ContextKind, test: impl Fn(&Rig)) {
+    routes().iter().for_each(|route| on_route_in(kind, route, &test));
 }
 
 /// What the kernel `fill` writes.

@@ -11,21 +11,22 @@ void main() { if (index() < job.x) target[index()] = source[index()]; }";
 const UNIT: usize = 16;
 /// Below this, GL's own copy is as fast.
 const LEAST_BYTES: usize = 1 << 20;
+/// GL promises a shader ranges of this size.
+const MOST_BYTES: usize = 128 << 20;
 
 /// Copies the first `bytes` of `source` to the start of `target`, in the fastest way.
 pub(crate) fn copy_fast(gl: Gl<'_>, source: &GlObject, target: &GlObject, bytes: usize) {
-    let units = bytes / UNIT;
-    let ready = || Shader::ready(gl, ("copy", 0), || SOURCE.into(), units, bytes);
-    let Some(shader) = (bytes >= LEAST_BYTES).then(ready).flatten() else {
-        return super::copy(gl, source, target, 0, bytes);
-    };
-    let whole = units * UNIT;
-    shader.run(
-        [source, target].map(|buffer| Range { buffer, offset: 0, bytes: whole }),
-        [0; 3],
-        None,
-    );
-    if whole < bytes {
-        copy_unshaded(gl, (source, whole), (target, whole), bytes - whole);
+    let mut offset = 0;
+    while bytes - offset >= LEAST_BYTES {
+        let units = (bytes - offset).min(MOST_BYTES) / UNIT;
+        let ranges = [source, target].map(|buffer| Range { buffer, offset, bytes: units * UNIT });
+        let shader = Shader::ready(gl, ("copy", 0), || SOURCE.into(), units, units * UNIT);
+        let Some(shader) = shader else { break };
+        shader.run(ranges, [0; 3], None);
+        offset += units * UNIT;
+    }
+    if offset < bytes {
+        gl.barrier(glow::BUFFER_UPDATE_BARRIER_BIT);
+        copy_unshaded(gl, (source, offset), (target, offset), bytes - offset);
     }
 }

@@ -8,14 +8,19 @@ use cuda_gl_interop::convert::Converter;
 use cuda_gl_interop::cudarc::driver::CudaSlice;
 use cuda_gl_interop::glow::{self, HasContext, PixelPackData, PixelUnpackData};
 use cuda_gl_interop::{
-    ImageShape, ImageTarget, ImageView, Pixel, PixelFormat, RegisterFlags, format::*,
+    ContextKind, ImageShape, ImageTarget, ImageView, Pixel, PixelFormat, RegisterFlags, format::*,
 };
 use fastrand::Rng;
 
 use super::BOTTOM;
 use super::case::{Case, Image};
 use super::reference::{SCALARS, bytes_of, limits, value};
-use crate::support::{Rig, cuda, each_channel_route, each_route};
+use crate::support::{Rig, context_kind, cuda, each_channel_route_in, each_route_in, is_gles};
+
+/// GLES cannot be the oracle: it converts no upload, and has no `glGetTexImage`.
+fn desktop() -> ContextKind {
+    if is_gles() { ContextKind::Core } else { context_kind() }
+}
 
 /// One level of a texture, which only GL's own calls touch.
 #[derive(Clone, Copy)]
@@ -321,7 +326,7 @@ fn compare(
 
 #[test]
 fn registered_textures_of_every_format_and_kind() {
-    each_route(|rig| {
+    each_route_in(desktop(), |rig| {
         let converter = Converter::new(&cuda()).unwrap();
         for &format in PixelFormat::ALL {
             for (kind, (shape, ..)) in kinds().into_iter().enumerate() {
@@ -347,7 +352,7 @@ fn shared<P: Pixel>(rig: &Rig, converter: &Converter) {
 
 #[test]
 fn shared_textures_of_every_format_and_kind() {
-    each_channel_route(|rig| {
+    each_channel_route_in(desktop(), |rig| {
         let converter = Converter::new(&cuda()).unwrap();
         macro_rules! check {
             ($($format:ident)*) => { $(shared::<$format>(rig, &converter);)* };

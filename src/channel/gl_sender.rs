@@ -167,9 +167,6 @@ impl<T, V> GlSlot<'_, T, V> {
 
 impl<T: Element, V> GlSlot<'_, T, V> {
     /// Fills the slot from a framebuffer, as a [`Capture`](crate::Capture) does.
-    ///
-    /// GL reads it once, and CUDA turns top-first rows over. That takes a blit instead once your own
-    /// GL calls have used a slot of this sender, and always on the host-copy route.
     pub fn capture<P: Pixel<Element = T>>(
         &mut self,
         attachment: Attachment,

@@ -80,7 +80,7 @@ pub struct Capture<P> {
     picture: PictureLayout,
     buffer: Resource,
     packer: Packer,
-    pub(crate) interop: Interop,
+    interop: Interop,
     pixel: PhantomData<P>,
 }
 

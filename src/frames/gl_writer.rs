@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::{Delivery, Description, Loan, Rendered, WrittenPlanes};
-use crate::gl::{Attachment, Fence, Gl, GlObject, Packer, Part, SharedFence, buffer};
+use crate::gl::{Attachment, Fence, Gl, Packer, Part, SharedFence, buffer};
 use crate::interop::Interop;
 use crate::layout::element::zeroed;
 use crate::layout::frame::Plane;
@@ -133,15 +133,6 @@ impl<D: Delivery> GlWriter<D> {
         buffer::write_elements(self.interop.enter()?, &storage.object, len, offset, data)?;
         let start = offset * size_of::<T>();
         written.add(&loan.description.layout, start..start + size_of_val(data));
-        Ok(())
-    }
-
-    /// Fills the whole frame from the start of a buffer that is large enough.
-    pub(crate) fn copy(&self, source: &GlObject) -> Result<()> {
-        let Draft { loan, storage, written } = self.draft()?;
-        let layout = &loan.description.layout;
-        buffer::copy_fast(self.interop.enter()?, source, &storage.object, layout.byte_len());
-        written.add(layout, 0..layout.byte_len());
         Ok(())
     }
 

@@ -100,8 +100,8 @@ impl Interop {
 /// ```
 #[derive(Debug)]
 pub struct RegisteredBuffer<T> {
-    pub(crate) resource: Resource,
-    pub(crate) interop: Interop,
+    pub(super) resource: Resource,
+    interop: Interop,
     element: PhantomData<T>,
 }
 

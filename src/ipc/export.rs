@@ -8,15 +8,13 @@ use cudarc::driver::{CudaContext, CudaStream};
 
 use super::address::Address;
 use super::exporter::{Exporter, Shared};
-use super::gl_shortcut::GlShortcut;
 use super::identity::Identity;
 use super::options::ExportOptions;
 use super::server::Server;
 use super::shape::{FrameShape, check_frame_bytes};
+use crate::cuda::StreamOrder;
 use crate::cuda::view::{ViewMut, readable_memory, writable_memory};
-use crate::cuda::{Stream, StreamOrder};
 use crate::frames::{Borrowed, Counts, CudaLoan, Description};
-use crate::interop::Interop;
 use crate::layout::{ElementType, FrameLayout, Planes};
 use crate::sys::socket::monotonic_ns;
 use crate::{Element, Error, Result};
@@ -34,7 +32,6 @@ use crate::{Element, Error, Result};
 #[derive(Debug)]
 pub struct IpcExport<T = Planes> {
     loan: Option<CudaLoan<Server>>,
-    pub(super) shortcut: GlShortcut,
     pub(super) exporter: Exporter,
     /// The last shape that was asked for, so that steady frames allocate nothing.
     described: Option<(FrameShape, Description)>,
@@ -50,13 +47,7 @@ impl<T: Element> IpcExport<T> {
     ) -> Result<Self> {
         let identity = Identity::of::<T>(cuda)?;
         let exporter = Exporter::new(cuda, &address.into(), identity, options)?;
-        Ok(Self {
-            loan: None,
-            shortcut: GlShortcut::default(),
-            exporter,
-            described: None,
-            element: PhantomData,
-        })
+        Ok(Self { loan: None, exporter, described: None, element: PhantomData })
     }
 
     /// Borrows a free slot of that shape for work on `stream`, or gives [`Error::TimedOut`].
@@ -114,13 +105,6 @@ impl<T: Element> IpcExport<T> {
     /// The frames so far. One that waits in a reader's socket counts as shown, until it is replaced.
     pub fn counts(&self) -> Counts {
         self.exporter.shared.pool.lock().slots.counts()
-    }
-
-    /// Whether GL itself can copy from that context's objects. `stream` is checked all the same.
-    pub(super) fn has_shortcut(&mut self, interop: &Interop, stream: &CudaStream) -> Result<bool> {
-        self.loan = None;
-        Stream::within(stream, self.exporter.idle_stream.cuda())?;
-        self.shortcut.is_open(interop, &self.exporter)
     }
 
     pub(super) fn describe(&mut self, shape: FrameShape) -> Result<Description> {

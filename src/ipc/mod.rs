@@ -67,7 +67,7 @@
 
 // An export is a typed skin on an `exporter`, whose pool delivers through a `server`, in its owner's
 // calls or on a `serving_thread`; `slot_memory` has its allocations, and `exit` sends its last frames.
-// A `gl_lender` lets GL write the slots, for a `gl_export` or an export's `gl_shortcut`.
+// A `gl_export` lets GL write the slots, through its `gl_lender`.
 // An import has a `connector`, and then a `subscription`. `wire` and
 // `parts` have the messages as bytes and `protocol` their rules, all without sockets; `connection`
 // and `listener` put them on sockets.
@@ -80,7 +80,6 @@ mod export;
 mod exporter;
 mod gl_export;
 mod gl_lender;
-mod gl_shortcut;
 mod identity;
 mod import;
 mod legacy;

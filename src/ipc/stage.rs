@@ -10,7 +10,6 @@ use super::export::IpcExport;
 use super::shape::FrameShape;
 use crate::cuda::rows::check_room;
 use crate::cuda::{Lease, ViewMut, memory};
-use crate::frames::GlWriter;
 use crate::{
     Attachment, Capture, Element, FrameLayout, Pixel, RegisteredBuffer, RegisteredImage, Result,
     RowOrder, TensorLayout,
@@ -55,10 +54,6 @@ pub(super) fn from_image<P: Pixel>(
 
 /// Each of these waits for a slot as [`acquire`](Self::acquire) does, queues one device copy on
 /// `stream`, and returns the frame's sequence number.
-///
-/// On the Shared route in an EGL context, GL itself copies a buffer or a capture, which is faster. A
-/// slot's first such use waits for GL. [`flush`](Self::flush) before you close the EGL display, and drop
-/// the export on the GL thread, or else its slots last as long as that thread.
 impl<T: Element> IpcExport<T> {
     /// Publishes the start of any CUDA memory: a cudarc slice, a guard or a frame.
     pub fn publish_slice(
@@ -101,13 +96,6 @@ impl<T: Element> IpcExport<T> {
         timeout: Duration,
     ) -> Result<u64> {
         self.check_source(source.len(), shape)?;
-        if self.has_shortcut(&source.interop, stream)? {
-            let description = self.describe(shape)?;
-            let source = source.resource.to_read_through_gl()?;
-            return self
-                .shortcut
-                .publish(&mut self.exporter, &description, timeout, |writer| writer.copy(source));
-        }
         let mut slot = self.acquire(shape, stream, timeout)?;
         from_buffer(source, slot.view_mut(), stream)?;
         slot.publish()
@@ -140,12 +128,6 @@ impl<T: Element> IpcExport<T> {
     ) -> Result<u64> {
         let (width, height) = capture.size();
         let shape = FrameShape::new(width, height, order).with_format::<P>();
-        if self.has_shortcut(&capture.interop, stream)? {
-            capture.describe(attachment, order)?;
-            let description = self.describe(shape)?;
-            let write = |writer: &mut GlWriter<_>| writer.capture(attachment, P::FORMAT, order);
-            return self.shortcut.publish(&mut self.exporter, &description, timeout, write);
-        }
         capture.pack(attachment, order)?;
         let mut slot = self.acquire(shape, stream, timeout)?;
         let mapped = capture.map_packed(stream)?;

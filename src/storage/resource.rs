@@ -9,9 +9,9 @@ use cudarc::driver::CudaStream;
 use super::handover::end_turn;
 use super::object::{Lent, Object};
 use super::parts::Lazy;
-use super::{Arrays, Contents, Memory, Reach, RegisterFlags, Route, StorageHandle, Usage};
+use super::{Arrays, Contents, Memory, Reach, RegisterFlags, Route, StorageHandle};
 use crate::cuda::{Span, StreamOrder};
-use crate::gl::{Gl, GlObject, IfBound, Part, buffer};
+use crate::gl::{Gl, IfBound, Part, buffer};
 use crate::{Error, PictureLayout, Result};
 
 /// A clone is for an owning guard, and must not outlive that guard's turn.
@@ -51,13 +51,6 @@ impl Resource {
         let gl = self.storage.object.context().enter()?;
         self.reclaim(gl)?;
         Ok(gl)
-    }
-
-    /// The object, for a copy by GL that stands in for one by CUDA, and is refused in the same cases.
-    pub(crate) fn to_read_through_gl(&self) -> Result<&GlObject> {
-        self.flags.allow(Usage::Read)?;
-        self.enter()?;
-        Ok(&self.storage.object)
     }
 
     /// Ends a turn whose guard was forgotten, is still in scope, or failed to end it. These

@@ -1,8 +1,6 @@
 //! Lets the host write a whole buffer in GL's own memory, which spares `glBufferSubData`'s copy.
 #![allow(unsafe_code)]
 
-use std::time::Duration;
-
 use glow::{COPY_WRITE_BUFFER, HasContext};
 
 use super::{WRITE, copy, copy_first_byte, is_immutable, size};
@@ -68,7 +66,7 @@ impl Filler {
             other => other.insert(Staging::new(gl, bytes)?),
         };
         if let Some(fence) = &staging.fence {
-            while !fence.passed(gl, Duration::MAX)? {}
+            fence.wait(gl)?;
         }
         // SAFETY: that many bytes are mapped in this context, and GL has finished with them.
         write(unsafe { std::slice::from_raw_parts_mut(staging.address, bytes) })?;

@@ -24,8 +24,7 @@ impl Fence {
             .ok()
             .filter(|sync| !sync.0.is_null());
         let sync = sync.ok_or_else(|| gl.failure("glFenceSync"))?;
-        // SAFETY: the call takes no pointer, and the context is current.
-        unsafe { gl.flush() };
+        gl.start();
         Ok(Self { context: gl.context().clone(), sync })
     }
 
@@ -40,11 +39,15 @@ impl Fence {
         }
     }
 
+    /// Blocks until the fence has passed.
+    pub(crate) fn wait(&self, gl: Gl<'_>) -> Result<()> {
+        while !self.passed(gl, Duration::MAX)? {}
+        Ok(())
+    }
+
     /// Blocks until the commands so far have finished.
     pub(crate) fn finish(gl: Gl<'_>) -> Result<()> {
-        let fence = Self::new(gl)?;
-        while !fence.passed(gl, Duration::MAX)? {}
-        Ok(())
+        Self::new(gl)?.wait(gl)
     }
 }
 
@@ -67,8 +70,7 @@ impl SharedFence {
     /// As [`Fence::new`], or `None` in a context that is not EGL's.
     pub(crate) fn new(gl: Gl<'_>) -> Option<Self> {
         let fence = EglFence::new()?;
-        // SAFETY: the call takes no pointer, and the context is current.
-        unsafe { gl.flush() };
+        gl.start();
         Some(Self(fence))
     }
 

@@ -4,14 +4,13 @@ import json
 import os
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import cuda_gl_interop as cgl
 import numpy as np
 import pytest
-from libraries import on_devices, without_display
+from libraries import on_devices, wait_for, without_display
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 PATIENCE = 120
@@ -43,14 +42,6 @@ def output(process, status=0):
 def output_of(command, **options):
     with started(command, **options) as process:
         return output(process)
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return result
 
 
 @pytest.fixture

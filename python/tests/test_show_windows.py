@@ -5,13 +5,12 @@ import os
 import signal
 import subprocess
 import sys
-import time
 import uuid
 
 import cuda_gl_interop as cgl
 import numpy as np
 import pytest
-from libraries import program, run, without_display
+from libraries import program, run, wait_for, without_display
 
 PATIENCE = 120
 
@@ -25,14 +24,6 @@ def xdotool(*arguments):
 
 def windows(title):
     return xdotool("search", "--name", title).split()
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return result
 
 
 def kill(window):

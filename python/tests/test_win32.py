@@ -1,19 +1,20 @@
 """What only Windows has: `show`'s window there, and its way round a driver that refuses."""
 
 import ctypes
+import functools
 import os
 import subprocess
-import time
 import uuid
 
 import cuda_gl_interop as cgl
 import numpy as np
 import pytest
-from libraries import program, run
+from libraries import program, run, wait_for
 
 pytestmark = pytest.mark.windows
 
 PATIENCE = 60
+eventually = functools.partial(wait_for, patience=PATIENCE)
 WM_CLOSE = 0x10
 SHOW = """
     cgl.show({{"picture": np.eye(6, 7), "step": 41}}, "{name}")
@@ -36,14 +37,6 @@ def find_window(*words):
         if all(word in title.value for word in words):
             return window
     return None
-
-
-def eventually(attempt):
-    deadline = time.monotonic() + PATIENCE
-    while not (result := attempt()):
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-    return result
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,8 @@ impl Interop {
 /// Turns a framebuffer's attachment into a tight device array, each frame, without allocating.
 ///
 /// It also serves what CUDA cannot register: depth, stencil, multisampled and packed formats, and
-/// the window. The lower left corner is captured. GL's state is as it was afterwards.
+/// the window. The lower left corner is captured. GL's state is as it was afterwards, but for
+/// [a debug label](#cost).
 ///
 /// A source that is smaller than the capture is an error, or where GL cannot tell its size, gives
 /// zeros for the rest. A window's hidden pixels are undefined.

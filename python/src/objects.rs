@@ -59,7 +59,7 @@ pub struct AimedCapture {
     aspect: Aspect,
     attachment: Attachment,
     /// What the last capture was. Asking GL takes as long as a launch, and capturing asks anyway.
-    pub last: Option<PictureLayout>,
+    last: Option<PictureLayout>,
 }
 
 impl AimedCapture {

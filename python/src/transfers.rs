@@ -21,17 +21,15 @@ pub struct Read<'a> {
 }
 
 impl Read<'_> {
-    pub fn plan(&self) -> Result<(Shared, Plan)> {
+    pub fn plan(&self) -> Result<Plan> {
         let shared = self.port.object.get().shared()?;
         let out = self.out.map(|out| out.layout);
         let mut object = shared.borrow_mut();
-        let plan = match self.port.plan_read(&object, out) {
+        match self.port.plan_read(&object, out) {
             // The framebuffer may have changed since its last capture.
-            Err(_) if object.forget_picture() => self.port.plan_read(&object, out)?,
-            plan => plan?,
-        };
-        drop(object);
-        Ok((shared, plan))
+            Err(_) if object.forget_picture() => self.port.plan_read(&object, out),
+            plan => plan,
+        }
     }
 }
 
@@ -58,24 +56,16 @@ pub fn read(
     streams: Streams<'_>,
 ) -> Result<Vec<Tensor>> {
     let mut objects: Vec<(Shared, Usage)> = Vec::with_capacity(reads.len());
-    let mut plans = Vec::with_capacity(reads.len());
+    // Captures come first, so that the GPU works on them while the plans are made.
     for read in reads {
-        let (object, plan) = read.plan()?;
-        objects.push((object, Usage::Read));
-        plans.push(plan);
-    }
-    for (index, (shared, _)) in objects.iter().enumerate() {
-        let is_first = !objects[..index].iter().any(|(other, _)| Rc::ptr_eq(other, shared));
-        let mut object = shared.borrow_mut();
-        let Object::Capture(capture) = &mut *object else { continue };
-        if is_first {
+        let shared = read.port.object.get().shared()?;
+        let is_first = !objects.iter().any(|(other, _)| Rc::ptr_eq(other, &shared));
+        if is_first && let Object::Capture(capture) = &mut *shared.borrow_mut() {
             capture.pack()?;
         }
-        if capture.last != plans[index].picture {
-            drop(object);
-            plans[index] = reads[index].plan()?.1;
-        }
+        objects.push((shared, Usage::Read));
     }
+    let plans = reads.iter().map(Read::plan).collect::<Result<Vec<_>>>()?;
 
     let hand_over = HandOver::begin(interop, device, &objects, streams.1)?;
     let read_all = || {

@@ -79,9 +79,9 @@ pub struct Capture<P> {
     format: Option<PixelFormat>,
     /// What the last capture is, or before the first, what there is room for.
     picture: PictureLayout,
-    buffer: Resource,
+    pub(crate) buffer: Resource,
     packer: Packer,
-    interop: Interop,
+    pub(crate) interop: Interop,
     pixel: PhantomData<P>,
 }
 
@@ -167,6 +167,7 @@ impl<P> Capture<P> {
         self.buffer.picture_span::<T>(self.picture)
     }
 
+    /// `T` is `P`'s element, or a byte.
     fn map_as<T>(
         &mut self,
         attachment: Attachment,
@@ -174,14 +175,7 @@ impl<P> Capture<P> {
         stream: &Arc<CudaStream>,
     ) -> Result<MappedGuard<'_, T, ReadOnly>> {
         Stream::within(stream, self.interop.cuda())?;
-        self.pack(attachment, order)?.map_packed(stream)
-    }
-
-    /// `T` is `P`'s element, or a byte.
-    pub(crate) fn map_packed<T>(
-        &mut self,
-        stream: &Arc<CudaStream>,
-    ) -> Result<MappedGuard<'_, T, ReadOnly>> {
+        self.pack(attachment, order)?;
         let turn = Turn::of(&mut self.buffer, Usage::Read, stream)?;
         Ok(MappedGuard::new(self.span::<T>(), turn))
     }

@@ -99,7 +99,7 @@ impl<V> Shared<V> {
 
     /// Moves on each slot that CUDA or GL has finished with, as far as any thread can see that.
     pub(super) fn poll(&self) -> Result<()> {
-        self.rendered.poll()?;
+        self.rendered.poll();
         self.pool.poll_cuda()?;
         Ok(())
     }

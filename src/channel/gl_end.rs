@@ -55,7 +55,7 @@ pub(super) struct GlEnd<V> {
     pub options: ChannelOptions,
     pub route: Route,
     /// An image of one shape may have to be mapped, and one of the next size be shared again.
-    fastest: Route,
+    pub fastest: Route,
     form: Form,
     writer: Writer,
 }

@@ -25,8 +25,9 @@ pub struct GlSender<T, V = ()> {
 }
 
 impl<T, V> GlSender<T, V> {
-    pub(super) fn new(end: GlEnd<V>) -> Self {
-        Self { writer: GlWriter::new(&end.slots.interop), end, element: PhantomData }
+    pub(super) fn new(end: GlEnd<V>) -> Result<Self> {
+        let writer = GlWriter::new(&end.slots.interop, end.fastest == Route::Shared)?;
+        Ok(Self { writer, end, element: PhantomData })
     }
 
     /// Borrows a free slot for GL to write, or gives [`Error::TimedOut`]. `Duration::MAX` waits for ever.
@@ -49,7 +50,7 @@ impl<T, V> GlSender<T, V> {
         self.writer.abandon();
         let lent = self.end.serve(|end, gl| {
             let shared = &end.shared;
-            shared.rendered.poll()?;
+            shared.rendered.poll();
             let attempt = || match shared.acquire(|_| Ok(())).transpose() {
                 Some(loan) => Step::Done(loan),
                 None if shared.pool.lock().awaits_gpu() => Step::Poll,
@@ -154,12 +155,12 @@ impl<T, V> GlSlot<'_, T, V> {
 
     /// Publishes the frame with a value of yours, and returns its sequence number, from 1.
     ///
-    /// This waits for GL to finish the frame on the host-copy route, and on the Shared route in a
-    /// context that is not EGL's. Otherwise it does not wait.
+    /// This waits for GL to finish the frame on the host-copy route; and on the Shared route in GLES,
+    /// or with a driver before CUDA 12.2. Otherwise it does not wait.
     pub fn publish(self, value: V) -> Result<u64> {
         let GlSender { writer, end, .. } = self.sender;
         end.shared.swap_value(self.slot, Some(value));
-        let sequence = writer.publish(&end.shared.rendered, true)?;
+        let sequence = writer.publish(&end.shared.rendered)?;
         end.wake_if_unfinished();
         Ok(sequence)
     }

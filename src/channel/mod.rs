@@ -35,7 +35,7 @@
 //! | At the GL end | Waits for |
 //! | --- | --- |
 //! | `resize`, the drop, and a `latest` at which the ring gains a slot | A kernel, at times |
-//! | `flush`; the copy of the host-copy route; `publish` on the Shared route in a context that is not EGL's | GL |
+//! | `flush`; the copy of the host-copy route; `publish` on the Shared route in GLES, or before CUDA 12.2 | GL |
 //! | GL's next commands, on the Mapped route | The driver's unmap. With more busy streams than the GPU has queues, that waits for a kernel |
 //!
 //! Under [`Policy::Newest`] the window never holds the worker up, so that runs flat out unless it
@@ -115,7 +115,7 @@ pub fn gl_to_cuda<T: Element, V>(
 ) -> Result<(GlSender<T, V>, CudaReceiver<T, V>)> {
     let end = of_buffers::<T, V>(interop, width, height, options, Writer::Gl)?;
     let receiver = CudaReceiver::new(end.cuda_end());
-    Ok((GlSender::new(end), receiver))
+    Ok((GlSender::new(end)?, receiver))
 }
 
 /// Makes a channel in which a CUDA worker writes textures, which GL samples with no upload.
@@ -140,7 +140,7 @@ pub fn gl_to_cuda_images<P: Pixel, V>(
 ) -> Result<(GlSender<Image<P>, V>, CudaReceiver<Image<P>, V>)> {
     let end = of_images::<P, V>(interop, shape, options, Writer::Gl)?;
     let receiver = CudaReceiver::new(end.cuda_end());
-    Ok((GlSender::new(end), receiver))
+    Ok((GlSender::new(end)?, receiver))
 }
 
 /// Makes a channel in which a CUDA worker writes frames of named planes, which GL gets as ranges of
@@ -163,7 +163,7 @@ pub fn gl_to_cuda_planes<V>(
 ) -> Result<(GlSender<Planes, V>, CudaReceiver<Planes, V>)> {
     let end = of_planes(interop, layout, options, Writer::Gl)?;
     let receiver = CudaReceiver::new(end.cuda_end());
-    Ok((GlSender::new(end), receiver))
+    Ok((GlSender::new(end)?, receiver))
 }
 
 fn of_planes<V>(

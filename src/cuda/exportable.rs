@@ -29,7 +29,7 @@ type Range = (DevicePointer, usize);
 #[derive(Debug)]
 enum Backing {
     // Dropped in this order.
-    Device { _mapping: Owned<Range>, _addresses: Owned<Range>, allocation: Owned<u64> },
+    Virtual { _mapping: Owned<Range>, _addresses: Owned<Range>, allocation: Owned<u64> },
     Host(HostPages),
 }
 
@@ -43,8 +43,18 @@ pub(crate) struct ExportableMemory {
     pub descriptor: Option<Descriptor>,
 }
 
-fn location(cuda: &CudaContext) -> Location {
-    Location { kind: 1, device: cuda.cu_device() }
+fn on_device(cuda: &CudaContext) -> Location {
+    Location { kind: 1, id: cuda.cu_device() }
+}
+
+/// The host's NUMA node that is nearest to the GPU.
+fn on_nearest_node(cuda: &CudaContext) -> Result<Location> {
+    const HOST_NUMA_ID: u32 = 134;
+    let mut node = 0;
+    // SAFETY: a plain query.
+    unsafe { sys::cuDeviceGetAttribute(&mut node, HOST_NUMA_ID, cuda.cu_device()) }?;
+    // A host that has no nodes says -1.
+    Ok(Location { kind: 3, id: node.max(0) })
 }
 
 /// Whether memory can be exported depends on the GPU, the driver and its mode, and a refusal's
@@ -58,9 +68,15 @@ fn name_refusal(error: Error) -> Error {
 impl ExportableMemory {
     /// At least `bytes` bytes. All are zero on return, so that no importer sees old data.
     pub(crate) fn new(bytes: usize, stream: &PrivateStream) -> Result<Self> {
-        let memory = Self::allocate(stream.cuda(), bytes)?;
+        let memory = Self::allocate(stream.cuda(), on_device(stream.cuda()), bytes)?;
         memory.zero(stream)?;
         Ok(memory)
+    }
+
+    /// At least `bytes` undefined bytes of the host's memory, which GL can import. The pointer is the
+    /// host's, and not for kernels. This needs CUDA 12.2.
+    pub(crate) fn for_host(cuda: &Arc<CudaContext>, bytes: usize) -> Result<Self> {
+        Self::allocate(cuda, on_nearest_node(cuda)?, bytes)
     }
 
     /// For memory that was just allocated. It waits until that is done.
@@ -69,12 +85,12 @@ impl ExportableMemory {
         unsafe { zero(self.pointer(), self.bytes(), stream.get()) }
     }
 
-    fn allocate(cuda: &Arc<CudaContext>, bytes: usize) -> Result<Self> {
+    fn allocate(cuda: &Arc<CudaContext>, location: Location, bytes: usize) -> Result<Self> {
         let _bound = bind(cuda)?;
         let properties = AllocationProperties {
             kind: 1,
             handle_types: HANDLE_TYPE,
-            location: location(cuda),
+            location,
             win32_metadata: descriptor::security_attributes()?,
             ..Default::default()
         };
@@ -86,12 +102,12 @@ impl ExportableMemory {
         let allocation = unsafe {
             Owned::new(cuda, |new| sys::cuMemCreate(new, bytes, &properties, 0), sys::cuMemRelease)
         }?;
-        Self::map(allocation, bytes, Protection::ReadWrite)
+        Self::map(allocation, bytes, location, Protection::ReadWrite)
     }
 
     /// At least `bytes` bytes, with a [`descriptor`](Self::descriptor). Zero them before sending it.
     pub(crate) fn for_peers(cuda: &Arc<CudaContext>, bytes: usize) -> Result<Self> {
-        let memory = Self::allocate(cuda, bytes).map_err(name_refusal)?;
+        let memory = Self::allocate(cuda, on_device(cuda), bytes).map_err(name_refusal)?;
         let descriptor = memory.export().map_err(name_refusal)?;
         Ok(Self { descriptor: Some(descriptor), ..memory })
     }
@@ -128,14 +144,19 @@ impl ExportableMemory {
             Owned::new(cuda, import, sys::cuMemRelease)
         };
         match allocation {
-            Ok(allocation) => Self::map(allocation, bytes, protection),
+            Ok(allocation) => Self::map(allocation, bytes, on_device(cuda), protection),
             Err(error) => {
                 Self::on_host(cuda, SharedPages::map(descriptor, bytes).ok_or(error)?, bytes)
             }
         }
     }
 
-    fn map(allocation: Owned<u64>, bytes: usize, protection: Protection) -> Result<Self> {
+    fn map(
+        allocation: Owned<u64>,
+        bytes: usize,
+        location: Location,
+        protection: Protection,
+    ) -> Result<Self> {
         let cuda = allocation.cuda();
         let _bound = bind(cuda)?;
         // SAFETY: each step is undone once, in reverse order. The owners wait for the memory's work
@@ -155,10 +176,9 @@ impl ExportableMemory {
             let mapping =
                 Owned::new(cuda, map, |(pointer, bytes)| sys::cuMemUnmap(pointer, bytes))?;
             let pointer = mapping.get().0;
-            let backing = Backing::Device { _mapping: mapping, _addresses: addresses, allocation };
+            let backing = Backing::Virtual { _mapping: mapping, _addresses: addresses, allocation };
             let memory = Self { backing, pointer, bytes, descriptor: None };
-            let access =
-                AccessDescriptor { location: location(memory.cuda()), flags: protection as u32 };
+            let access = AccessDescriptor { location, flags: protection as u32 };
             sys::cuMemSetAccess(memory.pointer(), bytes, &access, 1)?;
             Ok(memory)
         }
@@ -166,7 +186,7 @@ impl ExportableMemory {
 
     pub(crate) fn cuda(&self) -> &Arc<CudaContext> {
         match &self.backing {
-            Backing::Device { allocation, .. } => allocation.cuda(),
+            Backing::Virtual { allocation, .. } => allocation.cuda(),
             Backing::Host(pages) => pages.cuda(),
         }
     }
@@ -180,7 +200,7 @@ impl ExportableMemory {
     }
 
     pub(crate) fn export(&self) -> Result<Descriptor> {
-        let Backing::Device { allocation, .. } = &self.backing else {
+        let Backing::Virtual { allocation, .. } = &self.backing else {
             return Err(Error::Internal("host memory cannot be exported again"));
         };
         let _bound = bind(allocation.cuda())?;

@@ -2,12 +2,12 @@
 #![allow(unsafe_code)]
 
 use super::{Delivery, Description, Loan, Rendered, WrittenPlanes};
-use crate::gl::{Attachment, Fence, Gl, Packer, Part, SharedFence, buffer};
+use crate::gl::{Attachment, Fence, Gl, Packer, Part, buffer};
 use crate::interop::Interop;
 use crate::layout::element::zeroed;
 use crate::layout::frame::Plane;
 use crate::layout::{Pixel, PixelFormat};
-use crate::storage::{Contents, Route, StorageHandle};
+use crate::storage::{Contents, Mailbox, Route, StorageHandle};
 use crate::{Element, Error, Result, RowOrder};
 
 /// The frame that is being written.
@@ -26,19 +26,30 @@ pub(crate) struct GlWriter<D: Delivery> {
     /// Of a draft that is an image.
     captured_layers: Vec<u32>,
     packer: Packer,
+    /// With none, a frame in a slot's own memory is waited for when it is published.
+    mailbox: Option<Mailbox>,
     interop: Interop,
 }
 
 const NO_DRAFT: Error = Error::Internal("a slot has no loan");
 
 impl<D: Delivery> GlWriter<D> {
-    pub(crate) fn new(interop: &Interop) -> Self {
-        Self {
+    /// `is_polled` says that slots are on the Shared route, and that another thread will look for
+    /// finished frames.
+    pub(crate) fn new(interop: &Interop, is_polled: bool) -> Result<Self> {
+        let gl = interop.enter()?;
+        let mailbox = is_polled.then(|| Mailbox::new(gl, interop.cuda())).flatten();
+        if mailbox.is_some() {
+            // So that it is ready for the first frame.
+            Fence::finish(gl)?;
+        }
+        Ok(Self {
             draft: None,
             captured_layers: Vec::new(),
             packer: Packer::default(),
+            mailbox,
             interop: interop.clone(),
-        }
+        })
     }
 
     /// Gives back a slot that was not published.
@@ -194,9 +205,8 @@ impl<D: Delivery> GlWriter<D> {
 
     /// Publishes a frame that GL wrote in the slot's own memory, and returns its sequence number.
     ///
-    /// The frame needs no further call on this thread. If `is_polled`, another thread looks at
-    /// `rendered`. If not, or if no other thread can see a fence of this context, this waits for GL.
-    pub(crate) fn publish(&mut self, rendered: &Rendered<D>, is_polled: bool) -> Result<u64> {
+    /// The frame needs no further call on this thread.
+    pub(crate) fn publish(&mut self, rendered: &Rendered<D>) -> Result<u64> {
         let Draft { mut loan, storage, .. } = self.end()?;
         if storage.route() != Route::Shared {
             let sequence = loan.publish()?;
@@ -210,12 +220,12 @@ impl<D: Delivery> GlWriter<D> {
             return Ok(sequence);
         }
         let gl = self.interop.context().current()?;
-        if is_polled && let Some(fence) = SharedFence::new(gl) {
-            return rendered.publish(loan, Some(fence));
+        if let Some(mailbox) = self.mailbox.as_ref().filter(|mailbox| mailbox.is_ready(gl)) {
+            return rendered.publish(loan, Some(mailbox.fence(gl)?));
         }
         Fence::finish(gl)?;
         let sequence = rendered.publish(loan, None)?;
-        let _tried_again_at_the_next_call = rendered.poll();
+        rendered.poll();
         Ok(sequence)
     }
 }

@@ -12,6 +12,9 @@ pub(crate) const POLL_INTERVAL: Duration = Duration::from_micros(100);
 /// How long a waiting thread stays awake: about one switch of the GPU from CUDA to GL and back.
 pub(crate) const SPIN: Duration = Duration::from_micros(500);
 
+/// How long the end of a writer or a process waits for a frame, whose work may never finish.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+
 /// `None` for a time-out too long to represent, which means no limit.
 pub(crate) fn deadline(timeout: Duration) -> Option<Instant> {
     Instant::now().checked_add(timeout)

@@ -1,6 +1,6 @@
 //! Frames that GL has published on the Shared route, until it has finished them.
 //!
-//! Their fences can be asked from any thread. So whoever wants such a frame finds it, even if the
+//! GL marks each with a word that any thread can read. So whoever wants such a frame finds it, even if the
 //! GL thread never makes another call.
 
 use std::collections::VecDeque;
@@ -8,14 +8,15 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::monitor::{PATIENCE, deadline};
 use super::{Delivery, Loan, Pool, Step};
-use crate::Result;
-use crate::gl::SharedFence;
+use crate::storage::Word;
+use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct Rendered<D: Delivery> {
     /// Oldest first. The driver's thread never takes this lock. With no fence, GL has finished.
-    frames: Mutex<VecDeque<(Loan<D>, Option<SharedFence>)>>,
+    frames: Mutex<VecDeque<(Loan<D>, Option<Word>)>>,
 }
 
 impl<D: Delivery> Rendered<D> {
@@ -26,8 +27,8 @@ impl<D: Delivery> Rendered<D> {
         Self { frames: Mutex::new(VecDeque::with_capacity(slots)) }
     }
 
-    /// Publishes the frame, which is finished once `fence` has passed.
-    pub(super) fn publish(&self, mut loan: Loan<D>, fence: Option<SharedFence>) -> Result<u64> {
+    /// Publishes the frame, which is finished once `fence` is written.
+    pub(crate) fn publish(&self, mut loan: Loan<D>, fence: Option<Word>) -> Result<u64> {
         // Locked first, so that a reader that hears of the frame also finds it here.
         let mut frames = self.frames.lock();
         let sequence = loan.publish()?;
@@ -40,34 +41,26 @@ impl<D: Delivery> Rendered<D> {
     }
 
     /// Moves on each frame that GL has finished.
-    pub(crate) fn poll(&self) -> Result<()> {
+    pub(crate) fn poll(&self) {
         let mut frames = self.frames.lock();
-        while let Some((_, fence)) = frames.front() {
-            match fence.as_ref().map_or(Ok(true), SharedFence::has_passed) {
-                Ok(true) => {}
-                Ok(false) => break,
-                Err(error) => {
-                    // The display is gone, so nobody can tell whether the frames were finished.
-                    frames.clear();
-                    return Err(error);
-                }
-            }
-            if let Some((loan, _)) = frames.pop_front() {
-                loan.finish();
-            }
+        let is_finished =
+            |(_, fence): &(_, Option<Word>)| fence.as_ref().is_none_or(Word::is_written);
+        while frames.front().is_some_and(is_finished)
+            && let Some((loan, _)) = frames.pop_front()
+        {
+            loan.finish();
         }
-        Ok(())
     }
 
-    /// For a writer's drop: waits for GL to finish every frame. Those that cannot be finished are
-    /// withdrawn, so that nobody waits for them.
+    /// For a writer's drop: waits for GL to finish every frame. A GPU that was reset never does, so
+    /// in the end they are withdrawn, and nobody waits for them.
     pub(crate) fn flush_or_withdraw(&self, pool: &Pool<D>) -> Result<()> {
-        let attempt = || match self.poll() {
-            Ok(()) if !self.is_empty() => Step::Poll,
-            result => Step::Done(result),
+        let attempt = || {
+            self.poll();
+            if self.is_empty() { Step::Done(()) } else { Step::Poll }
         };
-        let flushed = pool.wait(None, Self::SPIN, attempt).transpose();
+        let flushed = pool.wait(deadline(PATIENCE), Self::SPIN, attempt);
         self.frames.lock().clear();
-        flushed.map(drop)
+        flushed.ok_or(Error::TimedOut)
     }
 }

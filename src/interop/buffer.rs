@@ -100,8 +100,8 @@ impl Interop {
 /// ```
 #[derive(Debug)]
 pub struct RegisteredBuffer<T> {
-    pub(super) resource: Resource,
-    interop: Interop,
+    pub(crate) resource: Resource,
+    pub(crate) interop: Interop,
     element: PhantomData<T>,
 }
 
@@ -153,15 +153,6 @@ impl<T: Element> RegisteredBuffer<T> {
     /// Lends the buffer to CUDA for reading only.
     pub fn map_read(&mut self, stream: &Arc<CudaStream>) -> Result<MappedGuard<'_, T, ReadOnly>> {
         let turn = Turn::of(&mut self.resource, Usage::Read, stream)?;
-        Ok(MappedGuard::new(self.resource.span::<T>(), turn))
-    }
-
-    /// For a copy of ours, whose guard ends inside our own call.
-    pub(crate) fn map_even_if_bound(
-        &mut self,
-        stream: &Arc<CudaStream>,
-    ) -> Result<MappedGuard<'_, T, ReadOnly>> {
-        let turn = Turn::of_even_if_bound(&mut self.resource, stream)?;
         Ok(MappedGuard::new(self.resource.span::<T>(), turn))
     }
 

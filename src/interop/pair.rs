@@ -8,7 +8,7 @@ use cudarc::driver::CudaContext;
 
 use crate::cuda::PrivateStream;
 use crate::gl::{Gl, GlContext, IfBound};
-use crate::storage::{ImageMaker, Route, self_test};
+use crate::storage::{Copier, ImageMaker, Route, self_test};
 use crate::{Error, Result};
 
 /// A GL context paired with a CUDA context. Everything else is made from it.
@@ -61,6 +61,8 @@ struct Inner {
     if_bound: IfBound,
     has_passed_self_test: Cell<bool>,
     images: ImageMaker,
+    /// `None` where a route is forced that shares no memory.
+    copier: Option<Rc<Copier>>,
 }
 
 impl Interop {
@@ -73,6 +75,8 @@ impl Interop {
     ) -> Self {
         let has_passed_self_test = Cell::new(false);
         let images = ImageMaker::new(&idle_stream);
+        let may_share = forced.is_none_or(|route| route == Route::Shared);
+        let copier = may_share.then(|| Copier::new(&gl));
         Self(Rc::new(Inner {
             gl,
             idle_stream,
@@ -81,6 +85,7 @@ impl Interop {
             if_bound,
             has_passed_self_test,
             images,
+            copier,
         }))
     }
 
@@ -151,6 +156,10 @@ impl Interop {
 
     pub(crate) fn images(&self) -> &ImageMaker {
         &self.0.images
+    }
+
+    pub(crate) fn copier(&self) -> Option<&Copier> {
+        self.0.copier.as_deref()
     }
 }
 

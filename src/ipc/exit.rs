@@ -7,12 +7,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::server::Server;
-use crate::frames::monitor::deadline;
+use crate::frames::monitor::{PATIENCE, deadline};
 use crate::frames::{Pool, State, Step};
 use crate::sys::exit::at_exit;
-
-/// A process still ends if a frame is behind a kernel that never does.
-const PATIENCE: Duration = Duration::from_secs(30);
 
 static EXPORTS: Mutex<Vec<Weak<Pool<Server>>>> = Mutex::new(Vec::new());
 /// The process that has the exports, or 0. A forked child must not take their locks.

@@ -14,7 +14,7 @@ use super::server::Server;
 use super::shape::{FrameShape, check_frame_bytes};
 use crate::cuda::StreamOrder;
 use crate::cuda::view::{ViewMut, readable_memory, writable_memory};
-use crate::frames::{Borrowed, Counts, CudaLoan, Description};
+use crate::frames::{Borrowed, Counts, CudaLoan, Description, Loan};
 use crate::layout::{ElementType, FrameLayout, Planes};
 use crate::sys::socket::monotonic_ns;
 use crate::{Element, Error, Result};
@@ -131,14 +131,33 @@ impl<T: Element> IpcExport<T> {
         stream: &Arc<CudaStream>,
         timeout: Duration,
     ) -> Result<Option<IpcSlot<'_, T>>> {
-        self.loan = None;
         let order = StreamOrder::new(stream, self.exporter.idle_stream.cuda())?;
+        let loan = self.borrow_slot(description, &order, timeout)?;
+        loan.map(|loan| self.lend_to_cuda(loan, order)).transpose()
+    }
+
+    /// A slot with memory, or `None` at the time-out.
+    pub(super) fn borrow_slot(
+        &mut self,
+        description: &Description,
+        order: &StreamOrder,
+        timeout: Duration,
+    ) -> Result<Option<Loan<Server>>> {
+        self.loan = None;
         let Some(mut loan) = self.exporter.acquire(description, timeout)? else { return Ok(None) };
         self.exporter.memory.allocate(&mut loan, order.stream())?;
+        Ok(Some(loan))
+    }
+
+    pub(super) fn lend_to_cuda(
+        &mut self,
+        loan: Loan<Server>,
+        order: StreamOrder,
+    ) -> Result<IpcSlot<'_, T>> {
         let shared = &*self.exporter.shared;
         let loan = CudaLoan::new(loan, order, Some(&shared.watcher))?;
         let memory = Borrowed::new(&mut self.loan, loan);
-        Ok(Some(IpcSlot { memory, shared, marker: PhantomData }))
+        Ok(IpcSlot { memory, shared, marker: PhantomData })
     }
 }
 

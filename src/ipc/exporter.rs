@@ -20,6 +20,7 @@ use crate::cuda::PrivateStream;
 use crate::cuda::context::log_failure;
 use crate::frames::monitor::{POLL_INTERVAL, SPIN, deadline, time_left};
 use crate::frames::{Description, Loan, Policy, Pool, Rendered, Ring, State, Watcher};
+use crate::storage::FreesTargets;
 use crate::sys::events::{Events, Signal};
 use crate::sys::socket;
 
@@ -41,7 +42,7 @@ pub(super) struct Shared {
 impl Shared {
     /// One round of the serving thread. What fails is tried again in the next.
     fn serve_on_thread(&self) {
-        log_failure(self.rendered.poll());
+        self.rendered.poll();
         if !self.options.waits {
             log_failure(self.watcher.watch());
         }
@@ -66,6 +67,8 @@ pub(super) struct Exporter {
     /// For work of the export's own, which must not wait behind the application's kernels.
     pub idle_stream: Arc<PrivateStream>,
     process: u32,
+    /// After all that has the slots' memory.
+    _frees_targets: FreesTargets,
 }
 
 impl Exporter {
@@ -113,6 +116,7 @@ impl Exporter {
             events: owners.unwrap_or(sockets),
             idle_stream,
             process: std::process::id(),
+            _frees_targets: FreesTargets,
         })
     }
 
@@ -180,7 +184,7 @@ impl Exporter {
         let start = Instant::now();
         let deadline = deadline(timeout);
         loop {
-            rendered.poll()?;
+            rendered.poll();
             self.readers();
             let result = attempt()?;
             let left = time_left(deadline);

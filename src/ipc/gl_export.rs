@@ -61,9 +61,10 @@ impl<T: Element> GlExport<T> {
         }
         interop.enter()?;
         let route = interop.fastest_route()?;
+        let is_polled = route == Route::Shared && options.has_thread;
         let export = IpcExport::new(interop.cuda(), address, options)?;
         Ok(Self {
-            lender: GlLender::new(interop),
+            lender: GlLender::new(interop, is_polled)?,
             stage: None,
             // SAFETY: the export keeps the stream, and is dropped after the fields that use it.
             copy_stream: unsafe { export.exporter.idle_stream.lend() },
@@ -212,8 +213,8 @@ impl<T: Element> GlExportSlot<'_, T> {
 
     /// Publishes the frame, and returns its sequence number, from 1.
     ///
-    /// This waits for GL to finish the frame on the host-copy route; and on the Shared route in a
-    /// context that is not EGL's, or with no serving thread. Otherwise it does not wait.
+    /// This waits for GL to finish the frame on the host-copy route; and on the Shared route in GLES,
+    /// with a driver before CUDA 12.2, or with no serving thread. Otherwise it does not wait.
     pub fn publish(self) -> Result<u64> {
         self.export.publish()
     }

@@ -21,8 +21,8 @@ pub(super) struct GlLender {
 }
 
 impl GlLender {
-    pub(super) fn new(interop: &Interop) -> Self {
-        Self { writer: GlWriter::new(interop), slots: GlSlots::new(interop, 0) }
+    pub(super) fn new(interop: &Interop, is_polled: bool) -> Result<Self> {
+        Ok(Self { writer: GlWriter::new(interop, is_polled)?, slots: GlSlots::new(interop, 0) })
     }
 
     pub(super) fn interop(&self) -> &Interop {
@@ -69,7 +69,7 @@ impl GlLender {
     /// Publishes the frame that GL has written in the slot's own memory.
     pub(super) fn publish(&mut self, shared: &Shared) -> Result<u64> {
         self.writer.description()?.time_ns = monotonic_ns();
-        let sequence = self.writer.publish(&shared.rendered, shared.options.has_thread)?;
+        let sequence = self.writer.publish(&shared.rendered)?;
         shared.update_alarm();
         Ok(sequence)
     }

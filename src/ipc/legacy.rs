@@ -71,7 +71,7 @@ impl<T: Element> LegacyExport<T> {
         source: &mut RegisteredBuffer<T>,
         stream: &Arc<CudaStream>,
     ) -> Result<()> {
-        self.stage(stream, |target| stage::from_buffer(source, target, stream))
+        self.stage(stream, |target| stage::from_buffer(&mut source.resource, target, stream))
     }
 
     /// Fills its start with level 0 of an image's first layer or slice, in tight rows.

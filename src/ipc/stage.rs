@@ -9,10 +9,12 @@ use cudarc::driver::{CudaStream, DevicePtr};
 use super::export::IpcExport;
 use super::shape::FrameShape;
 use crate::cuda::rows::check_room;
-use crate::cuda::{Lease, ViewMut, memory};
+use crate::cuda::{Lease, Stream, StreamOrder, View, ViewMut, memory};
+use crate::storage::{Resource, Turn};
+use crate::sys::socket::monotonic_ns;
 use crate::{
-    Attachment, Capture, Element, FrameLayout, Pixel, RegisteredBuffer, RegisteredImage, Result,
-    RowOrder, TensorLayout,
+    Attachment, Capture, Element, Error, FrameLayout, Interop, Pixel, RegisteredBuffer,
+    RegisteredImage, Result, RowOrder, TensorLayout,
 };
 
 /// Fills `target` from the start of `source`.
@@ -29,14 +31,15 @@ pub(super) fn from_slice<T: Element>(
     unsafe { memory::copy(source.pointer, target.pointer, bytes, stream.into()) }
 }
 
+/// Fills `target` from the start of a GL buffer, which may be bound.
 pub(super) fn from_buffer<T: Element>(
-    source: &mut RegisteredBuffer<T>,
+    source: &mut Resource,
     target: ViewMut<'_, T>,
     stream: &Arc<CudaStream>,
 ) -> Result<()> {
-    let mapped = source.map_even_if_bound(stream)?;
-    from_slice(&mapped, target, stream)?;
-    mapped.unmap()
+    let mut turn = Turn::of_even_if_bound(source, stream)?;
+    from_slice(&View::<T>::new(source.span::<T>()), target, stream)?;
+    turn.end()
 }
 
 pub(super) fn from_image<P: Pixel>(
@@ -52,8 +55,8 @@ pub(super) fn from_image<P: Pixel>(
     mapped.unmap()
 }
 
-/// Each of these waits for a slot as [`acquire`](Self::acquire) does, queues one device copy on
-/// `stream`, and returns the frame's sequence number.
+/// Each of these waits for a slot as [`acquire`](Self::acquire) does, queues one device copy, and
+/// returns the frame's sequence number. The copy is on `stream`, unless GL can make it, which is faster.
 impl<T: Element> IpcExport<T> {
     /// Publishes the start of any CUDA memory: a cudarc slice, a guard or a frame.
     pub fn publish_slice(
@@ -96,9 +99,7 @@ impl<T: Element> IpcExport<T> {
         timeout: Duration,
     ) -> Result<u64> {
         self.check_source(source.len(), shape)?;
-        let mut slot = self.acquire(shape, stream, timeout)?;
-        from_buffer(source, slot.view_mut(), stream)?;
-        slot.publish()
+        self.publish_gl_buffer(&source.interop, &mut source.resource, shape, stream, timeout)
     }
 
     /// Publishes level 0 of an image's first layer or slice. It may be left bound.
@@ -129,10 +130,41 @@ impl<T: Element> IpcExport<T> {
         let (width, height) = capture.size();
         let shape = FrameShape::new(width, height, order).with_format::<P>();
         capture.pack(attachment, order)?;
-        let mut slot = self.acquire(shape, stream, timeout)?;
-        let mapped = capture.map_packed(stream)?;
-        from_slice(&mapped, slot.view_mut(), stream)?;
-        mapped.unmap()?;
+        self.publish_gl_buffer(&capture.interop, &mut capture.buffer, shape, stream, timeout)
+    }
+
+    /// GL copies where it can, since that spares the GPU two switches between contexts.
+    fn publish_gl_buffer(
+        &mut self,
+        interop: &Interop,
+        source: &mut Resource,
+        shape: FrameShape,
+        stream: &Arc<CudaStream>,
+        timeout: Duration,
+    ) -> Result<u64> {
+        let description = self.describe(shape)?;
+        let order = StreamOrder::new(stream, self.exporter.idle_stream.cuda())?;
+        Stream::within(stream, interop.cuda())?;
+        let mut loan = self.borrow_slot(&description, &order, timeout)?.ok_or(Error::TimedOut)?;
+        let memory = loan.memory()?.clone();
+        let shared = &self.exporter.shared;
+        // Only the serving thread sees GL finish, and only CUDA can write over an unfinished frame.
+        let copier = interop.copier().filter(|_| shared.options.has_thread && shared.options.waits);
+        if let Some(copier) = copier
+            // SAFETY: the slot stays on loan until the word is written.
+            && let Some(fence) = unsafe { copier.copy(source, &memory, description.layout.byte_len()) }?
+        {
+            loan.description.time_ns = monotonic_ns();
+            let sequence = shared.rendered.publish(loan, Some(fence))?;
+            shared.update_alarm();
+            return Ok(sequence);
+        }
+        let mut slot = self.lend_to_cuda(loan, order)?;
+        if let Some(copier) = copier {
+            // SAFETY: the slot is lent for that stream, and is filled next.
+            unsafe { copier.introduce(source, &memory, stream) }?;
+        }
+        from_buffer(source, slot.view_mut(), stream)?;
         slot.publish()
     }
 

@@ -57,6 +57,7 @@ driver_calls! {
     cuDriverGetVersion(version: &mut i32);
     cuDeviceGetCount(count: &mut i32);
     cuDeviceGet(device: &mut i32, ordinal: i32);
+    cuDeviceGetAttribute(value: &mut i32, attribute: u32, device: i32);
     cuDeviceGetName(name: *mut c_char, capacity: i32, device: i32);
     cuDeviceGetUuid(uuid: &mut [u8; 16], device: i32);
     cuDeviceGetUuid_v2(uuid: &mut [u8; 16], device: i32);

@@ -125,7 +125,7 @@ pub(crate) struct TextureDescriptor {
 #[repr(C)]
 pub(crate) struct Location {
     pub kind: u32,
-    pub device: i32,
+    pub id: i32,
 }
 
 /// `CUmemAllocationProp`.

@@ -61,6 +61,7 @@ gl_calls! {
     optional {
         glGetBufferSubData: unsafe extern "system" fn(u32, isize, isize, *mut u8);
         glGetNamedBufferParameteri64v: unsafe extern "system" fn(u32, u32, &mut i64);
+        glGetQueryBufferObjectui64v: unsafe extern "system" fn(u32, u32, u32, isize);
         glGetTextureParameteriv: unsafe extern "system" fn(u32, u32, &mut i32);
         glTextureParameteri: unsafe extern "system" fn(u32, u32, i32);
         glGetTextureLevelParameteriv: unsafe extern "system" fn(u32, i32, u32, &mut i32);

@@ -8,7 +8,6 @@
 pub(crate) mod context_kind;
 pub(crate) mod cuda;
 pub(crate) mod cuda_types;
-pub(crate) mod egl;
 #[cfg(ipc)]
 pub(crate) mod exit;
 pub(crate) mod gl;

@@ -141,6 +141,8 @@ const size_t GRANULARITY = 64 << 10;
 EXPORT int cuMemGetAllocationGranularity(size_t* bytes, void*, int) { ENTER; *bytes = GRANULARITY; return 0; }
 
 static int check_properties(const Properties& properties) {
+    const int HOST_NODE = 3;
+    if (properties.location[0] == HOST_NODE && setting("no_host_nodes")) return 1;
     if (properties.handle_types & ~SHAREABLE_TYPE) return 801;
     bool needs_attributes = properties.handle_types && NEEDS_SECURITY_ATTRIBUTES;
     return needs_attributes == bool(properties.security_attributes) ? 0 : 1;

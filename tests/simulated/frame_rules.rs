@@ -36,7 +36,7 @@ fn each_redraw_has_a_new_frame_behind_queued_redraws() {
 #[test]
 fn with_no_fence_for_other_threads_publishing_waits_for_gl() {
     on_route("shared", |rig| {
-        TestDriver::get().set(c"no_egl_fences", 1);
+        TestDriver::get().set(c"no_host_nodes", 1);
         let (mut sender, mut receiver) =
             gl_to_cuda::<u32, ()>(rig, 1, 1, ChannelOptions::new()).unwrap();
         let mut slot = sender.acquire(PATIENCE).unwrap();

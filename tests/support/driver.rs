@@ -127,7 +127,9 @@ impl TestDriver {
     /// | `mig` | The MIG instance, from 1, which changes what `cuDeviceGetUuid_v2` gives |
     /// | `tcc` | The GPU is in TCC mode |
     /// | `compute_capability` | Ten times the GPU's, by default 90 |
-    /// | `no_egl_fences` | EGL makes no fence, as if the context were GLX's |
+    /// | `no_host_nodes` | There is no exportable host memory, as before CUDA 12.2 |
+    /// | `busy_gl` | GL writes no query's result until it is waited for, or this is cleared |
+    /// | `unbacked_imports` | What GL imports from now on is other memory, in silence |
     /// | `queued_fences` | This many of the newest GL fences pass only when waited for |
     /// | `no_failures` | What `fail` asked for is put off |
     /// | `no_memory_objects` | GL cannot import memory, as with plain Mesa |

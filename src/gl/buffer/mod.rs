@@ -1,10 +1,12 @@
 //! Buffer storage: making it, checking it and moving bytes through it.
 #![allow(unsafe_code)]
 
+mod copy_shader;
 mod filler;
 
 use glow::{COPY_READ_BUFFER, COPY_WRITE_BUFFER, HasContext};
 
+pub(crate) use self::copy_shader::copy_fast;
 pub(crate) use self::filler::Filler;
 use crate::gl::{Binding, BufferTarget, Gl, GlObject, Kind};
 use crate::layout::element::zeroed;

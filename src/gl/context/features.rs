@@ -43,6 +43,7 @@ pub(crate) struct Features {
     pub memory_descriptors: bool,
     pub conditional_render: bool,
     pub conservative_queries: bool,
+    pub query_buffers: bool,
     pub viewport_arrays: bool,
     pub indexed_masks: bool,
     pub exclusive_scissor: bool,
@@ -107,6 +108,8 @@ impl Features {
             memory_descriptors: has("GL_EXT_memory_object_fd"),
             conditional_render: !is_es || has("GL_NV_conditional_render"),
             conservative_queries: since([(4, 3), (3, 0)]) || has("GL_ARB_ES3_compatibility"),
+            query_buffers: since([(4, 5), NEVER])
+                || has_all("ARB_query_buffer_object ARB_direct_state_access"),
             viewport_arrays: since([(4, 1), NEVER])
                 || indexed_state
                     && ["GL_ARB_viewport_array", "GL_OES_viewport_array", "GL_NV_viewport_array"]

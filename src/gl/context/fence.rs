@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use glow::HasContext;
 
-use crate::gl::{Gl, GlContext, Progress};
-use crate::sys::egl::EglFence;
+use crate::gl::{Gl, GlContext, GlObject, Progress};
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -62,20 +61,27 @@ impl Drop for Fence {
     }
 }
 
-/// A fence that any thread can ask.
-#[derive(Debug)]
-pub(crate) struct SharedFence(EglFence);
-
-impl SharedFence {
-    /// As [`Fence::new`], or `None` in a context that is not EGL's.
-    pub(crate) fn new(gl: Gl<'_>) -> Option<Self> {
-        let fence = EglFence::new()?;
-        gl.start();
-        Some(Self(fence))
+/// Has GL write the time, as eight bytes at `offset`, once the commands so far have finished. They
+/// are flushed, so it will. Only if [`can_write_time`].
+pub(crate) fn write_time(gl: Gl<'_>, buffer: &GlObject, offset: usize) -> Result<()> {
+    let write = gl.raw().glGetQueryBufferObjectui64v.filter(|_| gl.features().query_buffers);
+    let write = write.ok_or(Error::Internal("GL has no query buffers"))?;
+    let kept = &gl.context().time_query;
+    // SAFETY: the context has the calls, and GL checks the range.
+    unsafe {
+        let query = match kept.get() {
+            Some(&query) => query,
+            None => gl.create_query().map_err(|_| gl.failure("glGenQueries"))?,
+        };
+        kept.get_or_init(|| query);
+        gl.query_counter(query, glow::TIMESTAMP);
+        write(query.0.get(), buffer.name(), glow::QUERY_RESULT, offset as isize);
     }
+    gl.start();
+    Ok(())
+}
 
-    /// Fails once the application has closed the display.
-    pub(crate) fn has_passed(&self) -> Result<bool> {
-        self.0.has_passed().ok_or(Error::NoGlContext)
-    }
+/// An open display list would keep the query for later.
+pub(crate) fn can_write_time(gl: Gl<'_>) -> bool {
+    gl.features().query_buffers && gl.check_no_display_list().is_ok()
 }

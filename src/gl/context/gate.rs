@@ -29,6 +29,11 @@ pub(crate) enum Progress {
     Later,
 }
 
+/// Keeps GL objects for the sake of something that any thread may drop.
+pub(crate) trait Cache {
+    fn free_unused(&self);
+}
+
 struct Disposal {
     run: Box<dyn FnMut(Gl<'_>) -> Result<Progress>>,
     has_failed: bool,
@@ -49,10 +54,12 @@ pub(crate) struct GlContext {
     features: Features,
     /// A finished occlusion query, with which conditional rendering is detected.
     pub(in crate::gl) idle_query: OnceCell<glow::Query>,
+    pub(in crate::gl) time_query: OnceCell<glow::Query>,
     /// Our shaders, by name and variant. `None` is one that GL has refused.
     pub(in crate::gl) programs: RefCell<HashMap<(&'static str, u32), Option<glow::Program>>>,
     pub(in crate::gl) registered: RefCell<HashMap<(Kind, u32), Claim>>,
     postponed: RefCell<Vec<Disposal>>,
+    caches: RefCell<Vec<Weak<dyn Cache>>>,
     first_error: RefCell<Option<Error>>,
     /// A context that this crate made lives as long as anything in it.
     #[cfg_attr(not(feature = "headless"), allow(dead_code))]
@@ -92,11 +99,13 @@ impl GlContext {
             marker,
             features,
             idle_query: OnceCell::new(),
+            time_query: OnceCell::new(),
             glow: Arc::new(glow),
             raw,
             programs: RefCell::default(),
             registered: RefCell::default(),
             postponed: RefCell::default(),
+            caches: RefCell::default(),
             first_error: RefCell::default(),
             owner: OnceCell::new(),
         });
@@ -110,12 +119,30 @@ impl GlContext {
         Ok(context)
     }
 
+    pub(crate) fn of_this_thread() -> Vec<Rc<Self>> {
+        let known = KNOWN.try_with(|known| known.borrow().clone()).unwrap_or_default();
+        known.iter().filter_map(Weak::upgrade).collect()
+    }
+
     /// This thread's contexts in which something was dropped while they were not current.
     #[cfg(feature = "headless")]
     pub(in crate::gl) fn with_postponed_disposals() -> Vec<Rc<Self>> {
-        let known = KNOWN.try_with(|known| known.borrow().clone()).unwrap_or_default();
-        let alive = known.iter().filter_map(Weak::upgrade);
-        alive.filter(|context| !context.postponed.borrow().is_empty()).collect()
+        let mut contexts = Self::of_this_thread();
+        contexts.retain(|context| !context.postponed.borrow().is_empty());
+        contexts
+    }
+
+    /// Has each call in this context look after `cache`, for as long as that lives.
+    pub(crate) fn add_cache(&self, cache: Weak<dyn Cache>) {
+        let mut caches = self.caches.borrow_mut();
+        caches.retain(|other| other.strong_count() > 0);
+        caches.push(cache);
+    }
+
+    pub(crate) fn trim_caches(&self) {
+        for cache in self.caches.borrow().iter().filter_map(Weak::upgrade) {
+            cache.free_unused();
+        }
     }
 
     pub(crate) fn glow(&self) -> &Arc<glow::Context> {
@@ -189,7 +216,9 @@ impl Drop for GlContext {
             // SAFETY: our own objects, in their context.
             unsafe {
                 self.marker.delete(&self.glow);
-                self.idle_query.get().into_iter().for_each(|&query| self.glow.delete_query(query));
+                for &query in self.idle_query.get().into_iter().chain(self.time_query.get()) {
+                    self.glow.delete_query(query);
+                }
                 self.programs
                     .get_mut()
                     .values()
@@ -305,6 +334,7 @@ impl<'a> Gl<'a> {
     }
 
     pub(crate) fn run_postponed(self) {
+        self.0.trim_caches();
         for mut disposal in self.0.postponed.take() {
             let result = (disposal.run)(self);
             self.0.settle(disposal, result);

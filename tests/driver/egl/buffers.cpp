@@ -66,13 +66,17 @@ WRAP(void, glNamedBufferStorageMemEXT, (unsigned name, long bytes, unsigned memo
 }
 
 WRAP(void, glDeleteBuffers, (int count, const unsigned* names)) {
-    for (int i = 0; i < count; i++) CurrentGroup()->buffers.erase(names[i]);
+    for (int i = 0; i < count; i++) CurrentGroup()->buffers.erase(names[i]), CurrentGroup()->mailboxes.erase(names[i]);
     gl("glDeleteBuffers", count, names);
 }
 
 // False if Mesa is still to make the copy.
 static bool copy_imported(unsigned source, unsigned target, long source_offset, long target_offset, long bytes) {
     CurrentGroup group;
+    if (group->mailboxes.count(target) && group->buffers.count(source)) {
+        group->mailboxes[target]->write(target_offset, group->buffers[source]->contents().substr(source_offset, bytes));
+        return true;
+    }
     if (bytes > 0 && group->buffers.count(target) && !testdriver_setting("no_refresh")) {
         Import& import = *group->buffers[target];
         if (import.in_use_until > group->passed_fence) import.check_unchanged();

@@ -3,6 +3,7 @@
 // Mesa cannot use CUDA's memory, so an imported object is an ordinary Mesa object, called GL's copy,
 // beside a mapping of that memory. Data moves between them only where the real ordering allows.
 #pragma once
+#include <cstring>
 #include <deque>
 #include <map>
 #include <memory>
@@ -49,6 +50,8 @@ public:
     // Writes all of it, so a stale copy that GL changed reverts what CUDA wrote, as on the real driver.
     void store(const Bytes& copy);
     void check_unchanged() const;
+    // Writes the memory itself.
+    void write(size_t offset, const Bytes& part) { memcpy(data + offset, part.data(), part.size()); }
 
     // The number of the fence that has to pass before CUDA may write again.
     uint64_t in_use_until = 0;
@@ -70,11 +73,15 @@ struct Group {
     struct MemoryObject { bool is_dedicated; std::shared_ptr<Memory> memory; };
     struct Fence { uint64_t number; int queries; };
     struct Change { uint64_t fence; std::shared_ptr<Import> import; std::shared_ptr<Bytes> copy; };
+    struct Result { uint64_t fence; std::shared_ptr<Import> mailbox; size_t offset; Bytes bytes; };
 
     std::map<unsigned, MemoryObject> memory_objects;
     std::map<unsigned, std::shared_ptr<Import>> buffers, textures;
+    // Buffers that have taken a query's result. The host writes them too, so GL works on no copy.
+    std::map<unsigned, std::shared_ptr<Import>> mailboxes;
     std::map<void*, Fence> fences;
     std::deque<Change> changes;
+    std::deque<Result> results;
     uint64_t last_fence = 0, passed_fence = 0;
     // The stand-in's own context in this group, made on first use.
     std::shared_ptr<void> own_context;

@@ -1,5 +1,6 @@
 // What GL wrote before a fence reaches the memory only once the host has seen that fence pass.
 #include <algorithm>
+#include <thread>
 
 #include "egl.h"
 
@@ -20,6 +21,8 @@ static void pass(Group& group, uint64_t fence) {
         if (import->in_use_until > group.passed_fence) import->check_unchanged();
     for (; !group.changes.empty() && group.changes.front().fence <= fence; group.changes.pop_front())
         group.changes.front().import->store(*group.changes.front().copy);
+    for (; !group.results.empty() && group.results.front().fence <= fence; group.results.pop_front())
+        group.results.front().mailbox->write(group.results.front().offset, group.results.front().bytes);
     group.passed_fence = fence;
 }
 
@@ -47,7 +50,7 @@ WRAP(void*, glFenceSync, (unsigned condition, unsigned flags)) {
     CurrentGroup group;
     void* sync = gl<void*>("glFenceSync", condition, flags);
     if (testdriver_setting("queued_fences")) newest_fences.push_back(sync);
-    if (sync && !(group->buffers.empty() && group->textures.empty() && group->changes.empty())) group->fences[sync] = {add_fence(*group), 0};
+    if (sync && !(group->buffers.empty() && group->textures.empty() && group->changes.empty() && group->results.empty())) group->fences[sync] = {add_fence(*group), 0};
     return sync;
 }
 
@@ -75,31 +78,19 @@ WRAP(void, glFinish, ()) {
     pass(*group, add_fence(*group));
 }
 
-// EGL's fences are asked from any thread, so each knows its group. The groups' lock covers them.
-struct SharedFence { std::shared_ptr<Group> group; Group::Fence fence; };
-static auto& shared_fences = *new std::map<void*, SharedFence>;
-
-WRAP(void*, eglCreateSync, (void* display, unsigned type, const intptr_t* attributes)) {
-    if (testdriver_setting("no_egl_fences")) return nullptr;
+// A query's result reaches imported memory by itself, a little later, and its fence then passes.
+WRAP(void, glGetQueryBufferObjectui64v, (unsigned query, unsigned buffer, unsigned name, long offset)) {
     CurrentGroup group;
-    void* sync = gl<void*>("eglCreateSync", display, type, attributes);
-    if (sync) shared_fences[sync] = {group.share(), {add_fence(*group), 0}};
-    return sync;
-}
-
-WRAP(int, eglClientWaitSync, (void* display, void* sync, int flags, uint64_t timeout)) {
-    const int EXPIRED = 0x30F5, SATISFIED = 0x30F6;
-    int result = gl<int>("eglClientWaitSync", display, sync, flags, timeout);
-    CurrentGroup locked;
-    auto entry = shared_fences.find(sync);
-    if (result != SATISFIED || entry == shared_fences.end()) return result;
-    auto& [group, fence] = entry->second;
-    if (timeout || ++fence.queries >= 3) pass(*group, fence.number);
-    return fence.number <= group->passed_fence ? SATISFIED : EXPIRED;
-}
-
-WRAP(unsigned, eglDestroySync, (void* display, void* sync)) {
-    CurrentGroup locked;
-    shared_fences.erase(sync);
-    return gl<unsigned>("eglDestroySync", display, sync);
+    if (auto imported = group->buffers.extract(buffer)) group->mailboxes.insert(std::move(imported));
+    if (!group->mailboxes.count(buffer)) return gl("glGetQueryBufferObjectui64v", query, buffer, name, offset);
+    // Mesa leaves this as it is if the query was never made, as in a display list.
+    uint64_t result = 0, fence = add_fence(*group);
+    gl("glGetQueryObjectui64v", query, name, &result);
+    group->results.push_back({fence, group->mailboxes[buffer], size_t(offset), Bytes((char*)&result, sizeof result)});
+    std::thread([shared = group.share(), fence] {
+        do std::this_thread::sleep_for(std::chrono::microseconds(200));
+        while (testdriver_setting("busy_gl"));
+        CurrentGroup locked;
+        pass(*shared, fence);
+    }).detach();
 }

@@ -31,7 +31,8 @@ WRAP(void, glImportMemoryFdEXT, (unsigned name, uint64_t bytes, unsigned type, i
     CurrentGroup group;
     auto& object = group->memory_objects[name];
     // The real driver sometimes leaves an import that is not dedicated unbacked, in silence.
-    void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, object.is_dedicated ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, descriptor, 0);
+    bool is_backed = object.is_dedicated && !testdriver_setting("unbacked_imports");
+    void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, is_backed ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, descriptor, 0);
     if (data != MAP_FAILED) object.memory.reset(new Memory{(char*)data, bytes});
     close(descriptor);
 }

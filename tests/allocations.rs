@@ -196,6 +196,23 @@ fn exports_and_imports() {
 }
 
 #[test]
+fn publishing_a_buffer() {
+    each_channel_route(|rig| {
+        let place = Place::new();
+        let mut export = IpcExport::<u32>::new(&cuda(), &*place, every(2)).unwrap();
+        let mut import = join(&export, &place);
+        let mut buffer = rig.create_buffer::<u32>(64, Default::default()).unwrap();
+        let frame = || {
+            export.publish_buffer(&mut buffer, shape(8, 8), &rig.stream, PATIENCE).unwrap();
+            assert!(export.flush(PATIENCE).unwrap());
+            drop(import.recv(&rig.stream, PATIENCE).unwrap());
+            rig.stream.synchronize().unwrap();
+        };
+        assert_eq!(ring_allocations(frame), 0);
+    });
+}
+
+#[test]
 fn converting_an_image_to_a_tensor_and_back() {
     support::on_route("mapped", |rig| {
         let (converter, stream) = (Converter::new(rig.cuda()).unwrap(), &rig.stream);

@@ -9,7 +9,7 @@ use std::time::Instant;
 use cuda_gl_interop::cudarc::driver::PushKernelArg;
 use cuda_gl_interop::glow::{self, HasContext};
 use cuda_gl_interop::ipc::{GlExport, IpcExport, IpcImport};
-use cuda_gl_interop::{BufferTarget, Error, RegisterFlags};
+use cuda_gl_interop::{BufferTarget, Error, Interop, RegisterFlags};
 
 use crate::bench::Bench;
 use crate::measure::{Route, Row, Samples, interleave, micros, route};
@@ -82,13 +82,14 @@ impl Drop for Reader {
     }
 }
 
-fn staged(bench: &Bench) -> Route<'_> {
+/// `publish_buffer`, which copies with GL on the Shared route, and with CUDA on the others.
+fn staged<'a>(bench: &'a Bench, name: &'static str, interop: &Interop) -> Route<'a> {
     let (reader, stream) = (Reader::rust(), &bench.filler.stream);
     let mut export = IpcExport::new(&cuda(), &*reader.place, every(2)).unwrap();
     let mut buffer =
-        bench.rig.create_buffer::<[u8; 4]>(bench.words(), RegisterFlags::READ_ONLY).unwrap();
+        interop.create_buffer::<[u8; 4]>(bench.words(), RegisterFlags::READ_ONLY).unwrap();
     export.wait_for_readers(1, PATIENCE).unwrap();
-    reader.round_trips(bench, "staged", move |stamp| {
+    reader.round_trips(bench, name, move |stamp| {
         bench.write_last_word(buffer.gl_name(), stamp);
         export
             .publish_buffer(&mut buffer, shape(bench.width, bench.height), stream, PATIENCE)
@@ -97,7 +98,7 @@ fn staged(bench: &Bench) -> Route<'_> {
     })
 }
 
-/// The same buffer as `staged`, but GL copies it into the slot, so this process runs no CUDA work.
+/// The same by hand: `glCopyBufferSubData` into the slot.
 fn gl_copy(bench: &Bench) -> Route<'_> {
     let (reader, gl, source) = (Reader::rust(), bench.rig.gl(), bench.new_gl_buffer());
     let mut export = GlExport::<[u8; 4]>::new(&bench.fastest, &*reader.place, every(2)).unwrap();
@@ -136,8 +137,12 @@ fn has_modules(modules: &str) -> bool {
 }
 
 pub fn run(bench: &Bench) -> Vec<Row> {
-    let mut routes =
-        vec![staged(bench), gl_copy(bench), zero_copy(bench, "zero-copy", Reader::rust())];
+    let mut routes = vec![
+        staged(bench, "staged", &bench.fastest),
+        staged(bench, "staged-mapped", &bench.rig),
+        gl_copy(bench),
+        zero_copy(bench, "zero-copy", Reader::rust()),
+    ];
     for (name, modules, program) in [
         ("python", "torch", include_str!("reader.py")),
         ("python-package", "torch cuda_gl_interop", include_str!("package_reader.py")),

@@ -57,6 +57,9 @@ pub(super) fn from_image<P: Pixel>(
 
 /// Each of these waits for a slot as [`acquire`](Self::acquire) does, queues one device copy, and
 /// returns the frame's sequence number. The copy is on `stream`, unless GL can make it, which is faster.
+///
+/// GL then shares the slots. If the export is dropped on another thread, it lets go of them at the next
+/// call in its context.
 impl<T: Element> IpcExport<T> {
     /// Publishes the start of any CUDA memory: a cudarc slice, a guard or a frame.
     pub fn publish_slice(

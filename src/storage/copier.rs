@@ -29,7 +29,7 @@ struct Target {
 #[derive(Debug)]
 struct Import {
     buffer: GlObject,
-    imported: ImportedMemory,
+    _imported: ImportedMemory,
     /// GL can fail to import in silence. So until it is proved, this is where GL is to repeat a mark of CUDA's.
     trial: Option<Word>,
 }
@@ -75,7 +75,6 @@ impl Copier {
         if !is_for_gl(source) || !memory.done.is_done()? {
             return Ok(None);
         }
-        import.imported.refresh(gl, &import.buffer);
         buffer::copy_fast(gl, &source.storage.object, &import.buffer, bytes);
         mailbox.fence(gl).map(Some)
     }
@@ -109,7 +108,7 @@ impl Copier {
             unsafe { fill(memory.pointer(), MARK, 1, (&**stream).into()) }?;
             turn.end()?;
             let trial = Some(mailbox.first_byte_of(gl, &buffer));
-            target.import = Some(Import { buffer, imported, trial });
+            target.import = Some(Import { buffer, _imported: imported, trial });
         }
         state.targets.push(target);
         Ok(())

@@ -1,15 +1,22 @@
 //! What only a real GPU can show.
 
+use cuda_gl_interop::channel::{ChannelOptions, Policy, gl_to_cuda};
 use cuda_gl_interop::cudarc::driver::result;
-use cuda_gl_interop::format::Rgba8;
-use cuda_gl_interop::glow::HasContext;
+use cuda_gl_interop::format::{R32Ui, Rgba8};
+use cuda_gl_interop::glow::{self, HasContext};
+use cuda_gl_interop::ipc::IpcExport;
 use cuda_gl_interop::{
-    Attachment, Cause, ImageShape, Interop, RegisterFlags as Flags, Report, Route, RowOrder,
+    Attachment, Cause, ContextKind, ImageShape, Interop, RegisterFlags as Flags, Report, Route,
+    RowOrder,
 };
 
 use crate::fill;
-use crate::support::gl::{ES, OwnContext};
-use crate::support::{cuda, exclusive, free_memory, kernels::STEP, on_route, pattern, require_gpu};
+use crate::support::gl::{self, ES, OwnContext};
+use crate::support::ipc::{Place, every, join, shape};
+use crate::support::{
+    PATIENCE, cuda, exclusive, free_memory, kernels::STEP, on_route, on_route_in, pattern,
+    require_gpu,
+};
 
 #[test]
 #[ignore = "needs a real GPU"]
@@ -91,10 +98,61 @@ fn the_unmap_does_not_block_the_host() {
 
 #[test]
 #[ignore = "needs a real GPU"]
+fn publishing_does_not_wait_for_gl() {
+    require_gpu();
+    on_route_in(ContextKind::Core, "shared", |rig| unsafe {
+        let gl = rig.gl();
+        let socket = Place::new();
+        let options = ChannelOptions::new().policy(Policy::Every);
+        let (mut sender, mut receiver) = gl_to_cuda::<u32, ()>(rig, 1, 1, options).unwrap();
+        let mut export = IpcExport::<u32>::new(&cuda(), &*socket, every(2)).unwrap();
+        let mut import = join(&export, &socket);
+        let mut buffer = rig.create_buffer::<u32>(1 << 20, Flags::NONE).unwrap();
+        let scene = gl::framebuffer(gl, &[(glow::COLOR_ATTACHMENT0, glow::R32UI)], 0, 1, 1);
+        let slow = "uniform uint stamp; out uint o; void main() {
+            uint x = stamp; for (int i = 0; i < 10000000; i++) x = x * 1664525u + (x >> 7);
+            o = x == 12345u ? 0u : stamp; }";
+        let place = gl.get_uniform_location(gl::full_screen_program(gl, slow), "stamp");
+        gl.viewport(0, 0, 1, 1);
+        // A framebuffer's first capture does wait.
+        let mut slot = sender.acquire(PATIENCE).unwrap();
+        slot.capture::<R32Ui>(Attachment::color(scene, 0), RowOrder::TopFirst).unwrap();
+        drop(slot);
+        // CUDA copies into each new slot of the export, and GL from then on.
+        for first in [1, 3, 5] {
+            let mut fences = Vec::new();
+            for stamp in [first, first + 1] {
+                buffer.write(0, &[stamp]).unwrap();
+                gl.uniform_1_u32(place.as_ref(), stamp);
+                gl.draw_arrays(glow::TRIANGLES, 0, 3);
+                fences.push(gl.fence_sync(glow::SYNC_GPU_COMMANDS_COMPLETE, 0).unwrap());
+                let mut slot = sender.acquire(PATIENCE).unwrap();
+                slot.capture::<R32Ui>(Attachment::color(scene, 0), RowOrder::TopFirst).unwrap();
+                slot.publish(()).unwrap();
+                let status = gl.get_sync_status(fences[0]);
+                assert_eq!(status, glow::UNSIGNALED, "the channel waited at {stamp}");
+                export
+                    .publish_buffer(&mut buffer, shape(1024, 1024), &rig.stream, PATIENCE)
+                    .unwrap();
+                let status = gl.get_sync_status(fences[0]);
+                assert_eq!(status, glow::UNSIGNALED, "the export waited at {stamp}");
+            }
+            for stamp in [first, first + 1] {
+                let frame = receiver.recv(&rig.stream, PATIENCE).unwrap();
+                assert_eq!(rig.stream.clone_dtoh(&frame).unwrap(), [stamp]);
+                let frame = import.recv(&rig.stream, PATIENCE).unwrap();
+                assert_eq!(rig.stream.clone_dtoh(&frame).unwrap()[0], stamp);
+            }
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a real GPU"]
 fn full_video_memory_is_named_and_passes() {
     require_gpu();
     on_route("mapped", |rig| {
-        let name = crate::support::gl::buffer(rig.gl(), &[0; 4]);
+        let name = gl::buffer(rig.gl(), &[0; 4]);
         let mut blocks = Vec::new();
         cuda().bind_to_thread().unwrap();
         for size in [1 << 30, 1 << 25, 1 << 21] {

@@ -13,6 +13,8 @@ mod faults;
 mod foreign;
 mod frame_rules;
 #[cfg(unix)]
+mod gl_progress;
+#[cfg(unix)]
 mod glx;
 mod image_faults;
 #[cfg(unix)]

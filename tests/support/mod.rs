@@ -70,6 +70,16 @@ pub fn is_gles() -> bool {
     context_kind() == ContextKind::Gles
 }
 
+/// `route` is a route's name, or "fallback" where interop must fail and host copies take over.
+pub fn builder(route: &str) -> InteropBuilder {
+    let builder = Interop::builder().cuda(cuda());
+    if route == "fallback" {
+        builder.allow_host_copy(true)
+    } else {
+        builder.route(route.parse::<Route>().unwrap())
+    }
+}
+
 pub struct Rig {
     pub interop: Interop,
     pub stream: Arc<CudaStream>,
@@ -79,18 +89,12 @@ pub struct Rig {
 }
 
 impl Rig {
-    /// `route` is a route's name, or "fallback" where interop must fail and host copies take over.
     pub fn new(route: &str) -> Self {
         Self::of_kind(route, context_kind())
     }
 
     pub fn of_kind(route: &str, kind: ContextKind) -> Self {
-        let builder = Interop::builder().cuda(cuda());
-        let builder = if route == "fallback" {
-            builder.allow_host_copy(true)
-        } else {
-            builder.route(route.parse::<Route>().unwrap())
-        };
+        let builder = builder(route);
         let context = HeadlessContext::of_kind(&cuda(), kind)
             .or_else(|_| HeadlessContext::any_of_kind(kind))
             .unwrap();
@@ -119,7 +123,7 @@ pub fn on_route(route: &str, test: impl FnOnce(&Rig)) {
     on_route_in(context_kind(), route, test);
 }
 
-fn on_route_in(kind: ContextKind, route: &str, test: impl FnOnce(&Rig)) {
+pub fn on_route_in(kind: ContextKind, route: &str, test: impl FnOnce(&Rig)) {
     let _exclusive = exclusive();
     println!("route: {route}");
     let live = || driver::TestDriver::loaded().map(|driver| driver.live_objects());
@@ -133,7 +137,7 @@ fn on_route_in(kind: ContextKind, route: &str, test: impl FnOnce(&Rig)) {
     assert_eq!(live(), before, "driver objects leaked");
 }
 
-fn routes() -> Vec<String> {
+pub fn routes() -> Vec<String> {
     std::env::var("INTEROP_TEST_ROUTES")
         .unwrap_or("shared,mapped,host-copy".into())
         .split(',')

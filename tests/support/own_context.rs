@@ -60,6 +60,14 @@ impl OwnContext {
         self.context.make_current(&self.surface).unwrap();
     }
 
+    /// Ends every context of the process that is on the same device.
+    #[cfg(unix)]
+    pub fn close_display(self) {
+        let Display::Egl(display) = self.display.clone() else { unreachable!() };
+        drop(self);
+        unsafe { display.terminate() };
+    }
+
     pub fn make_not_current(&self) {
         self.context.make_not_current_in_place().unwrap();
     }

@@ -1,6 +1,6 @@
 //! Copies a large buffer with a compute shader.
 
-use super::copy_unshaded;
+use super::{copy, copy_unshaded};
 use crate::gl::context::compute::{Range, Shader};
 use crate::gl::{Gl, GlObject};
 
@@ -17,8 +17,12 @@ const MOST_BYTES: usize = 128 << 20;
 /// Copies the first `bytes` of `source` to the start of `target`, in the fastest way.
 pub(crate) fn copy_fast(gl: Gl<'_>, source: &GlObject, target: &GlObject, bytes: usize) {
     let mut offset = 0;
+    if bytes >= LEAST_BYTES {
+        // GL may keep a host copy of an imported target, and only its own copy is known to end that.
+        copy(gl, source, target, 0, 1);
+    }
     while bytes - offset >= LEAST_BYTES {
-        // The last byte is left to GL's own copy. NVIDIA's `glBufferSubData` waits for that.
+        // The last byte is left to GL's own copy, which a later `glBufferSubData` does not overtake.
         let units = (bytes - offset - 1).min(MOST_BYTES) / UNIT;
         let ranges = [source, target].map(|buffer| Range { buffer, offset, bytes: units * UNIT });
         let shader = Shader::ready(gl, ("copy", 0), || SOURCE.into(), units, units * UNIT);
@@ -26,8 +30,6 @@ pub(crate) fn copy_fast(gl: Gl<'_>, source: &GlObject, target: &GlObject, bytes:
         shader.run(ranges, [0; 3], None);
         offset += units * UNIT;
     }
-    if offset == 0 {
-        gl.barrier(glow::BUFFER_UPDATE_BARRIER_BIT);
-    }
+    gl.barrier(glow::BUFFER_UPDATE_BARRIER_BIT);
     copy_unshaded(gl, (source, offset), (target, offset), bytes - offset);
 }

@@ -4,6 +4,7 @@
 mod clients;
 mod connections;
 mod frames;
+mod gl_copies;
 mod liveness;
 mod peer;
 mod planes;

@@ -1,0 +1,141 @@
+//! Frames that GL writes are seen to finish with no wait, and GL copies only where that is proved.
+
+use cuda_gl_interop::channel::{ChannelOptions, gl_to_cuda};
+use cuda_gl_interop::glow::{self, HasContext};
+use cuda_gl_interop::ipc::{GlExport, IpcExport, IpcImport};
+use cuda_gl_interop::{RegisterFlags as Flags, RegisteredBuffer};
+
+use crate::support::driver::TestDriver;
+use crate::support::ipc::{Place, every, join, shape};
+use crate::support::{PATIENCE, Rig, cuda, eventually, on_a_thread, on_route};
+
+struct Link<'a> {
+    rig: &'a Rig,
+    export: IpcExport<u32>,
+    import: IpcImport<u32>,
+    _place: Place,
+}
+
+impl<'a> Link<'a> {
+    fn new(rig: &'a Rig) -> Self {
+        let place = Place::new();
+        let export = IpcExport::new(&cuda(), &*place, every(2)).unwrap();
+        Self { rig, import: join(&export, &place), export, _place: place }
+    }
+
+    /// Returns whether CUDA copied it.
+    fn publish(&mut self, buffer: &mut RegisteredBuffer<u32>, value: u32) -> bool {
+        buffer.write(0, &[value]).unwrap();
+        let [maps] = TestDriver::get().count(["cuGraphicsMapResources"], || {
+            self.export.publish_buffer(buffer, shape(1, 1), &self.rig.stream, PATIENCE).unwrap();
+        });
+        maps > 0
+    }
+
+    fn expect(&mut self, value: u32) {
+        let frame = self.import.recv(&self.rig.stream, PATIENCE).unwrap();
+        assert_eq!(self.rig.stream.clone_dtoh(&frame).unwrap(), [value]);
+    }
+
+    /// Sends frames until GL has copied several in a row.
+    fn warm_up(&mut self, buffer: &mut RegisteredBuffer<u32>) {
+        let mut is_by_gl = |value| {
+            let is_by_cuda = self.publish(buffer, value);
+            self.expect(value);
+            !is_by_cuda
+        };
+        eventually(|| (1..=4).all(&mut is_by_gl).then_some(()));
+    }
+}
+
+fn gl_buffers(rig: &Rig) -> usize {
+    let names = (1..1000u32).map(|name| glow::NativeBuffer(name.try_into().unwrap()));
+    names.filter(|&name| unsafe { rig.gl().is_buffer(name) }).count()
+}
+
+#[test]
+fn publishing_does_not_wait_for_gl() {
+    on_route("shared", |rig| {
+        let (mut sender, mut receiver) =
+            gl_to_cuda::<u32, ()>(rig, 1, 1, ChannelOptions::new()).unwrap();
+        let place = Place::new();
+        let mut export = GlExport::<u32>::new(rig, &*place, every(2)).unwrap();
+        let mut import = join(&export, &place);
+        let mut buffer = rig.create_buffer::<u32>(1, Flags::NONE).unwrap();
+        let mut link = Link::new(rig);
+        link.warm_up(&mut buffer);
+        let mut channel_slot = sender.acquire(PATIENCE).unwrap();
+        channel_slot.write(0, &[7]).unwrap();
+        let mut export_slot = export.acquire(shape(1, 1), PATIENCE).unwrap();
+        export_slot.write(0, &[8]).unwrap();
+
+        TestDriver::get().set(c"busy_gl", 1);
+        channel_slot.publish(()).unwrap();
+        export_slot.publish().unwrap();
+        link.publish(&mut buffer, 9);
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        assert!(receiver.try_recv(&rig.stream).unwrap().is_none());
+        assert!(import.try_recv(&rig.stream).unwrap().is_none());
+        assert!(link.import.try_recv(&rig.stream).unwrap().is_none());
+
+        TestDriver::get().set(c"busy_gl", 0);
+        let frame = receiver.recv(&rig.stream, PATIENCE).unwrap();
+        assert_eq!(rig.stream.clone_dtoh(&frame).unwrap(), [7]);
+        let frame = import.recv(&rig.stream, PATIENCE).unwrap();
+        assert_eq!(rig.stream.clone_dtoh(&frame).unwrap(), [8]);
+        link.expect(9);
+    });
+}
+
+#[test]
+fn cuda_copies_into_memory_that_gl_has_failed_to_import() {
+    on_route("shared", |rig| {
+        let mut buffer = rig.create_buffer::<u32>(1, Flags::NONE).unwrap();
+        // This gives the context a mailbox that works.
+        let mut first = Link::new(rig);
+        first.warm_up(&mut buffer);
+        TestDriver::get().set(c"unbacked_imports", 1);
+        let mut second = Link::new(rig);
+        for value in 1..10 {
+            assert!(second.publish(&mut buffer, value));
+            second.expect(value);
+        }
+    });
+}
+
+#[test]
+fn and_where_gl_cannot_be_seen_to_finish() {
+    for setting in [c"no_host_nodes", c"no_memory_objects", c"unbacked_imports"] {
+        on_route("shared", |rig| {
+            TestDriver::get().set(setting, 1);
+            let mut buffer = rig.create_buffer::<u32>(1, Flags::NONE).unwrap();
+            let mut link = Link::new(rig);
+            for value in 1..10 {
+                assert!(link.publish(&mut buffer, value));
+                link.expect(value);
+            }
+        });
+    }
+}
+
+#[test]
+fn an_export_leaves_gl_nothing_wherever_it_is_dropped() {
+    on_route("shared", |rig| {
+        let mut buffer = rig.create_buffer::<u32>(1, Flags::NONE).unwrap();
+        let held = || (gl_buffers(rig), TestDriver::get().live_objects());
+        let before = held();
+
+        let mut link = Link::new(rig);
+        link.warm_up(&mut buffer);
+        assert!(gl_buffers(rig) > before.0);
+        drop(link);
+        assert_eq!(held(), before);
+
+        let mut link = Link::new(rig);
+        link.warm_up(&mut buffer);
+        let Link { export, import, .. } = link;
+        on_a_thread(|| drop((export, import)));
+        buffer.read().unwrap();
+        assert_eq!(held(), before);
+    });
+}

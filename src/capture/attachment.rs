@@ -25,7 +25,7 @@ impl Interop {
     /// Makes a capture that asks GL, in each frame, for whichever of the size and format you leave out.
     ///
     /// An attachment's own format is the smallest that holds all its values. Depth is `R32F`, and
-    /// stencil `R8UI`. GL cannot tell the size of a window.
+    /// stencil `R8UI`. The size is what all attachments have in common. GL cannot tell the size of a window.
     pub fn create_untyped_capture(
         &self,
         size: Option<(u32, u32)>,
@@ -63,8 +63,11 @@ impl Interop {
 ///
 /// # Cost
 ///
+/// A framebuffer's first capture at a new size waits for GL. So does each, while the name of a deleted
+/// attachment belongs to an object of another size.
+///
 /// A compute shader packs the pixels, in either row order. It reads a single-sampled 2D texture, and
-/// on NVIDIA's GL a renderbuffer, in place. The first capture of such an object waits for GL, and
+/// on NVIDIA's GL a renderbuffer, in place. The first capture of such an object waits for GL too, and
 /// gives it a debug label. An object with a label of yours takes one blit more, and so do the window,
 /// a change of the channels' type, and everything in GLES. Multisampling adds at most one more.
 ///

@@ -236,7 +236,7 @@ impl<P> RenderTarget<P> {
         if let (Some(_), Some(copy)) = (&self.unshared_depth, &self.depth) {
             let copy = copy.resource.storage.image()?;
             for (framebuffer, layer) in self.layers.iter().zip(0..) {
-                self.packer.fill(gl, Attachment::depth(framebuffer.name()), copy, layer)?;
+                Attachment::depth(framebuffer.name()).fill(gl, &mut self.packer, copy, layer)?;
             }
         }
         Ok(())

@@ -122,9 +122,12 @@ impl<D: Delivery> GlWriter<D> {
         order: RowOrder,
     ) -> Result<()> {
         let Draft { loan, storage, written } = self.draft.as_ref().ok_or(NO_DRAFT)?;
-        attachment.read(self.interop.enter()?, Some(size), Some(format), |reading| {
+        let gl = self.interop.enter()?;
+        attachment.read(gl, Some(size), Some(format), |reading| {
             self.packer.pack(reading, (&storage.object, offset), order)
         })?;
+        // The application may use the slot in any way, and does not know of the pack's shader.
+        gl.barrier(glow::ALL_BARRIER_BITS);
         written.add(&loan.description.layout, offset..offset + 1);
         Ok(())
     }
@@ -132,7 +135,7 @@ impl<D: Delivery> GlWriter<D> {
     /// Fills one layer of a slot that is an image.
     pub(crate) fn capture_layer(&mut self, attachment: Attachment, layer: u32) -> Result<()> {
         let Draft { storage, .. } = self.draft.as_ref().ok_or(NO_DRAFT)?;
-        self.packer.fill(self.interop.enter()?, attachment, storage.image()?, layer)?;
+        attachment.fill(self.interop.enter()?, &mut self.packer, storage.image()?, layer)?;
         self.captured_layers.push(layer);
         Ok(())
     }

@@ -11,6 +11,7 @@ mod bindings;
 mod buffers;
 mod capture;
 mod capture_in_place;
+mod capture_namesakes;
 mod capture_passes;
 mod capture_routes;
 mod channel;

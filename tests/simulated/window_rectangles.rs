@@ -74,8 +74,12 @@ fn window_rectangles_are_lifted_for_a_blit_and_put_back() {
         let interop = Interop::builder().cuda(cuda()).route(Route::HostCopy).build(loader).unwrap();
         let scene =
             gl::framebuffer(interop.gl(), &[(glow::COLOR_ATTACHMENT0, glow::RGBA8)], 0, 1, 1);
-        gl::capture::<Rgba8>(&interop, Attachment::color(scene, 0), [1, 1], RowOrder::TopFirst)
-            .unwrap();
+        let color = Attachment::color(scene, 0);
+        let capture = || gl::capture::<Rgba8>(&interop, color, [1, 1], RowOrder::TopFirst).unwrap();
+        // The first capture also measures the framebuffer.
+        capture();
+        SET.take();
+        capture();
         assert_eq!(SET.take(), [(EXCLUSIVE, vec![]), (INCLUSIVE, RECTANGLES.to_vec())]);
         assert_eq!(interop.gl().get_error(), 0);
     }

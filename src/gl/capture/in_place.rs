@@ -16,7 +16,7 @@ use super::reading::{Reading, clear};
 use super::stage::Stage;
 use crate::Result;
 use crate::gl::image::format::{legacy, sized};
-use crate::gl::{Binding, Gl, ImageShape, ImageTarget, Kind, Undo};
+use crate::gl::{Binding, Gl, ImageShape, ImageTarget, Kind};
 
 const LABEL_PREFIX: &str = "cuda-gl-interop ";
 /// One capture may serve many cameras. But a window that is being resized makes new attachments for
@@ -50,7 +50,8 @@ impl Proofs {
     /// Tries a new claim. `None` if that cannot be done now.
     fn add(&mut self, claim: Claim, reading: Reading<'_>, attached: Attached) -> Option<bool> {
         let gl = reading.source.gl;
-        let _quiet = without_debug_output(gl);
+        // GL refuses a proof for many ordinary textures.
+        let _quiet = gl.without_debug_output();
         let has_target = attached.kind != Kind::Texture || reading.source.is_2d_texture(attached);
         if has_target && !has_plain_state(reading, attached) {
             return None;
@@ -62,17 +63,6 @@ impl Proofs {
         }
         self.0.push((claim, is_true));
         Some(is_true)
-    }
-}
-
-/// GL refuses a proof for many ordinary textures, and that is no error of the application's.
-fn without_debug_output(gl: Gl<'_>) -> Option<Undo<impl FnMut()>> {
-    // SAFETY: a context that reads in place has debug output, and no pointer is involved.
-    unsafe {
-        gl.is_enabled(glow::DEBUG_OUTPUT).then(|| {
-            gl.disable(glow::DEBUG_OUTPUT);
-            Undo::new(move || gl.enable(glow::DEBUG_OUTPUT))
-        })
     }
 }
 
@@ -88,7 +78,7 @@ fn is_plain(reading: Reading<'_>, attached: Attached) -> bool {
         Aspect::Stencil => false,
     };
     let can_sample = attached.kind == Kind::Texture || source.gl.features().renderbuffer_textures;
-    has_channels && can_sample && reading.is_large_enough && !reading.is_multisampled
+    has_channels && can_sample && reading.backdrop.is_none() && !reading.is_multisampled
 }
 
 /// Looks at the state of a 2D texture that a sampler object does not override.
@@ -180,6 +170,5 @@ fn copy_first_pixel(gl: Gl<'_>, from: Attached, to: Attached) -> bool {
             1, 1, 1,
         );
     };
-    // SAFETY: the context is current.
-    unsafe { gl.get_error() == glow::NO_ERROR }
+    gl.take_error() == glow::NO_ERROR
 }

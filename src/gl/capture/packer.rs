@@ -9,7 +9,7 @@ use super::pack_shader::{Pack, Sampling};
 use super::reading::Reading;
 use super::stage::Stage;
 use crate::gl::context::compute::Range;
-use crate::gl::{Attachment, Binding, Gl, GlObject, Image, ImageShape, Kind, Part, Undo, buffer};
+use crate::gl::{Binding, GlObject, Image, ImageShape, Kind, Part, Undo, buffer};
 use crate::layout::PixelFormat;
 use crate::{Error, Result, RowOrder};
 
@@ -31,7 +31,7 @@ pub(crate) struct Packer {
 
 impl Packer {
     /// Packs tight rows. The offset into the buffer is in bytes, and a multiple of 256. Up to three
-    /// bytes after the rows may be zeroed.
+    /// bytes after the rows may be zeroed. GL's later uses of the buffer need a barrier.
     pub(crate) fn pack(
         &mut self,
         reading: Reading<'_>,
@@ -143,8 +143,10 @@ impl Packer {
             reading.pass_through(&mut self.converted, converted, order)?;
             return reading.read_into(place, RowOrder::BottomFirst);
         }
-        if !reading.is_large_enough {
-            buffer::zero(gl, place.0, place.1, reading.bytes())?;
+        match reading.backdrop {
+            None => {}
+            Some(0) => buffer::zero(gl, place.0, place.1, reading.bytes())?,
+            Some(value) => buffer::write(gl, place.0, place.1, &vec![value; reading.bytes()])?,
         }
         reading.read_into(place, order)
     }
@@ -178,34 +180,18 @@ impl Packer {
         Ok(true)
     }
 
-    /// Fills one layer of a texture's level 0, by a blit where that can do it.
-    pub(crate) fn fill(
-        &mut self,
-        gl: Gl<'_>,
-        attachment: Attachment,
-        image: &Image,
-        layer: u32,
-    ) -> Result<()> {
-        let size = [image.shape.width, image.shape.height];
-        let format = image.format;
-        let part = image.shape.part(0, layer)?;
-        if image.shape.depth > 1 || format.is_padded() {
-            return Err(Error::invalid("self", "a capture fills no 3D or RGB texture"));
+    /// Fills a layer of a texture's level 0, by a blit where that can do it. The reading has its size
+    /// and format.
+    pub(super) fn fill(&mut self, reading: Reading<'_>, image: &Image, part: Part) -> Result<()> {
+        if self.blit(reading, image, part.layer)? {
+            return Ok(());
         }
-        let is_packed = attachment.read(gl, Some(size), Some(format), |reading| {
-            if self.blit(reading, image, layer)? {
-                return Ok(false);
-            }
-            let bytes = image.part_bytes(0)?;
-            let kept = self.scratch.take().filter(|kept| kept.1 == bytes);
-            let buffer = kept.map_or_else(|| buffer::create(gl, bytes), |kept| Ok(kept.0))?;
-            let packed = self.pack(reading, (&buffer, 0), RowOrder::BottomFirst);
-            self.scratch = Some((buffer, bytes));
-            packed.map(|()| true)
-        })?;
-        match &self.scratch {
-            Some((buffer, _)) if is_packed => image.write_from_buffer(gl, part, buffer),
-            _ => Ok(()),
-        }
+        let gl = reading.source.gl;
+        let bytes = image.part_bytes(0)?;
+        let kept = self.scratch.take().filter(|kept| kept.1 == bytes);
+        let buffer = kept.map_or_else(|| buffer::create(gl, bytes), |kept| Ok(kept.0))?;
+        self.pack(reading, (&buffer, 0), RowOrder::BottomFirst)?;
+        let (buffer, _) = self.scratch.insert((buffer, bytes));
+        image.write_from_buffer(gl, part, buffer)
     }
 }

@@ -1,15 +1,15 @@
-//! An attachment while it is read: the checks before, and the steps that take its pixels.
+//! An attachment while it is read: the steps that take its pixels.
 #![allow(unsafe_code)]
 
 use glow::{HasContext, PixelPackData};
 
-use super::attachment::{Aspect, refuse};
+use super::attachment::Aspect;
 use super::source::Source;
 use super::stage::Stage;
-use crate::gl::image::transfer::{blit, is_complete};
-use crate::gl::{Attachment, Binding, Gl, GlObject, ImageShape, Undo, buffer};
+use crate::gl::image::transfer::blit;
+use crate::gl::{Binding, Gl, GlObject, ImageShape, buffer};
 use crate::layout::{Class, PixelFormat};
-use crate::{Error, PictureLayout, Result, RowOrder};
+use crate::{PictureLayout, Result, RowOrder};
 
 /// An attachment that has passed every check, and is bound for reading.
 #[derive(Clone, Copy)]
@@ -19,69 +19,13 @@ pub(crate) struct Reading<'a> {
     pub(super) size: [u32; 2],
     pub(super) format: PixelFormat,
     /// The `format` and `type` of a read.
-    transfer: (u32, u32),
+    pub(super) transfer: (u32, u32),
     pub(super) is_multisampled: bool,
     /// The application's `GL_FRAMEBUFFER_SRGB`, which decides whether a resolve averages in linear light.
-    encodes_srgb: bool,
-    /// GL skips pixels that the source lacks, so unless this is known each target is zeroed first.
-    pub(super) is_large_enough: bool,
-}
-
-impl Attachment {
-    /// Checks it and binds it for `action`, and then leaves GL's state as it was. GL is asked for
-    /// whichever of the size and the format is left out.
-    pub(crate) fn read<R>(
-        self,
-        gl: Gl<'_>,
-        size: Option<[u32; 2]>,
-        format: Option<PixelFormat>,
-        action: impl FnOnce(Reading<'_>) -> Result<R>,
-    ) -> Result<R> {
-        let Attachment { framebuffer, aspect } = self;
-        gl.check_no_display_list()?;
-        GlObject::borrow_framebuffer(gl, framebuffer)?;
-        let _bound = [Binding::ReadFramebuffer, Binding::DrawFramebuffer]
-            .map(|binding| gl.bind(binding, framebuffer));
-        if !is_complete(gl, glow::DRAW_FRAMEBUFFER) {
-            return Err(refuse("the framebuffer is incomplete, or there is no window"));
-        }
-        let source = Source::new(gl, self)?;
-        let size = size.or_else(|| source.size());
-        let size =
-            size.ok_or_else(|| refuse("GL cannot tell its size; give a width and a height"))?;
-        let most = gl.integer(glow::MAX_RENDERBUFFER_SIZE);
-        Error::check_limit("a capture's side", size[0].max(size[1]).into(), most.into())?;
-        let is_large_enough = source.check_framebuffer(size)?;
-
-        let read_buffer = gl.integer(glow::READ_BUFFER);
-        // SAFETY: no pointer is involved.
-        let select = |buffer| unsafe { gl.read_buffer(buffer) };
-        // A single-buffered surface can report GL_BACK, and yet refuse to have it selected again.
-        let is_selected = read_buffer == source.point || read_buffer == glow::BACK;
-        let _reselect = (matches!(aspect, Aspect::Color(_)) && !is_selected).then(|| {
-            select(source.point);
-            Undo::new(|| {
-                Binding::ReadFramebuffer.set(gl, framebuffer);
-                select(read_buffer);
-            })
-        });
-        let depth = source.attached.filter(|_| aspect == Aspect::Depth);
-        let _sampling_depth = depth.and_then(|depth| depth.sampling_depth(gl));
-        let format = format.map_or_else(|| source.own_format(), Ok)?;
-        let transfer = source.transfer(format)?;
-        let is_multisampled = gl.integer(glow::SAMPLE_BUFFERS) > 0;
-        let encodes_srgb = is_multisampled && gl.encodes_srgb();
-        action(Reading {
-            source,
-            framebuffer,
-            size,
-            format,
-            transfer,
-            is_multisampled,
-            encodes_srgb,
-            is_large_enough,
-        })
-    }
+    pub(super) encodes_srgb: bool,
+    /// GL skips pixels that the source lacks, so unless it is known to lack none, each target is
+    /// first filled with this value.
+    pub(super) backdrop: Option<u8>,
 }
 
 impl Reading<'_> {
@@ -91,12 +35,18 @@ impl Reading<'_> {
         PictureLayout::new(self.format, width, height, order)
     }
 
+    /// Binds its framebuffer again after a pass.
+    pub(super) fn bind(self) {
+        Binding::ReadFramebuffer.set(self.source.gl, self.framebuffer);
+        Binding::DrawFramebuffer.set(self.source.gl, self.framebuffer);
+    }
+
     /// Blits what is bound for reading into `framebuffer`, and binds that for reading instead.
     pub(super) fn pass_to(self, framebuffer: &GlObject, order: RowOrder) {
         let Source { gl, aspect, .. } = self.source;
         Binding::DrawFramebuffer.set(gl, framebuffer.name());
-        if !self.is_large_enough {
-            clear(gl, aspect, self.format, 0);
+        if let Some(value) = self.backdrop {
+            clear(gl, aspect, self.format, value);
         }
         let mask = match aspect {
             Aspect::Color(_) => glow::COLOR_BUFFER_BIT,

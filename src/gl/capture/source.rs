@@ -36,12 +36,26 @@ impl<'a> Source<'a> {
             let names = [glow::RENDERBUFFER_INTERNAL_FORMAT, glow::TEXTURE_INTERNAL_FORMAT];
             source.stored_format = source.storage_parameter(names);
         }
-        source.component = match source.stored_format {
-            // NVIDIA's GL cannot describe such an attachment, so it is never asked to.
-            Some(glow::R8_SNORM..=glow::RGBA16_SNORM) => glow::SIGNED_NORMALIZED,
-            _ => source.get(glow::FRAMEBUFFER_ATTACHMENT_COMPONENT_TYPE),
-        };
+        source.component = source.component_type();
         Ok(source)
+    }
+
+    /// NVIDIA's GL answers with an error for a signed normalised attachment. The stored format only
+    /// warns of that, since it may be that of another object with the same name.
+    fn component_type(self) -> u32 {
+        let gl = self.gl;
+        let may_be_refused =
+            matches!(self.stored_format, Some(glow::R8_SNORM..=glow::RGBA16_SNORM));
+        if may_be_refused && !gl.features().reports_errors {
+            return glow::SIGNED_NORMALIZED;
+        }
+        let _pending = gl.set_error_aside();
+        let _quiet = may_be_refused.then(|| gl.without_debug_output());
+        let component = self.get(glow::FRAMEBUFFER_ATTACHMENT_COMPONENT_TYPE);
+        match (gl.take_error(), self.aspect) {
+            (glow::INVALID_OPERATION, Aspect::Color(_)) => glow::SIGNED_NORMALIZED,
+            _ => component,
+        }
     }
 
     /// With no word on its format.
@@ -81,8 +95,12 @@ impl<'a> Source<'a> {
         if !self.is_layered() {
             return Ok(());
         }
-        let is_cube_map = |it: Attached| has_target(self.gl, it.name, ImageTarget::CubeMap);
-        if !self.attached.is_some_and(is_cube_map)
+        // A 2D texture has no layers, so it has only taken a deleted attachment's name.
+        let hides_layers = |it: Attached| {
+            let targets = [ImageTarget::CubeMap, ImageTarget::Texture2d];
+            targets.into_iter().any(|target| has_target(self.gl, it.name, target))
+        };
+        if !self.attached.is_some_and(hides_layers)
             && self.storage_parameter([glow::NONE, glow::TEXTURE_DEPTH]) == Some(1)
         {
             return Ok(());
@@ -114,9 +132,7 @@ impl<'a> Source<'a> {
             Aspect::Depth => Some(PixelFormat::R32F),
             Aspect::Stencil => Some(PixelFormat::R8UI),
             Aspect::Color(_) if self.component == glow::SIGNED_NORMALIZED => {
-                // The formats count up from one channel to four, at 8 bits and then at 16.
-                let index = self.stored_format.and_then(|it| it.checked_sub(glow::R8_SNORM));
-                let channels = index.map_or(4, |index| 1 + index as usize % 4);
+                let channels = self.color_bits().into_iter().filter(|&bits| bits > 0).count();
                 PixelFormat::find(Class::Float, Scalar::F32, channels)
             }
             Aspect::Color(_) => holding(self.component, self.color_bits(), self.is_srgb()),
@@ -153,35 +169,15 @@ impl<'a> Source<'a> {
         point_parameter(self.gl, self.point, name)
     }
 
-    /// Refuses a framebuffer that CUDA has a part of, or that is smaller than `size`. Gives whether it
-    /// is known not to be smaller. GL reads only where all of its attachments overlap.
-    pub(super) fn check_framebuffer(self, [width, height]: [u32; 2]) -> Result<bool> {
-        if self.object_type == glow::FRAMEBUFFER_DEFAULT {
-            return Ok(false);
-        }
-        let colors =
-            (glow::COLOR_ATTACHMENT0..).take(self.gl.integer(glow::MAX_COLOR_ATTACHMENTS) as usize);
-        let all = colors.chain([glow::DEPTH_ATTACHMENT, glow::STENCIL_ATTACHMENT]).map(|point| {
-            if point == self.point { self } else { Self::at(self.gl, point, self.aspect) }
-        });
-        let mut is_known = true;
-        for other in all.filter(|other| other.object_type != glow::NONE) {
-            if other.attached.is_some_and(|it| self.gl.is_with_cuda(it.kind, it.name)) {
-                return Err(refuse(
-                    "CUDA has that framebuffer's image; drop its guard or views first",
-                ));
-            }
-            match other.size() {
-                Some([has_width, has_height]) if has_width < width || has_height < height => {
-                    let which = if other.point == self.point { "it" } else { "another attachment" };
-                    return Err(refuse(format!(
-                        "{which} is {has_width}x{has_height}, less than the {width}x{height} to capture"
-                    )));
-                }
-                size => is_known &= size.is_some(),
-            }
-        }
-        Ok(is_known)
+    /// Of a framebuffer that is not the window's, this one among them.
+    pub(super) fn all_attachments(self) -> impl Iterator<Item = Self> {
+        let count = self.gl.integer(glow::MAX_COLOR_ATTACHMENTS) as usize;
+        let colors = (glow::COLOR_ATTACHMENT0..).take(count);
+        let all =
+            colors.chain([glow::DEPTH_ATTACHMENT, glow::STENCIL_ATTACHMENT]).map(move |point| {
+                if point == self.point { self } else { Self::at(self.gl, point, self.aspect) }
+            });
+        all.filter(|each| each.object_type != glow::NONE)
     }
 
     /// The `format` and `type` that read it as `format`.

@@ -65,7 +65,8 @@ impl<'a> Shader<'a> {
     }
 
     /// `buffers` take the storage bindings from 0 on, and `job` is the shader's `job.yzw`. A shader
-    /// that samples has its sampler at location 1, and is given the `unit`.
+    /// that samples has its sampler at location 1, and is given the `unit`. GL's later uses of the result
+    /// need a barrier.
     pub(in crate::gl) fn run<const N: usize>(
         self,
         buffers: [Range<'_>; N],
@@ -92,8 +93,6 @@ impl<'a> Shader<'a> {
             gl.dispatch_compute(INVOCATIONS_IN_A_ROW / GROUP, rows, 1);
             gl.use_program(before);
         }
-        // The application may use the result in any way, and does not know of this shader.
-        gl.barrier(glow::ALL_BARRIER_BITS);
     }
 }
 

@@ -22,6 +22,23 @@ impl Gl<'_> {
         Undo::new(move || pending.into_iter().for_each(|code| self.raise(code)))
     }
 
+    /// The error of our own calls since [`set_error_aside`](Self::set_error_aside).
+    pub(in crate::gl) fn take_error(self) -> u32 {
+        // SAFETY: the context is current.
+        unsafe { self.get_error() }
+    }
+
+    /// For a call that GL may refuse, which is no error of the application's.
+    pub(in crate::gl) fn without_debug_output(self) -> Option<Undo<impl FnMut()>> {
+        // SAFETY: the context has debug output, and no pointer is involved.
+        unsafe {
+            (self.supports_debug() && self.is_enabled(glow::DEBUG_OUTPUT)).then(|| {
+                self.disable(glow::DEBUG_OUTPUT);
+                Undo::new(move || self.enable(glow::DEBUG_OUTPUT))
+            })
+        }
+    }
+
     /// GL cannot be told to set its flag, so this makes a harmless mistake of the same kind.
     fn raise(self, code: u32) {
         // SAFETY: GL refuses each of these calls, and so does nothing.

@@ -165,8 +165,7 @@ fn rewrite_pixels(gl: Gl<'_>, texture: &GlObject, shape: ImageShape, scratch: &I
             };
         }
     }
-    // SAFETY: the context is current.
-    unsafe { gl.get_error() };
+    gl.take_error();
 }
 
 /// Reads the way that makes GL keep a host copy. GLES has no such call, and gets a plain read.

@@ -61,11 +61,9 @@ def read(objects: Sequence[GlObject], stream: object) -> tuple[Tensor, ...]:
     _check(objects)
     if not objects:
         return ()
-    interop = objects[0]._interop
-    interop.flush()  # The GPU then draws while the rest of the call is prepared.
     on = _streams.current(objects[0]._device, stream)
     ports = [(it._ready_port(), None) for it in objects]
-    return tuple(interop.read(ports, on.handle))
+    return tuple(objects[0]._interop.read(ports, on.handle))
 
 
 def read_into(source: GlObject, out: Any, stream: object) -> None:

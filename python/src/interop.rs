@@ -4,7 +4,6 @@ use std::ffi::{CStr, c_void};
 use std::sync::Arc;
 
 use cuda_gl_interop::cudarc::driver::CudaStream;
-use cuda_gl_interop::glow::HasContext;
 use cuda_gl_interop::{
     Error, ImageShape, ImageTarget, InteropBuilder, RegisterFlags, Route, RowOrder, TargetParts,
     Usage,
@@ -18,7 +17,7 @@ use crate::mapping::Mapping;
 use crate::objects::{AimedCapture, Aspect, GlObject, Object};
 use crate::owner::{Owner, count_headless_context, without_gil};
 use crate::plan::Port;
-use crate::process::{check_process, claim_process};
+use crate::process::claim_process;
 use crate::source::Source;
 use crate::tensor::Tensor;
 use crate::transfers::{self, Read, Write};
@@ -248,13 +247,6 @@ impl Interop {
             let target = interop.create_untyped_render_target(shape, format, parts)?;
             Ok(Object::Target(Box::new(target), parts))
         })
-    }
-
-    /// Sends GL's commands so far to the GPU, and does not wait.
-    fn flush(&self, py: Python<'_>) -> Result<()> {
-        check_process()?;
-        // SAFETY: the call takes no pointer, and does no harm under another context or none.
-        without_gil(py, || self.interop.peek(|interop| unsafe { interop.gl().flush() }))
     }
 
     /// Each port comes with the tensor to fill. This gives a new one for each that does not.

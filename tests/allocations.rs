@@ -100,6 +100,26 @@ fn mapping_what_is_left_bound() {
 }
 
 #[test]
+fn capturing_a_framebuffer_that_has_two_sizes_in_turn() {
+    each_route(|rig| unsafe {
+        let gl = rig.gl();
+        let scene = gl::framebuffer(gl, &[(glow::COLOR_ATTACHMENT0, glow::RGBA8)], 0, 8, 8);
+        let mut cameras = [8, 16].map(|side| {
+            let capture = rig.create_capture::<Rgba8>(side as u32, side as u32).unwrap();
+            (gl::texture(gl, glow::RGBA8, side, side), capture)
+        });
+        let frame = || {
+            for (texture, capture) in &mut cameras {
+                let (slot, point) = (glow::FRAMEBUFFER, glow::COLOR_ATTACHMENT0);
+                gl.framebuffer_texture_2d(slot, point, glow::TEXTURE_2D, Some(*texture), 0);
+                capture.pack(Attachment::color(scene, 0), RowOrder::TopFirst).unwrap();
+            }
+        };
+        assert_eq!(steady_allocations(frame), 0);
+    });
+}
+
+#[test]
 fn capturing_a_multisampled_depth_buffer() {
     each_route(|rig| {
         let scene = gl::framebuffer(

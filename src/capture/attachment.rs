@@ -25,7 +25,7 @@ impl Interop {
     /// Makes a capture that asks GL, in each frame, for whichever of the size and format you leave out.
     ///
     /// An attachment's own format is the smallest that holds all its values. Depth is `R32F`, and
-    /// stencil `R8UI`. The size is what all attachments have in common. GL cannot tell the size of a window.
+    /// stencil `R8UI`. Its size ends where GL's reading does, at the smallest attachment. GL cannot tell the size of a window.
     pub fn create_untyped_capture(
         &self,
         size: Option<(u32, u32)>,
@@ -63,17 +63,17 @@ impl Interop {
 ///
 /// # Cost
 ///
-/// A framebuffer's first capture at a new size waits for GL. So does each, while the name of a deleted
-/// attachment belongs to an object of another size.
+/// The first capture of an attachment at a size waits for GL, and gives it a debug label. Each capture
+/// waits while the attachment is deleted, and its name belongs to an object of another size.
 ///
 /// A compute shader packs the pixels, in either row order. It reads a single-sampled 2D texture, and
-/// on NVIDIA's GL a renderbuffer, in place. The first capture of such an object waits for GL too, and
-/// gives it a debug label. An object with a label of yours takes one blit more, and so do the window,
-/// a change of the channels' type, and everything in GLES. Multisampling adds at most one more.
+/// on NVIDIA's GL a renderbuffer, in place. An object with a label of yours takes one blit more, and so
+/// do the window, a change of the channels' type, and everything in GLES. Multisampling adds at most
+/// one more.
 ///
 /// The rest is left to `glReadPixels`, and so perhaps to the CPU: stencil; signed normalised colour;
 /// sRGB as anything but four bytes; integers of another width; and all where a compute shader cannot
-/// run. That is in a GL that lacks them, under conditional rendering or transform feedback, and while
+/// run. That is in a GL that lacks them or has `KHR_no_error` on, under conditional rendering or transform feedback, and while
 /// the program in use is deleted, has subroutines or is a pipeline.
 #[derive(Debug)]
 pub struct Capture<P> {
@@ -123,7 +123,7 @@ impl<P> Capture<P> {
         self.picture
     }
 
-    /// What capturing `attachment` now would give, or why it would be refused. This changes nothing.
+    /// What capturing `attachment` now would give, or why it would be refused. This captures nothing.
     pub fn describe(&self, attachment: Attachment, order: RowOrder) -> Result<PictureLayout> {
         let gl = self.interop.enter()?;
         attachment.read(gl, self.size, self.format, |reading| Ok(reading.picture(order)))

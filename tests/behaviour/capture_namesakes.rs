@@ -103,3 +103,41 @@ fn the_format_is_the_attachments_own() {
         assert_eq!(take(rig, Attachment::color(scene, 0)), expected);
     });
 }
+
+#[test]
+fn a_namesake_of_an_earlier_size_is_measured_too() {
+    with_names_chosen(|rig| {
+        let gl = rig.gl();
+        for [width, height] in [[8, 8], [3, 2]] {
+            let scene = gl::framebuffer(gl, &[(COLOR_ATTACHMENT0, glow::RGBA8)], 0, 6, 4);
+            assert_eq!(take(rig, Attachment::color(scene, 0)).0, [6, 4]);
+            let resized = Some(gl::renderbuffer(gl, glow::RGBA8, 0, width, height));
+            unsafe {
+                gl.framebuffer_renderbuffer(FRAMEBUFFER, COLOR_ATTACHMENT0, RENDERBUFFER, resized)
+            };
+            give_name_away(gl, (scene, COLOR_ATTACHMENT0), glow::RGBA8, [6, 4]);
+            assert_eq!(take(rig, Attachment::color(scene, 0)).0, [width as u32, height as u32]);
+        }
+    });
+}
+
+#[test]
+fn so_is_an_attachment_of_the_largest_size() {
+    with_names_chosen(|rig| {
+        let most = unsafe { rig.gl().get_parameter_i32(glow::MAX_RENDERBUFFER_SIZE) };
+        let scene = gl::framebuffer(rig.gl(), &[(COLOR_ATTACHMENT0, glow::RGBA8)], 0, most, 1);
+        give_name_away(rig.gl(), (scene, COLOR_ATTACHMENT0), glow::RGBA8, [6, 4]);
+        assert_eq!(take(rig, Attachment::color(scene, 0)).0, [most as u32, 1]);
+    });
+}
+
+#[test]
+fn the_size_ends_at_the_smallest_attachment() {
+    with_names_chosen(|rig| {
+        let gl = rig.gl();
+        let scene = gl::framebuffer(gl, &[(COLOR_ATTACHMENT0, glow::RGBA8)], 0, 8, 8);
+        let depth = Some(gl::renderbuffer(gl, glow::DEPTH_COMPONENT32F, 0, 6, 4));
+        unsafe { gl.framebuffer_renderbuffer(FRAMEBUFFER, DEPTH_ATTACHMENT, RENDERBUFFER, depth) };
+        assert_eq!(take(rig, Attachment::color(scene, 0)).0, [6, 4]);
+    });
+}

@@ -1,6 +1,9 @@
 //! The texture or renderbuffer at an attachment point, as its GL name describes it.
 #![allow(unsafe_code)]
 
+use std::ffi::c_char;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use glow::{HasContext, NativeRenderbuffer, NativeTexture};
 
 use crate::gl::image::targets::bind_as;
@@ -40,6 +43,34 @@ impl Attached {
         let level = point_parameter(gl, point, glow::FRAMEBUFFER_ATTACHMENT_TEXTURE_LEVEL);
         // SAFETY: the query takes any name.
         unsafe { gl.is_texture(NativeTexture(id)) }.then_some(Self { kind, name, level })
+    }
+
+    /// The number in the object's label, which unlike its name no other object ever has. It gets a
+    /// label if it has none. `None` if the label is not ours.
+    pub(super) fn label(self, gl: Gl<'_>) -> Option<u64> {
+        const PREFIX: &str = "cuda-gl-interop ";
+        static NUMBERS: AtomicU64 = AtomicU64::new(0);
+        let (get, set) = gl
+            .raw()
+            .glGetObjectLabel
+            .zip(gl.raw().glObjectLabel)
+            .filter(|_| gl.features().reads_in_place)?;
+        let namespace = if self.kind == Kind::Texture { glow::TEXTURE } else { glow::RENDERBUFFER };
+        let mut text = [0u8; 64];
+        let mut len = 0;
+        // SAFETY: the context has labels, and GL writes no more than it is told.
+        unsafe { get(namespace, self.name, text.len() as i32, &mut len, text.as_mut_ptr().cast()) };
+        if len > 0 {
+            let text = str::from_utf8(text.get(..len as usize)?).ok()?;
+            return text.strip_prefix(PREFIX)?.parse().ok();
+        }
+        // The address keeps apart two copies of this crate in one process. The counter orders nothing.
+        let start = ((&raw const NUMBERS).addr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let number = start.wrapping_add(NUMBERS.fetch_add(1, Ordering::Relaxed));
+        let text = format!("{PREFIX}{number}");
+        // SAFETY: the context has labels, and GL reads that many bytes.
+        unsafe { set(namespace, self.name, text.len() as i32, text.as_ptr().cast::<c_char>()) };
+        Some(number)
     }
 
     /// Makes a texture of depth and stencil give its depth, until the result is dropped. One that is

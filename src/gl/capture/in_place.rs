@@ -2,11 +2,8 @@
 //!
 //! A shader reaches it by its GL name, and that name can be another object's: a framebuffer keeps a
 //! deleted attachment, and NVIDIA's GL gives its name out again. So each object is proved once, and
-//! gets a debug label by which it is known afterwards.
+//! is known afterwards by its label.
 #![allow(unsafe_code)]
-
-use std::ffi::c_char;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use glow::{HasContext, NativeTexture};
 
@@ -18,7 +15,6 @@ use crate::Result;
 use crate::gl::image::format::{legacy, sized};
 use crate::gl::{Binding, Gl, ImageShape, ImageTarget, Kind};
 
-const LABEL_PREFIX: &str = "cuda-gl-interop ";
 /// One capture may serve many cameras. But a window that is being resized makes new attachments for
 /// each frame.
 const MOST_PROOFS: usize = 256;
@@ -34,12 +30,11 @@ impl Proofs {
     /// The attachment, if a fetch from it by name gives the channels that a read of it would.
     pub(super) fn in_place(&mut self, reading: Reading<'_>) -> Option<Attached> {
         let source = reading.source;
-        let gl = source.gl;
-        let attached = source.attached.filter(|_| gl.features().reads_in_place)?;
+        let attached = source.attached?;
+        let claim = (reading.framebuffer, source.point, source.label?);
         if !is_plain(reading, attached) {
             return None;
         }
-        let claim = (reading.framebuffer, source.point, label(gl, attached)?);
         let is_in_place = match self.0.iter().find(|proof| proof.0 == claim) {
             Some(&(_, is_true)) => is_true && has_plain_state(reading, attached),
             None => self.add(claim, reading, attached)?,
@@ -103,28 +98,6 @@ fn has_plain_state(reading: Reading<'_>, texture: Attached) -> bool {
 
 fn gl_target(attached: Attached) -> u32 {
     if attached.kind == Kind::Texture { glow::TEXTURE_2D } else { glow::RENDERBUFFER }
-}
-
-/// The number in the object's label, which no other object has. `None` if the label is not ours.
-fn label(gl: Gl<'_>, attached: Attached) -> Option<u64> {
-    static NUMBERS: AtomicU64 = AtomicU64::new(0);
-    let (get, set) = gl.raw().glGetObjectLabel.zip(gl.raw().glObjectLabel)?;
-    let namespace = if attached.kind == Kind::Texture { glow::TEXTURE } else { glow::RENDERBUFFER };
-    let mut text = [0u8; 64];
-    let mut len = 0;
-    // SAFETY: the context has labels, and GL writes no more than it is told.
-    unsafe { get(namespace, attached.name, text.len() as i32, &mut len, text.as_mut_ptr().cast()) };
-    if len > 0 {
-        let text = str::from_utf8(text.get(..len as usize)?).ok()?;
-        return text.strip_prefix(LABEL_PREFIX)?.parse().ok();
-    }
-    // The address keeps apart two copies of this crate in one process. The counter orders nothing.
-    let start = ((&raw const NUMBERS).addr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let number = start.wrapping_add(NUMBERS.fetch_add(1, Ordering::Relaxed));
-    let text = format!("{LABEL_PREFIX}{number}");
-    // SAFETY: the context has labels, and GL reads that many bytes.
-    unsafe { set(namespace, attached.name, text.len() as i32, text.as_ptr().cast::<c_char>()) };
-    Some(number)
 }
 
 /// Whether the name is that of the attachment. A pixel is changed through the name, looked at through

@@ -31,7 +31,7 @@ pub(crate) struct Packer {
 
 impl Packer {
     /// Packs tight rows. The offset into the buffer is in bytes, and a multiple of 256. Up to three
-    /// bytes after the rows may be zeroed. GL's later uses of the buffer need a barrier.
+    /// bytes after the rows may be zeroed.
     pub(crate) fn pack(
         &mut self,
         reading: Reading<'_>,

@@ -4,13 +4,15 @@
 //! framebuffer keeps a deleted attachment, and GL gives the name out again. So each new size that
 //! the names give is also measured.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use super::attachment::refuse;
 use super::packer::Packer;
 use super::reading::Reading;
 use crate::gl::buffer;
 use crate::{Result, RowOrder};
 
-/// A program may make a new framebuffer for each frame.
+/// A program may make a new framebuffer or attachment for each frame.
 const MOST_REMEMBERED: usize = 4096;
 
 #[derive(Clone, Copy)]
@@ -25,44 +27,53 @@ pub(super) struct Sizes {
 impl Sizes {
     const UNKNOWN: Self = Self { own: None, overlap: None, are_all_known: false };
 
-    /// This waits for GL if the names give a new size, or a wrong one.
+    /// This waits for GL if the names say something new, or are wrong about the attachment itself.
     pub(super) fn of(reading: Reading<'_>) -> Result<Self> {
-        let named = Self::by_name(reading)?;
+        let mut hasher = DefaultHasher::new();
+        let named = Self::by_name(reading, &mut hasher)?;
         let Some(overlap) = named.overlap else { return Ok(named) };
-        let measured_sizes = &reading.source.gl.context().measured_sizes;
-        if measured_sizes.borrow().get(&reading.framebuffer) == Some(&overlap) {
-            return Ok(named);
+        let key = hasher.finish();
+        let mut remembered = reading.source.gl.context().measured_sizes.borrow_mut();
+        if let Some(&measured) = remembered.get(&key) {
+            return Ok(named.corrected_by(measured));
         }
-        let mut measured_sizes = measured_sizes.borrow_mut();
-        measured_sizes.remove(&reading.framebuffer);
         // What stops a measurement stops the capture too, and that says why.
         let Ok(measured) = measure(reading, overlap) else { return Ok(named) };
-        if measured != overlap && named.own.is_none() {
-            return Ok(Self::UNKNOWN);
-        } else if measured != overlap {
-            return Ok(Self { own: Some(measured), overlap: Some(measured), are_all_known: true });
+        // Otherwise the name's new owner could be attached, and nothing in the key would change.
+        if measured == overlap || Some(measured) == named.own {
+            if remembered.len() == MOST_REMEMBERED {
+                remembered.clear();
+            }
+            remembered.insert(key, measured);
         }
-        if measured_sizes.len() == MOST_REMEMBERED {
-            measured_sizes.clear();
-        }
-        measured_sizes.insert(reading.framebuffer, overlap);
-        Ok(named)
+        Ok(named.corrected_by(measured))
     }
 
-    /// Refuses a framebuffer that CUDA has a part of.
-    fn by_name(reading: Reading<'_>) -> Result<Self> {
+    fn corrected_by(self, measured: [u32; 2]) -> Self {
+        if self.overlap == Some(measured) {
+            return self;
+        }
+        let size = self.own.and(Some(measured));
+        Self { own: size, overlap: size, are_all_known: false }
+    }
+
+    /// `hasher` gets all that this goes by. It refuses a framebuffer that CUDA has a part of.
+    fn by_name(reading: Reading<'_>, hasher: &mut impl Hasher) -> Result<Self> {
         let source = reading.source;
         if reading.framebuffer == 0 {
             return Ok(Self::UNKNOWN);
         }
         let mut sizes = Self { are_all_known: true, ..Self::UNKNOWN };
+        (reading.framebuffer, source.point, source.label).hash(hasher);
         for each in source.all_attachments() {
             if each.attached.is_some_and(|it| source.gl.is_with_cuda(it.kind, it.name)) {
                 return Err(refuse(
                     "CUDA has that framebuffer's image; drop its guard or views first",
                 ));
             }
-            let Some([width, height]) = each.size() else {
+            let size = each.size();
+            (each.point, each.attached.map(|it| it.name), size).hash(hasher);
+            let Some([width, height]) = size else {
                 sizes.are_all_known = false;
                 continue;
             };
@@ -94,22 +105,22 @@ impl Sizes {
     }
 }
 
-/// Finds where the bottom row and the left column end. Where that cannot be seen, `expected` stands.
+/// Finds where the bottom row and the left column end. Where neither is seen to, `expected` stands.
 fn measure(reading: Reading<'_>, expected: [u32; 2]) -> Result<[u32; 2]> {
     let most = reading.source.gl.integer(glow::MAX_RENDERBUFFER_SIZE);
-    let mut measured = expected;
+    let mut measured = [0; 2];
     for axis in 0..2 {
         for length in [most.min(expected[axis] + 1), most] {
             let mut size = [1, 1];
             size[axis] = length;
-            let found = count_pixels(Reading { size, ..reading })?;
-            if (1..length).contains(&found) {
-                measured[axis] = found;
+            measured[axis] = count_pixels(Reading { size, ..reading })?;
+            if measured[axis] < length {
                 break;
             }
         }
     }
-    Ok(measured)
+    let has_end = !measured.contains(&0) && measured != [most; 2];
+    Ok(if has_end { measured } else { expected })
 }
 
 /// How many pixels of a capture are the source's: those that come out the same on two backdrops.
@@ -118,7 +129,7 @@ fn count_pixels(reading: Reading<'_>) -> Result<u32> {
     let buffer = buffer::create(gl, reading.bytes().next_multiple_of(4))?;
     let mut packer = Packer::default();
     let mut capture_on = |backdrop| {
-        // Turning over takes a blit, which every GL ends at the overlap.
+        // Turning over takes a blit where there can be one. That ends at the overlap, and a read may not.
         let packed = packer.pack(Reading { backdrop, ..reading }, (&buffer, 0), RowOrder::TopFirst);
         reading.bind();
         packed?;

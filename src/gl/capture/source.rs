@@ -18,6 +18,8 @@ pub(super) struct Source<'a> {
     /// Such as `GL_TEXTURE`.
     object_type: u32,
     pub attached: Option<Attached>,
+    /// Only where a shader may read in place.
+    pub label: Option<u64>,
     /// Of colour, if GL can tell it.
     pub stored_format: Option<u32>,
     /// What its channels hold, such as `GL_FLOAT`.
@@ -32,6 +34,7 @@ impl<'a> Source<'a> {
             return Err(refuse("nothing is attached there"));
         }
         source.check_one_layer()?;
+        source.label = source.attached.and_then(|attached| attached.label(gl));
         if let Aspect::Color(_) = aspect {
             let names = [glow::RENDERBUFFER_INTERNAL_FORMAT, glow::TEXTURE_INTERNAL_FORMAT];
             source.stored_format = source.storage_parameter(names);
@@ -68,6 +71,7 @@ impl<'a> Source<'a> {
             aspect,
             object_type,
             attached,
+            label: None,
             stored_format: None,
             component: glow::NONE,
         }

@@ -57,8 +57,8 @@ pub(crate) struct GlContext {
     pub(in crate::gl) time_query: OnceCell<glow::Query>,
     /// Our shaders, by name and variant. `None` is one that GL has refused.
     pub(in crate::gl) programs: RefCell<HashMap<(&'static str, u32), Option<glow::Program>>>,
-    /// By framebuffer, the last size that its attachments' names gave and a measurement bore out.
-    pub(in crate::gl) measured_sizes: RefCell<HashMap<u32, [u32; 2]>>,
+    /// What framebuffers measured, by a hash of what their attachments' names said.
+    pub(in crate::gl) measured_sizes: RefCell<HashMap<u64, [u32; 2]>>,
     pub(in crate::gl) registered: RefCell<HashMap<(Kind, u32), Claim>>,
     postponed: RefCell<Vec<Disposal>>,
     caches: RefCell<Vec<Weak<dyn Cache>>>,

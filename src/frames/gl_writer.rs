@@ -122,12 +122,9 @@ impl<D: Delivery> GlWriter<D> {
         order: RowOrder,
     ) -> Result<()> {
         let Draft { loan, storage, written } = self.draft.as_ref().ok_or(NO_DRAFT)?;
-        let gl = self.interop.enter()?;
-        attachment.read(gl, Some(size), Some(format), |reading| {
+        attachment.read(self.interop.enter()?, Some(size), Some(format), |reading| {
             self.packer.pack(reading, (&storage.object, offset), order)
         })?;
-        // The application may use the slot in any way, and does not know of the pack's shader.
-        gl.barrier(glow::ALL_BARRIER_BITS);
         written.add(&loan.description.layout, offset..offset + 1);
         Ok(())
     }

@@ -17,6 +17,8 @@ use crate::{Error, Result};
 pub(crate) struct Rendered<D: Delivery> {
     /// Oldest first. The driver's thread never takes this lock. With no fence, GL has finished.
     frames: Mutex<VecDeque<(Loan<D>, Option<Word>)>>,
+    /// Keeps the words' memory, since freeing that would hold a poll up behind running kernels.
+    last_fence: Mutex<Option<Word>>,
 }
 
 impl<D: Delivery> Rendered<D> {
@@ -24,11 +26,14 @@ impl<D: Delivery> Rendered<D> {
     pub(crate) const SPIN: Duration = Duration::from_millis(5);
 
     pub(crate) fn new(slots: usize) -> Self {
-        Self { frames: Mutex::new(VecDeque::with_capacity(slots)) }
+        Self { frames: Mutex::new(VecDeque::with_capacity(slots)), last_fence: Mutex::default() }
     }
 
     /// Publishes the frame, which is finished once `fence` is written.
     pub(crate) fn publish(&self, mut loan: Loan<D>, fence: Option<Word>) -> Result<u64> {
+        if fence.is_some() {
+            self.last_fence.lock().clone_from(&fence);
+        }
         // Locked first, so that a reader that hears of the frame also finds it here.
         let mut frames = self.frames.lock();
         let sequence = loan.publish()?;

@@ -12,7 +12,7 @@ use cudarc::driver::CudaContext;
 use super::options::ExportOptions;
 use crate::cuda::{ExportableMemory, Stream, memory};
 use crate::frames::{Delivery, Loan};
-use crate::storage::Memory;
+use crate::storage::{Memory, free_targets};
 use crate::{Error, Result};
 
 /// The driver rounds each allocation up to this.
@@ -92,6 +92,7 @@ impl SlotMemory {
         let new = match allocate(&self.cuda, room) {
             Err(Error::OutOfMemory { .. }) if !self.spare.is_empty() => {
                 self.spare.clear();
+                free_targets();
                 allocate(&self.cuda, bytes)
             }
             new => new,

@@ -148,6 +148,7 @@ impl<T: Element> IpcExport<T> {
         let description = self.describe(shape)?;
         let order = StreamOrder::new(stream, self.exporter.idle_stream.cuda())?;
         Stream::within(stream, interop.cuda())?;
+        interop.enter()?;
         let mut loan = self.borrow_slot(&description, &order, timeout)?.ok_or(Error::TimedOut)?;
         let memory = loan.memory()?.clone();
         let shared = &self.exporter.shared;

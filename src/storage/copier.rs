@@ -37,7 +37,7 @@ struct Import {
 #[derive(Debug, Default)]
 struct State {
     targets: Vec<Target>,
-    /// Made with the first target.
+    /// Made with the first target, and then kept, since freeing it waits for running kernels.
     mailbox: Option<Mailbox>,
 }
 
@@ -95,7 +95,7 @@ impl Copier {
         }
         let context = source.storage.object.context().clone();
         let gl = context.current()?;
-        if state.targets.is_empty() {
+        if state.mailbox.is_none() {
             state.mailbox = Mailbox::new(gl, memory.done.cuda());
         }
         let mut target = Target { memory: Arc::downgrade(memory), import: None };
@@ -126,8 +126,9 @@ impl State {
     }
 
     fn check_trials(&mut self) {
+        let Some(mailbox) = &self.mailbox else { return };
         for import in self.targets.iter_mut().filter_map(|target| target.import.as_mut()) {
-            import.trial.take_if(|word| word.value() == u64::from(MARK));
+            import.trial.take_if(|word| mailbox.has(word, MARK));
         }
     }
 }
@@ -142,21 +143,22 @@ impl Cache for Copier {
         // Our own calls into the context come here too.
         let Ok(mut state) = self.0.try_borrow_mut() else { return };
         state.targets.retain(|target| target.memory.strong_count() > 0);
-        if state.targets.is_empty() {
-            state.mailbox = None;
-        }
     }
 }
 
-/// Dropped after some memory, it frees this thread's GL buffers on that at once. Another thread's go
-/// at its next call.
+/// Frees this thread's GL buffers on memory that is gone. Another thread's go at its next call.
+pub(crate) fn free_targets() {
+    for context in GlContext::of_this_thread() {
+        context.trim_caches();
+    }
+}
+
+/// Its drop is [`free_targets`].
 #[derive(Debug)]
 pub(crate) struct FreesTargets;
 
 impl Drop for FreesTargets {
     fn drop(&mut self) {
-        for context in GlContext::of_this_thread() {
-            context.trim_caches();
-        }
+        free_targets();
     }
 }

@@ -15,24 +15,32 @@ use crate::cuda::ExportableMemory;
 use crate::gl::{Gl, GlObject, ImportedMemory, buffer, fence};
 use crate::sys::platform::IS_WINDOWS;
 
-/// They are used in turn, so each is long finished with when it comes round again.
+/// They are used in turn, so GL has long written each when it comes round again.
 const WORDS: usize = 8192;
 const WORD_BYTES: usize = size_of::<u64>();
 
 /// It is 0 until GL has written it.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Word {
     memory: Arc<ExportableMemory>,
-    offset: usize,
+    /// How many the mailbox had given out before.
+    number: usize,
 }
 
 impl Word {
-    fn cell(&self) -> &AtomicU64 {
-        // SAFETY: the word is aligned, and lies in host memory that is mapped for as long as we have it.
-        unsafe { AtomicU64::from_ptr((self.memory.pointer() as usize + self.offset) as *mut u64) }
+    /// The first keeps its place, and the others take the rest in turn.
+    fn offset(&self) -> usize {
+        let index = self.number.checked_sub(1).map_or(0, |later| 1 + later % (WORDS - 1));
+        index * WORD_BYTES
     }
 
-    pub(super) fn value(&self) -> u64 {
+    fn cell(&self) -> &AtomicU64 {
+        let address = self.memory.pointer() as usize + self.offset();
+        // SAFETY: the word is aligned, and lies in host memory that is mapped for as long as we have it.
+        unsafe { AtomicU64::from_ptr(address as *mut u64) }
+    }
+
+    fn value(&self) -> u64 {
         // What the reader does next must not come before GL's write.
         self.cell().load(Ordering::Acquire)
     }
@@ -46,9 +54,9 @@ impl Word {
 pub(crate) struct Mailbox {
     buffer: GlObject,
     _imported: ImportedMemory,
-    /// GL can fail to import in silence, so a first fence tries it. That word is never used again.
+    /// GL can fail to import in silence, so a first fence tries it.
     trial: Word,
-    last_used: Cell<usize>,
+    last_number: Cell<usize>,
 }
 
 impl Mailbox {
@@ -65,10 +73,10 @@ impl Mailbox {
         let memory = Arc::new(ExportableMemory::for_host(cuda, bytes)?);
         let exported = (memory.export()?, memory.bytes());
         let (buffer, imported) = ImportedMemory::buffer(gl, exported, bytes)?;
-        let trial = Word { memory, offset: 0 };
+        let trial = Word { memory, number: 0 };
         trial.cell().store(0, Ordering::SeqCst);
-        fence::write_time(gl, &buffer, trial.offset)?;
-        Ok(Self { buffer, _imported: imported, trial, last_used: Cell::new(0) })
+        fence::write_time(gl, &buffer, trial.offset())?;
+        Ok(Self { buffer, _imported: imported, trial, last_number: Cell::new(0) })
     }
 
     /// Whether a [`fence`](Self::fence) can be had now.
@@ -79,21 +87,25 @@ impl Mailbox {
     /// A word that GL writes once its commands so far have finished. Only if it [`is_ready`](Self::is_ready).
     pub(crate) fn fence(&self, gl: Gl<'_>) -> Result<Word> {
         let word = self.next_word();
-        fence::write_time(gl, &self.buffer, word.offset)?;
+        fence::write_time(gl, &self.buffer, word.offset())?;
         Ok(word)
     }
 
     /// A word that GL copies the first byte of `source` into.
     pub(super) fn first_byte_of(&self, gl: Gl<'_>, source: &GlObject) -> Word {
         let word = self.next_word();
-        buffer::copy(gl, source, &self.buffer, word.offset, 1);
+        buffer::copy(gl, source, &self.buffer, word.offset(), 1);
         word
     }
 
+    /// Whether GL has written that into the word, and not into a later one in its place.
+    pub(super) fn has(&self, word: &Word, value: u8) -> bool {
+        self.last_number.get() - word.number < WORDS - 1 && word.value() == u64::from(value)
+    }
+
     fn next_word(&self) -> Word {
-        self.last_used.update(|last| last % (WORDS - 1) + 1);
-        let offset = self.last_used.get() * WORD_BYTES;
-        let word = Word { memory: self.trial.memory.clone(), offset };
+        self.last_number.update(|last| last + 1);
+        let word = Word { memory: self.trial.memory.clone(), number: self.last_number.get() };
         // The zero must be in memory before GL is told to write there.
         word.cell().store(0, Ordering::SeqCst);
         word

@@ -36,7 +36,7 @@ mod turn;
 
 pub(crate) use self::access::Access;
 pub(crate) use self::arrays::Arrays;
-pub(crate) use self::copier::{Copier, FreesTargets};
+pub(crate) use self::copier::{Copier, FreesTargets, free_targets};
 pub(crate) use self::flags::{RegisterFlags, Usage};
 pub(crate) use self::gl_buffer::GlBuffer;
 pub(crate) use self::gl_image::GlImage;

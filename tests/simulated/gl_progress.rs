@@ -1,13 +1,20 @@
 //! Frames that GL writes are seen to finish with no wait, and GL copies only where that is proved.
 
+use std::mem::transmute;
+
 use cuda_gl_interop::channel::{ChannelOptions, gl_to_cuda};
 use cuda_gl_interop::glow::{self, HasContext};
 use cuda_gl_interop::ipc::{GlExport, IpcExport, IpcImport};
-use cuda_gl_interop::{RegisterFlags as Flags, RegisteredBuffer};
+use cuda_gl_interop::{Error, RegisterFlags as Flags, RegisteredBuffer};
+use glutin::prelude::GlDisplay;
 
+use crate::assert_error;
 use crate::support::driver::TestDriver;
+use crate::support::gl::{DESKTOP, OwnContext};
 use crate::support::ipc::{Place, every, join, shape};
-use crate::support::{PATIENCE, Rig, cuda, eventually, on_a_thread, on_route};
+use crate::support::{
+    PATIENCE, Rig, builder, cuda, eventually, exclusive, on_a_thread, on_route, pattern,
+};
 
 struct Link<'a> {
     rig: &'a Rig,
@@ -123,6 +130,8 @@ fn an_export_leaves_gl_nothing_wherever_it_is_dropped() {
     on_route("shared", |rig| {
         let mut buffer = rig.create_buffer::<u32>(1, Flags::NONE).unwrap();
         let held = || (gl_buffers(rig), TestDriver::get().live_objects());
+        // The `Interop` keeps what tells that GL has finished.
+        Link::new(rig).warm_up(&mut buffer);
         let before = held();
 
         let mut link = Link::new(rig);
@@ -138,4 +147,117 @@ fn an_export_leaves_gl_nothing_wherever_it_is_dropped() {
         buffer.read().unwrap();
         assert_eq!(held(), before);
     });
+}
+
+#[test]
+fn gl_lets_go_of_spare_memory_when_there_is_no_other() {
+    on_route("shared", |rig| {
+        let mut buffer = rig.create_buffer::<u32>(1 << 20, Flags::NONE).unwrap();
+        let mut link = Link::new(rig);
+        link.warm_up(&mut buffer);
+        let before = gl_buffers(rig);
+        TestDriver::get().fail_always(c"cuMemCreate", 2);
+        for _ in 0..2 {
+            let larger = shape(1024, 1024);
+            let result = link.export.publish_buffer(&mut buffer, larger, &rig.stream, PATIENCE);
+            assert_error!(result, Error::OutOfMemory { .. });
+        }
+        TestDriver::get().heal();
+        // Each import keeps its memory from the GPU, though CUDA has freed it.
+        assert!(gl_buffers(rig) < before);
+    });
+}
+
+#[test]
+fn a_failed_trial_does_not_pass_by_a_later_ones_word() {
+    const WORDS_IN_TURN: usize = 8191;
+    on_route("shared", |rig| {
+        let mut buffer = rig.create_buffer::<u32>(1, Flags::NONE).unwrap();
+        let mut good = Link::new(rig);
+        good.warm_up(&mut buffer);
+        TestDriver::get().set(c"unbacked_imports", 1);
+        let mut bad = Link::new(rig);
+        for value in [1, 2] {
+            bad.publish(&mut buffer, value);
+            bad.expect(value);
+        }
+        TestDriver::get().set(c"unbacked_imports", 0);
+        let mut words = 2;
+        while words < WORDS_IN_TURN {
+            words += usize::from(!good.publish(&mut buffer, 3));
+            good.expect(3);
+        }
+        let mut later = Link::new(rig);
+        for value in [1, 2] {
+            later.publish(&mut buffer, value);
+            later.expect(value);
+        }
+        for value in 4..8 {
+            bad.publish(&mut buffer, value);
+            bad.expect(value);
+        }
+    });
+}
+
+#[test]
+fn a_frame_that_outlives_its_interop_keeps_nobody_behind_a_kernel() {
+    on_route("shared", |rig| {
+        let driver = TestDriver::get();
+        let interop = rig.builder.clone().build_on(&rig.context).unwrap();
+        let mut buffer = interop.create_buffer::<u32>(1, Flags::NONE).unwrap();
+        let mut link = Link::new(rig);
+        link.warm_up(&mut buffer);
+        driver.set(c"busy_gl", 1);
+        assert!(!link.publish(&mut buffer, 9));
+        drop((buffer, interop));
+        let blocks = driver.blocks(&cuda().new_stream().unwrap(), || {
+            driver.set(c"busy_gl", 0);
+            assert!(link.export.flush(PATIENCE).unwrap());
+        });
+        link.expect(9);
+        assert!(!blocks);
+    });
+}
+
+#[test]
+fn an_export_that_was_dropped_elsewhere_keeps_no_gl_call_behind_a_kernel() {
+    on_route("shared", |rig| {
+        let mut buffer = rig.create_buffer::<u32>(1, Flags::NONE).unwrap();
+        let mut link = Link::new(rig);
+        link.warm_up(&mut buffer);
+        let Link { export, import, .. } = link;
+        on_a_thread(|| drop((export, import)));
+        let write = || buffer.write(0, &[1]).unwrap();
+        assert!(!TestDriver::get().blocks(&cuda().new_stream().unwrap(), write));
+    });
+}
+
+#[test]
+fn conditional_rendering_that_cannot_be_detected_drops_no_copy() {
+    const LEN: usize = 1 << 19;
+    let _exclusive = exclusive();
+    let stream = &cuda().new_stream().unwrap();
+    let context = OwnContext::new(DESKTOP);
+    unsafe {
+        let load = |name: &_| context.display.get_proc_address(name);
+        let gl = glow::Context::from_loader_function_cstr(load);
+        let [hidden, running] = [(); 2].map(|()| gl.create_query().unwrap());
+        gl.begin_query(glow::SAMPLES_PASSED, hidden);
+        gl.end_query(glow::SAMPLES_PASSED);
+        gl.begin_query(glow::SAMPLES_PASSED, running);
+        let interop = context.interop(&builder("shared")).unwrap();
+        let begin: extern "system" fn(u32, u32) = transmute(load(c"glBeginConditionalRender"));
+        begin(hidden.0.get(), glow::QUERY_WAIT);
+
+        let place = Place::new();
+        let mut export = IpcExport::<u32>::new(&cuda(), &*place, every(2)).unwrap();
+        let mut import = join(&export, &place);
+        let mut buffer = interop.create_buffer::<u32>(LEN, Flags::NONE).unwrap();
+        for stamp in 1..9 {
+            buffer.write(0, &pattern(LEN, stamp)).unwrap();
+            export.publish_buffer(&mut buffer, shape(LEN as u32, 1), stream, PATIENCE).unwrap();
+            let frame = import.recv(stream, PATIENCE).unwrap();
+            assert!(stream.clone_dtoh(&frame).unwrap() == pattern(LEN, stamp), "frame {stamp}");
+        }
+    }
 }

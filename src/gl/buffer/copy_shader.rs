@@ -16,11 +16,12 @@ const MOST_BYTES: usize = 128 << 20;
 
 /// Copies the first `bytes` of `source` to the start of `target`, in the fastest way.
 pub(crate) fn copy_fast(gl: Gl<'_>, source: &GlObject, target: &GlObject, bytes: usize) {
-    let mut offset = 0;
-    if bytes >= LEAST_BYTES {
-        // GL may keep a host copy of an imported target, and only its own copy is known to end that.
-        copy(gl, source, target, 0, 1);
+    if bytes < LEAST_BYTES {
+        return copy(gl, source, target, 0, bytes);
     }
+    // GL may keep a host copy of an imported target, and only its own copy is known to end that.
+    copy(gl, source, target, 0, 1);
+    let mut offset = 0;
     while bytes - offset >= LEAST_BYTES {
         // The last byte is left to GL's own copy, which a later `glBufferSubData` does not overtake.
         let units = (bytes - offset - 1).min(MOST_BYTES) / UNIT;
@@ -30,6 +31,5 @@ pub(crate) fn copy_fast(gl: Gl<'_>, source: &GlObject, target: &GlObject, bytes:
         shader.run(ranges, [0; 3], None);
         offset += units * UNIT;
     }
-    gl.barrier(glow::BUFFER_UPDATE_BARRIER_BIT);
     copy_unshaded(gl, (source, offset), (target, offset), bytes - offset);
 }

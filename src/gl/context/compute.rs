@@ -50,11 +50,14 @@ impl<'a> Shader<'a> {
         bytes: usize,
     ) -> Option<Self> {
         let most_bytes = || gl.integer(glow::MAX_SHADER_STORAGE_BLOCK_SIZE).min(MOST_BYTES);
+        // With no idle query, conditional rendering could drop the dispatch unseen. GLES takes that
+        // risk, since it has such rendering only as an extension, and no other way to read depth.
         let can_run = gl.features().compute
             && bytes <= most_bytes() as usize
             && invocations <= (MOST_ROWS * INVOCATIONS_IN_A_ROW) as usize
             && can_change_program(gl)
             && gl.check_no_display_list().is_ok()
+            && (gl.features().is_es || gl.idle_query().is_some())
             && gl.check_unconditional().is_ok();
         if !can_run {
             return None;
@@ -65,8 +68,7 @@ impl<'a> Shader<'a> {
     }
 
     /// `buffers` take the storage bindings from 0 on, and `job` is the shader's `job.yzw`. A shader
-    /// that samples has its sampler at location 1, and is given the `unit`. GL's later uses of the result
-    /// need a barrier.
+    /// that samples has its sampler at location 1, and is given the `unit`.
     pub(in crate::gl) fn run<const N: usize>(
         self,
         buffers: [Range<'_>; N],
@@ -93,6 +95,8 @@ impl<'a> Shader<'a> {
             gl.dispatch_compute(INVOCATIONS_IN_A_ROW / GROUP, rows, 1);
             gl.use_program(before);
         }
+        // The application may use the result and the source in any way, and does not know of this shader.
+        gl.barrier(glow::ALL_BARRIER_BITS);
     }
 }
 

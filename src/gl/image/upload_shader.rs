@@ -50,8 +50,6 @@ pub(super) fn upload(
     .map(|(name, value)| gl.with_texture_parameter(glow::TEXTURE_2D, name, value as i32));
     let _image = bind_image(gl, texture, same_size);
     shader.run([Range { buffer, offset, bytes }], [width, height, turns_over.into()], None);
-    // The application may use the texture in any way, and does not know of this shader.
-    gl.barrier(glow::ALL_BARRIER_BITS);
     true
 }
 

@@ -25,7 +25,8 @@ impl Interop {
     /// Makes a capture that asks GL, in each frame, for whichever of the size and format you leave out.
     ///
     /// An attachment's own format is the smallest that holds all its values. Depth is `R32F`, and
-    /// stencil `R8UI`. Its size ends where GL's reading does, at the smallest attachment. GL cannot tell the size of a window.
+    /// stencil `R8UI`. Its size ends where GL's reading does, at the smallest attachment. GL cannot
+    /// tell the size of a window.
     pub fn create_untyped_capture(
         &self,
         size: Option<(u32, u32)>,
@@ -73,8 +74,8 @@ impl Interop {
 ///
 /// The rest is left to `glReadPixels`, and so perhaps to the CPU: stencil; signed normalised colour;
 /// sRGB as anything but four bytes; integers of another width; and all where a compute shader cannot
-/// run. That is in a GL that lacks them or has `KHR_no_error` on, under conditional rendering or transform feedback, and while
-/// the program in use is deleted, has subroutines or is a pipeline.
+/// run. That is in a GL that lacks them or has `KHR_no_error` on, under conditional rendering or
+/// transform feedback, and while the program in use is deleted, has subroutines or is a pipeline.
 #[derive(Debug)]
 pub struct Capture<P> {
     /// What the caller fixed. The rest follows the attachment.

@@ -1,7 +1,7 @@
 //! Frames that GL has published on the Shared route, until it has finished them.
 //!
-//! GL marks each with a word that any thread can read. So whoever wants such a frame finds it, even if the
-//! GL thread never makes another call.
+//! GL marks each with a word that any thread can read. So whoever wants such a frame finds it, even
+//! if the GL thread never makes another call.
 
 use std::collections::VecDeque;
 use std::time::Duration;

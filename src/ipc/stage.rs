@@ -58,7 +58,7 @@ pub(super) fn from_image<P: Pixel>(
 /// Each of these waits for a slot as [`acquire`](Self::acquire) does, queues one device copy, and
 /// returns the frame's sequence number. The copy is on `stream`, unless GL can make it, which is faster.
 ///
-/// GL then shares the slots. If the export is dropped on another thread, it lets go of them at the next
+/// GL then shares the slots. If the export is dropped on another thread, GL lets go of them at the next
 /// call in its context.
 impl<T: Element> IpcExport<T> {
     /// Publishes the start of any CUDA memory: a cudarc slice, a guard or a frame.
@@ -154,10 +154,10 @@ impl<T: Element> IpcExport<T> {
         let shared = &self.exporter.shared;
         // Only the serving thread sees GL finish, and only CUDA can write over an unfinished frame.
         let copier = interop.copier().filter(|_| shared.options.has_thread && shared.options.waits);
-        if let Some(copier) = copier
-            // SAFETY: the slot stays on loan until the word is written.
-            && let Some(fence) = unsafe { copier.copy(source, &memory, description.layout.byte_len()) }?
-        {
+        let bytes = description.layout.byte_len();
+        // SAFETY: the slot stays on loan until the word is written.
+        let copied = copier.map(|copier| unsafe { copier.copy(source, &memory, bytes) });
+        if let Some(fence) = copied.transpose()?.flatten() {
             loan.description.time_ns = monotonic_ns();
             let sequence = shared.rendered.publish(loan, Some(fence))?;
             shared.update_alarm();

@@ -30,7 +30,8 @@ struct Target {
 struct Import {
     buffer: GlObject,
     _imported: ImportedMemory,
-    /// GL can fail to import in silence. So until it is proved, this is where GL is to repeat a mark of CUDA's.
+    /// GL can fail to import in silence. So GL is to repeat a mark of CUDA's in this word, which is
+    /// `None` once it has.
     trial: Option<Word>,
 }
 

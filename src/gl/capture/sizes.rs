@@ -39,7 +39,8 @@ impl Sizes {
         }
         // What stops a measurement stops the capture too, and that says why.
         let Ok(measured) = measure(reading, overlap) else { return Ok(named) };
-        // Otherwise the name's new owner could be attached, and nothing in the key would change.
+        // An attachment that belies its own name is measured each time, since the name's new owner
+        // could take its place with no change to the key.
         if measured == overlap || Some(measured) == named.own {
             if remembered.len() == MOST_REMEMBERED {
                 remembered.clear();

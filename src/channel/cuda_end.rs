@@ -8,7 +8,7 @@ use cudarc::driver::CudaStream;
 
 use super::delivery::{InProcess, Shared};
 use crate::cuda::StreamOrder;
-use crate::frames::monitor::{SPIN, deadline};
+use crate::frames::monitor::deadline;
 use crate::frames::{Counts, CudaLoan, Loan, State, Step};
 use crate::{Error, Result};
 
@@ -34,7 +34,7 @@ impl<V> CudaEnd<V> {
         timeout: Duration,
         attempt: impl Fn() -> Result<Option<Loan<InProcess>>>,
     ) -> Result<Option<CudaLoan<InProcess>>> {
-        let Shared { pool, cuda, watcher, .. } = &*self.shared;
+        let Shared { pool, rendered, cuda, watcher, .. } = &*self.shared;
         let order = StreamOrder::new(stream, cuda)?;
         let awaits_gpu = || {
             let state = pool.lock();
@@ -45,7 +45,9 @@ impl<V> CudaEnd<V> {
             None if awaits_gpu() => Step::Poll,
             None => Step::Sleep,
         };
-        let Some(loan) = pool.wait(deadline(timeout), SPIN, step) else { return Ok(None) };
+        let Some(loan) = pool.wait(deadline(timeout), rendered.spin(), step) else {
+            return Ok(None);
+        };
         let lent = loan.and_then(|loan| CudaLoan::new(loan, order, watcher.as_ref()));
         lent.map(Some).inspect_err(|error| self.pass_on(error))
     }

@@ -8,7 +8,7 @@ use super::delivery::InProcess;
 use super::gl_end::GlEnd;
 use super::image::Image;
 use crate::frames::monitor::{SPIN, deadline};
-use crate::frames::{Counts, Description, GlWriter, Rendered, Step};
+use crate::frames::{Counts, Description, GlWriter, Step};
 use crate::gl::Attachment;
 use crate::layout::{FrameLayout, Pixel, Planes};
 use crate::storage::{GlBuffer, GlImage, Route};
@@ -115,7 +115,7 @@ impl<T, V> GlSender<T, V> {
                 Ok(()) if shared.pool.lock().slots.has_pending() => Step::Poll,
                 result => Step::Done(result),
             };
-            let flushed = shared.pool.wait(deadline(timeout), Rendered::<InProcess>::SPIN, attempt);
+            let flushed = shared.pool.wait(deadline(timeout), shared.rendered.spin(), attempt);
             Ok(flushed.transpose()?.is_some())
         })
     }

@@ -8,10 +8,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::monitor::{PATIENCE, deadline};
+use super::monitor::{PATIENCE, SPIN, deadline};
 use super::{Delivery, Loan, Pool, Step};
 use crate::storage::Word;
 use crate::{Error, Result};
+
+/// How long a wait for GL stays awake. GL's own waits do not sleep either.
+const GL_SPIN: Duration = Duration::from_millis(5);
 
 #[derive(Debug)]
 pub(crate) struct Rendered<D: Delivery> {
@@ -22,9 +25,6 @@ pub(crate) struct Rendered<D: Delivery> {
 }
 
 impl<D: Delivery> Rendered<D> {
-    /// How long a wait for a fence stays awake. GL's own waits do not sleep either.
-    pub(crate) const SPIN: Duration = Duration::from_millis(5);
-
     pub(crate) fn new(slots: usize) -> Self {
         Self { frames: Mutex::new(VecDeque::with_capacity(slots)), last_fence: Mutex::default() }
     }
@@ -43,6 +43,11 @@ impl<D: Delivery> Rendered<D> {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.frames.lock().is_empty()
+    }
+
+    /// How long a wait for a frame that begins now should stay awake.
+    pub(crate) fn spin(&self) -> Duration {
+        if self.is_empty() { SPIN } else { GL_SPIN }
     }
 
     /// Moves on each frame that GL has finished.
@@ -64,7 +69,7 @@ impl<D: Delivery> Rendered<D> {
             self.poll();
             if self.is_empty() { Step::Done(()) } else { Step::Poll }
         };
-        let flushed = pool.wait(deadline(PATIENCE), Self::SPIN, attempt);
+        let flushed = pool.wait(deadline(PATIENCE), GL_SPIN, attempt);
         self.frames.lock().clear();
         flushed.ok_or(Error::TimedOut)
     }

@@ -18,7 +18,7 @@ use super::wire::{FRAMES_VERSION, Secret, Terms};
 use crate::Result;
 use crate::cuda::PrivateStream;
 use crate::cuda::context::log_failure;
-use crate::frames::monitor::{POLL_INTERVAL, SPIN, deadline, time_left};
+use crate::frames::monitor::{POLL_INTERVAL, deadline, time_left};
 use crate::frames::{Description, Loan, Policy, Pool, Rendered, Ring, State, Watcher};
 use crate::storage::FreesTargets;
 use crate::sys::events::{Events, Signal};
@@ -169,8 +169,7 @@ impl Exporter {
             state.check_open()?;
             Ok((!state.slots.has_pending()).then_some(()))
         };
-        let spin = if rendered.is_empty() { SPIN } else { Rendered::<Server>::SPIN };
-        Ok(self.wait(timeout, spin, is_finished)?.is_some())
+        Ok(self.wait(timeout, rendered.spin(), is_finished)?.is_some())
     }
 
     /// Serves the readers until `attempt` gives something. For the first `spin` it does not sleep.

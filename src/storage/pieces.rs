@@ -1,30 +1,21 @@
 //! Large copies on the host.
 //!
 //! One core copies several times slower than the bus brings the bytes. So a large copy goes in pieces,
-//! each on a thread that lasts as long as its copy.
+//! with helper threads that last as long as the call.
 
-use std::thread;
+use std::sync::mpsc;
+use std::thread::{self, Scope};
+
+use parking_lot::Mutex;
 
 use crate::Result;
 
-const LEAST_PIECE: usize = 2 << 20;
-const MOST_PIECES: usize = 8;
-const PAGE: usize = 4096;
+const PIECE: usize = 1 << 20;
+/// Less is not worth starting a thread for.
+const BYTES_FOR_A_THREAD: usize = 2 << 20;
+const MOST_HELPERS: usize = 7;
 
-struct Piece<'a> {
-    source: &'a mut [u8],
-    target: &'a mut [u8],
-    is_copied: bool,
-}
-
-impl Piece<'_> {
-    fn copy(&mut self) {
-        self.target.copy_from_slice(self.source);
-        self.is_copied = true;
-    }
-}
-
-/// The two have one length, which is not 0.
+/// The two have one length.
 pub(super) fn copy(source: &mut [u8], target: &mut [u8]) -> Result<()> {
     fetch_and_copy(source, target, |_, _| Ok(()))
 }
@@ -35,24 +26,50 @@ pub(super) fn fetch_and_copy(
     target: &mut [u8],
     fetch: impl Fn(usize, &mut [u8]) -> Result<()>,
 ) -> Result<()> {
-    let count = (source.len() / LEAST_PIECE).clamp(1, MOST_PIECES);
-    let size = source.len().div_ceil(count).next_multiple_of(PAGE);
-    let pairs = source.chunks_mut(size).zip(target.chunks_mut(size));
-    let mut pieces: Vec<_> =
-        pairs.map(|(source, target)| Piece { source, target, is_copied: false }).collect();
-    let last = pieces.len() - 1;
-    thread::scope(|scope| -> Result<()> {
-        for (index, piece) in pieces.iter_mut().enumerate() {
-            fetch(index * size, piece.source)?;
-            if index == last {
-                piece.copy();
-            } else {
-                // A piece that gets no thread is copied below.
-                _ = thread::Builder::new().spawn_scoped(scope, || piece.copy());
-            }
+    let helpers = (source.len() / BYTES_FOR_A_THREAD).saturating_sub(1).min(MOST_HELPERS);
+    let (fetched, to_copy) = mpsc::channel::<(&mut [u8], &mut [u8])>();
+    let to_copy = Mutex::new(to_copy);
+    let next = || to_copy.lock().recv().ok();
+    let copy_all = || {
+        while let Some((source, target)) = next() {
+            target.copy_from_slice(source);
         }
+    };
+    thread::scope(|scope| {
+        start_helpers(scope, helpers, &copy_all);
+        let pieces = source.chunks_mut(PIECE).zip(target.chunks_mut(PIECE));
+        for (index, (source, target)) in pieces.enumerate() {
+            fetch(index * PIECE, source)?;
+            let _the_receiver_outlives_this = fetched.send((source, target));
+        }
+        drop(fetched);
+        copy_all();
         Ok(())
-    })?;
-    pieces.iter_mut().filter(|piece| !piece.is_copied).for_each(Piece::copy);
-    Ok(())
+    })
+}
+
+/// Each starts the next, so that the caller can go on fetching.
+fn start_helpers<'a>(scope: &'a Scope<'a, '_>, count: usize, work: &'a (impl Fn() + Sync)) {
+    if count > 0 {
+        let _the_others_do_its_work = thread::Builder::new().spawn_scoped(scope, move || {
+            start_helpers(scope, count - 1, work);
+            work();
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{PIECE, fetch_and_copy};
+    use crate::Error;
+
+    #[test]
+    fn a_failed_fetch_ends_the_helpers() {
+        let mut source = vec![1; 9 * PIECE];
+        let mut target = vec![0; 9 * PIECE];
+        let fetch =
+            |offset, _: &mut [u8]| if offset < 5 * PIECE { Ok(()) } else { Err(Error::TimedOut) };
+        assert!(matches!(fetch_and_copy(&mut source, &mut target, fetch), Err(Error::TimedOut)));
+        assert!(target[5 * PIECE..].iter().all(|&byte| byte == 0));
+    }
 }

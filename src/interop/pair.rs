@@ -35,7 +35,8 @@ use crate::{Error, Result};
 /// - An open display list stops every call on an image or a capture.
 /// - Conditional rendering stops the calls that need a blit, clear or draw, such as the capture of a
 ///   multisampled attachment. It shows itself only through a GL error, so it goes unnoticed in a
-///   `KHR_no_error` context.
+///   `KHR_no_error` context. While an occlusion query that began before the `Interop` hides it, those
+///   calls are stopped too.
 ///
 /// Where the crate must read GL's error flag, it takes your pending error first and raises it again
 /// afterwards, so a debug callback hears of it twice. `GL_OUT_OF_MEMORY` and the stack errors come

@@ -1,20 +1,14 @@
 //! Frames that GL writes are seen to finish with no wait, and GL copies only where that is proved.
 
-use std::mem::transmute;
-
 use cuda_gl_interop::channel::{ChannelOptions, gl_to_cuda};
 use cuda_gl_interop::glow::{self, HasContext};
 use cuda_gl_interop::ipc::{GlExport, IpcExport, IpcImport};
 use cuda_gl_interop::{Error, RegisterFlags as Flags, RegisteredBuffer};
-use glutin::prelude::GlDisplay;
 
 use crate::assert_error;
 use crate::support::driver::TestDriver;
-use crate::support::gl::{DESKTOP, OwnContext};
 use crate::support::ipc::{Place, every, join, shape};
-use crate::support::{
-    PATIENCE, Rig, builder, cuda, eventually, exclusive, on_a_thread, on_route, pattern,
-};
+use crate::support::{PATIENCE, Rig, cuda, eventually, on_a_thread, on_route};
 
 struct Link<'a> {
     rig: &'a Rig,
@@ -230,34 +224,4 @@ fn an_export_that_was_dropped_elsewhere_keeps_no_gl_call_behind_a_kernel() {
         let write = || buffer.write(0, &[1]).unwrap();
         assert!(!TestDriver::get().blocks(&cuda().new_stream().unwrap(), write));
     });
-}
-
-#[test]
-fn conditional_rendering_that_cannot_be_detected_drops_no_copy() {
-    const LEN: usize = 1 << 19;
-    let _exclusive = exclusive();
-    let stream = &cuda().new_stream().unwrap();
-    let context = OwnContext::new(DESKTOP);
-    unsafe {
-        let load = |name: &_| context.display.get_proc_address(name);
-        let gl = glow::Context::from_loader_function_cstr(load);
-        let [hidden, running] = [(); 2].map(|()| gl.create_query().unwrap());
-        gl.begin_query(glow::SAMPLES_PASSED, hidden);
-        gl.end_query(glow::SAMPLES_PASSED);
-        gl.begin_query(glow::SAMPLES_PASSED, running);
-        let interop = context.interop(&builder("shared")).unwrap();
-        let begin: extern "system" fn(u32, u32) = transmute(load(c"glBeginConditionalRender"));
-        begin(hidden.0.get(), glow::QUERY_WAIT);
-
-        let place = Place::new();
-        let mut export = IpcExport::<u32>::new(&cuda(), &*place, every(2)).unwrap();
-        let mut import = join(&export, &place);
-        let mut buffer = interop.create_buffer::<u32>(LEN, Flags::NONE).unwrap();
-        for stamp in 1..9 {
-            buffer.write(0, &pattern(LEN, stamp)).unwrap();
-            export.publish_buffer(&mut buffer, shape(LEN as u32, 1), stream, PATIENCE).unwrap();
-            let frame = import.recv(stream, PATIENCE).unwrap();
-            assert!(stream.clone_dtoh(&frame).unwrap() == pattern(LEN, stamp), "frame {stamp}");
-        }
-    }
 }

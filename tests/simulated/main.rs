@@ -16,6 +16,8 @@ mod frame_rules;
 mod gl_progress;
 #[cfg(unix)]
 mod glx;
+#[cfg(unix)]
+mod hidden_conditions;
 mod image_faults;
 #[cfg(unix)]
 mod imports;

@@ -50,14 +50,14 @@ impl<'a> Shader<'a> {
         bytes: usize,
     ) -> Option<Self> {
         let most_bytes = || gl.integer(glow::MAX_SHADER_STORAGE_BLOCK_SIZE).min(MOST_BYTES);
-        // With no idle query, conditional rendering could drop the dispatch unseen. GLES takes that
-        // risk, since it has such rendering only as an extension, and no other way to read depth.
+        // A `KHR_no_error` context cannot tell of conditional rendering, which drops a dispatch. GLES
+        // has no other way to read depth.
         let can_run = gl.features().compute
             && bytes <= most_bytes() as usize
             && invocations <= (MOST_ROWS * INVOCATIONS_IN_A_ROW) as usize
             && can_change_program(gl)
             && gl.check_no_display_list().is_ok()
-            && (gl.features().is_es || gl.idle_query().is_some())
+            && (gl.features().is_es || gl.features().reports_errors)
             && gl.check_unconditional().is_ok();
         if !can_run {
             return None;

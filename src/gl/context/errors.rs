@@ -97,12 +97,19 @@ impl Gl<'_> {
         } else {
             raw.glBeginConditionalRender.zip(raw.glEndConditionalRender)
         };
-        let Some(((begin, end), query)) = calls.zip(self.idle_query()) else { return Ok(()) };
+        let is_detectable = self.features().conditional_render && self.features().reports_errors;
+        let Some((begin, end)) = calls.filter(|_| is_detectable) else { return Ok(()) };
+        let Some(query) = self.idle_query() else {
+            let problem = "an occlusion query has been running since before the first call in this \
+                context, and hides whether conditional rendering would drop this call's blit; call \
+                glEndQuery first";
+            return Err(Error::Unsupported(problem.into()));
+        };
         let _pending = self.set_error_aside();
         // SAFETY: there is a query only if the context has these calls.
         unsafe {
             begin(query.0.get(), glow::QUERY_NO_WAIT);
-            if self.get_error() == glow::NO_ERROR {
+            if self.take_error() == glow::NO_ERROR {
                 end();
                 return Ok(());
             }

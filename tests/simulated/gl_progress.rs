@@ -38,6 +38,13 @@ impl<'a> Link<'a> {
         assert_eq!(self.rig.stream.clone_dtoh(&frame).unwrap(), [value]);
     }
 
+    fn expect_cuda_to_copy(&mut self, buffer: &mut RegisteredBuffer<u32>) {
+        for value in 1..10 {
+            assert!(self.publish(buffer, value));
+            self.expect(value);
+        }
+    }
+
     /// Sends frames until GL has copied several in a row.
     fn warm_up(&mut self, buffer: &mut RegisteredBuffer<u32>) {
         let mut is_by_gl = |value| {
@@ -96,11 +103,7 @@ fn cuda_copies_into_memory_that_gl_has_failed_to_import() {
         let mut first = Link::new(rig);
         first.warm_up(&mut buffer);
         TestDriver::get().set(c"unbacked_imports", 1);
-        let mut second = Link::new(rig);
-        for value in 1..10 {
-            assert!(second.publish(&mut buffer, value));
-            second.expect(value);
-        }
+        Link::new(rig).expect_cuda_to_copy(&mut buffer);
     });
 }
 
@@ -110,11 +113,7 @@ fn and_where_gl_cannot_be_seen_to_finish() {
         on_route("shared", |rig| {
             TestDriver::get().set(setting, 1);
             let mut buffer = rig.create_buffer::<u32>(1, Flags::NONE).unwrap();
-            let mut link = Link::new(rig);
-            for value in 1..10 {
-                assert!(link.publish(&mut buffer, value));
-                link.expect(value);
-            }
+            Link::new(rig).expect_cuda_to_copy(&mut buffer);
         });
     }
 }

@@ -78,9 +78,11 @@ fn window_rectangles_are_lifted_for_a_blit_and_put_back() {
         let capture = || gl::capture::<Rgba8>(&interop, color, [1, 1], RowOrder::TopFirst).unwrap();
         // The first capture also measures the framebuffer.
         capture();
-        SET.take();
+        let lifted_and_put_back = [(EXCLUSIVE, vec![]), (INCLUSIVE, RECTANGLES.to_vec())];
+        let first = SET.take();
+        assert!(!first.is_empty() && first.chunks(2).all(|pair| pair == lifted_and_put_back));
         capture();
-        assert_eq!(SET.take(), [(EXCLUSIVE, vec![]), (INCLUSIVE, RECTANGLES.to_vec())]);
+        assert_eq!(SET.take(), lifted_and_put_back);
         assert_eq!(interop.gl().get_error(), 0);
     }
 }

@@ -11,12 +11,11 @@ use std::sync::{Arc, Weak};
 use cudarc::driver::CudaStream;
 
 use super::mailbox::{Mailbox, Word};
+use super::shared::{MARK, untried_buffer};
 use super::{Memory, Resource, Route, Turn, Usage};
 use crate::Result;
 use crate::cuda::memory::fill;
-use crate::gl::{Cache, Gl, GlContext, GlObject, ImportedMemory, buffer};
-
-const MARK: u8 = 0xa5;
+use crate::gl::{Cache, GlContext, GlObject, ImportedMemory, buffer};
 
 /// A GL buffer on memory that is another's.
 #[derive(Debug)]
@@ -101,7 +100,8 @@ impl Copier {
         }
         let mut target = Target { memory: Arc::downgrade(memory), import: None };
         if let Some(mailbox) = &state.mailbox
-            && let Ok((buffer, imported)) = import(gl, memory)
+            && let Ok((buffer, imported)) =
+                untried_buffer(gl, memory.as_exportable()?, memory.bytes)
         {
             // The unmap makes GL wait for the mark, and the caller's map makes CUDA wait for GL.
             let mut turn = Turn::of_even_if_bound(source, stream)?;
@@ -132,11 +132,6 @@ impl State {
             import.trial.take_if(|word| mailbox.has(word, MARK));
         }
     }
-}
-
-fn import(gl: Gl<'_>, memory: &Memory) -> Result<(GlObject, ImportedMemory)> {
-    let exported = (memory.as_exportable()?.export()?, memory.bytes);
-    ImportedMemory::buffer(gl, exported, memory.bytes)
 }
 
 impl Cache for Copier {

@@ -10,10 +10,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use cudarc::driver::CudaContext;
 
+use super::shared;
 use crate::Result;
 use crate::cuda::ExportableMemory;
 use crate::gl::{Gl, GlObject, ImportedMemory, buffer, fence};
-use crate::sys::platform::IS_WINDOWS;
 
 /// They are used in turn, so GL has long written each when it comes round again.
 const WORDS: usize = 8192;
@@ -62,8 +62,7 @@ pub(crate) struct Mailbox {
 impl Mailbox {
     /// `None` if the driver or GL cannot do it. This does not wait for the GPU.
     pub(crate) fn new(gl: Gl<'_>, cuda: &Arc<CudaContext>) -> Option<Self> {
-        let is_possible =
-            !IS_WINDOWS && gl.features().memory_descriptors && fence::can_write_time(gl);
+        let is_possible = gl.features().memory_descriptors && fence::can_write_time(gl);
         let made = is_possible.then(|| Self::import(gl, cuda))?;
         made.inspect_err(|error| log::info!("only the GL thread can see GL finish: {error}")).ok()
     }
@@ -71,8 +70,7 @@ impl Mailbox {
     fn import(gl: Gl<'_>, cuda: &Arc<CudaContext>) -> Result<Self> {
         let bytes = WORDS * WORD_BYTES;
         let memory = Arc::new(ExportableMemory::for_host(cuda, bytes)?);
-        let exported = (memory.export()?, memory.bytes());
-        let (buffer, imported) = ImportedMemory::buffer(gl, exported, bytes)?;
+        let (buffer, imported) = shared::untried_buffer(gl, &memory, bytes)?;
         let trial = Word { memory, number: 0 };
         trial.cell().store(0, Ordering::SeqCst);
         fence::write_time(gl, &buffer, trial.offset())?;

@@ -8,7 +8,6 @@ use crate::cuda::{PrivateStream, memory};
 use crate::diagnose::facts::is_memory_low;
 use crate::gl::image::imported::{no_memory_objects, read_through_host_copy};
 use crate::gl::{Fence, Gl, buffer};
-use crate::sys::platform::IS_WINDOWS;
 use crate::{Error, Result};
 
 const BYTES: usize = 64 << 10;
@@ -22,7 +21,7 @@ pub(crate) fn mapped(gl: Gl<'_>, stream: &Arc<PrivateStream>) -> Result<()> {
 /// twice each way, since a stale host copy of GL's would show only the second time.
 pub(crate) fn shared(gl: Gl<'_>, stream: &Arc<PrivateStream>) -> Result<()> {
     let failed = |how| Error::Unsupported(format!("the Shared route failed its self-test: {how}"));
-    if IS_WINDOWS || !gl.features().memory_descriptors {
+    if !gl.features().memory_descriptors {
         return Err(no_memory_objects());
     }
     let storage = match Storage::create(gl, Route::Shared, BYTES, stream) {

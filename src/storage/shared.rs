@@ -10,8 +10,19 @@ use crate::layout::element::zeroed;
 use crate::layout::{Class, PixelFormat};
 use crate::{Error, Result};
 
-/// A GL buffer on the first `bytes` of `memory`. GL can fail at this in silence, so the first byte
-/// is tried, and left zero.
+/// What CUDA writes into the first byte, to see whether GL has it too.
+pub(super) const MARK: u8 = 0xa5;
+
+/// A GL buffer on the first `bytes` of `memory`. GL can fail at this in silence.
+pub(super) fn untried_buffer(
+    gl: Gl<'_>,
+    memory: &ExportableMemory,
+    bytes: usize,
+) -> Result<(GlObject, ImportedMemory)> {
+    ImportedMemory::buffer(gl, (memory.export()?, memory.bytes()), bytes)
+}
+
+/// The same, but the first byte is tried, and left zero.
 ///
 /// # Safety
 /// Nothing else uses the memory meanwhile.
@@ -21,8 +32,7 @@ pub(super) unsafe fn buffer(
     bytes: usize,
     stream: Stream<'_>,
 ) -> Result<(GlObject, ImportedMemory)> {
-    const MARK: u8 = 0xa5;
-    let (buffer, imported) = ImportedMemory::buffer(gl, (memory.export()?, memory.bytes()), bytes)?;
+    let (buffer, imported) = untried_buffer(gl, memory, bytes)?;
     let mut seen = [0];
     // SAFETY: the memory is ours alone, and both writes are waited for.
     unsafe {

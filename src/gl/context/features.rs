@@ -8,6 +8,7 @@ use glow::HasContext;
 use super::target::NEVER;
 use crate::gl::{BufferTarget, Since};
 use crate::sys::gl::RawGl;
+use crate::sys::platform::IS_WINDOWS;
 use crate::{Error, Result};
 
 const COMPUTE_EXTENSIONS: &str = "ARB_compute_shader ARB_shader_storage_buffer_object \
@@ -105,7 +106,7 @@ impl Features {
             level_queries: since([(3, 3), (3, 1)]),
             memory_barriers: since([(4, 2), (3, 1)]) || has("GL_ARB_shader_image_load_store"),
             memory_objects: has("GL_EXT_memory_object"),
-            memory_descriptors: has("GL_EXT_memory_object_fd"),
+            memory_descriptors: !IS_WINDOWS && has("GL_EXT_memory_object_fd"),
             conditional_render: !is_es || has("GL_NV_conditional_render"),
             conservative_queries: since([(4, 3), (3, 0)]) || has("GL_ARB_ES3_compatibility"),
             query_buffers: since([(4, 5), NEVER])

@@ -197,7 +197,7 @@ pub fn run(bench: &Bench) -> Vec<Row> {
                 draw(from_2d, glow::TEXTURE_2D, image.gl_texture().unwrap(), entry);
             })
         }),
-        piped::channel(bench, "channel", 8, |frame, entry| {
+        piped::channel(bench, "channel", &bench.fastest, 8, |frame, entry| {
             draw(
                 from_buffer,
                 glow::TEXTURE_BUFFER,

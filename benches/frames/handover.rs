@@ -70,8 +70,8 @@ pub fn single(bench: &Bench) -> Vec<Row> {
         buffer.fill(&bench.filler, stamp);
         bench.log_last_word(buffer.name, entry);
     };
-    let channel = |name, slots| {
-        piped::channel(bench, name, slots, |frame, entry| {
+    let channel = |name, interop, slots| {
+        piped::channel(bench, name, interop, slots, |frame, entry| {
             bench.log_last_word(frame.gl_name(), entry)
         })
     };
@@ -87,10 +87,11 @@ pub fn single(bench: &Bench) -> Vec<Row> {
         }),
         raw_host_copy(bench),
         guard(bench, "host-copy", &bench.host_copy, (1, 8)),
+        channel("host-copy-channel", &bench.host_copy, 3),
         raw_ring(bench),
-        channel("channel-3", 3),
-        channel("channel-8", 8),
-        channel("channel-16", 16),
+        channel("channel-3", &bench.fastest, 3),
+        channel("channel-8", &bench.fastest, 8),
+        channel("channel-16", &bench.fastest, 16),
     ];
     interleave(bench.count(21), routes)
 }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use cuda_gl_interop::Interop;
 use cuda_gl_interop::channel::{CudaSender, CudaSlot, GlFrame, GlReceiver, cuda_to_gl};
 use cuda_gl_interop::glow::HasContext;
 
@@ -14,10 +15,11 @@ use crate::support::channel::every;
 pub fn channel<'a>(
     bench: &'a Bench,
     name: &'static str,
+    interop: &Interop,
     slots: usize,
     consume: impl Fn(&GlFrame<'_, [u8; 4], Instant>, u32) + 'a,
 ) -> Route<'a> {
-    let ends = cuda_to_gl(&bench.fastest, bench.width, bench.height, every(slots)).unwrap();
+    let ends = cuda_to_gl(interop, bench.width, bench.height, every(slots)).unwrap();
     let filler = &bench.filler;
     through(bench, name, ends, move |slot, stamp| fill_frame!(filler, slot, stamp), consume)
 }
@@ -29,7 +31,9 @@ pub fn through<'a, T: Send + 'a>(
     fill: impl Fn(&mut CudaSlot<'_, T, Instant>, u32) + Sync + 'a,
     consume: impl Fn(&GlFrame<'_, T, Instant>, u32) + 'a,
 ) -> Route<'a> {
-    let (frames, filler) = (bench.count(400), &bench.filler);
+    let filler = &bench.filler;
+    let is_slow = receiver.route() == cuda_gl_interop::Route::HostCopy;
+    let frames = bench.count(if is_slow { 40 } else { 400 });
     route(name, move |first_stamp| {
         let (start, mut host, mut latency) = (Instant::now(), Duration::ZERO, Vec::new());
         std::thread::scope(|scope| {

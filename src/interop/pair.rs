@@ -29,6 +29,7 @@ use crate::{Error, Result};
 /// No GL state changes a result, and all of it is as it was afterwards: bindings, pixel storage and
 /// transfer, clamping, scissors, window rectangles, write masks, sRGB encoding, automatic mipmaps,
 /// the program, samplers and image units. The crate issues `glMemoryBarrier` before its own GL reads and writes.
+/// Only `bind` is asked to change a binding, and dropping its guard leaves nothing bound there.
 ///
 /// Two states cannot be set aside, and give [`Error::Unsupported`]:
 ///
